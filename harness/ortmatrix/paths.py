@@ -1,0 +1,17 @@
+"""Where the shipped files and the user's cache are."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds these two folders inside the package; a checkout holds them at its root.
+_ROOT = _PACKAGE if (_PACKAGE / "probes").is_dir() else _PACKAGE.parents[1]
+PROBES = _ROOT / "probes"
+MATRIX = _ROOT / "matrix"
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("ORTMATRIX_CACHE")
+    return Path(chosen or platformdirs.user_cache_dir("ortmatrix", False)).expanduser().absolute()

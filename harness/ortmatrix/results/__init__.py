@@ -1,0 +1,1 @@
+"""What a scan found: frozen types, their JSON form, and what follows from them."""

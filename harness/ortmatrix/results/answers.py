@@ -1,0 +1,80 @@
+"""What `explain`, `fix` and the hand-over report answer."""
+
+from dataclasses import dataclass
+
+from ortmatrix.results.matrix import Finding, Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproducer:
+    model: str
+    inputs: str | None
+    nodes: int
+    holds_weights: bool
+    command: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    runtime: str
+    verdict: Verdict
+    findings: tuple[Finding, ...]
+    reason: str = ""
+    baseline: str | None = None
+    experiments: int = 0
+    reproducer: Reproducer | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    out: str | None
+    steps: tuple[str, ...] = ()
+    verified_on: tuple[str, ...] = ()
+    summary: str
+    remaining: tuple[str, ...] = ()
+    remedy: str = ""
+    notes: tuple[str, ...] = ()
+    exit_code: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckerGap:
+    opset: int
+    checker: str = "ok"
+    load: str = "error"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportReport:
+    """The keys of `export_report.json`."""
+
+    model: str
+    ir_version: int | None
+    producer_name: str
+    opset: int | None
+    nodes: tuple[str, ...]
+    initializers: tuple[str, ...]
+    runtime_inputs: tuple[str, ...] | None
+    min_ok_opset: int | None
+    max_ok_opset: int | None
+    checker_ok_runtime_error: CheckerGap | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpsetRange:
+    """The keys of `opset_range.json`."""
+
+    min_ok: int | None
+    max_ok: int | None
+    ok: tuple[int, ...]
+    failed: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandOver:
+    runtime: str
+    report: ExportReport
+    opsets: OpsetRange
+    load_problem: str
+    gap_problem: str

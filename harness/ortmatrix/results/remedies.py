@@ -1,0 +1,56 @@
+"""What to do about a finding, given everything else that was measured."""
+
+from dataclasses import replace
+
+from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
+from ortmatrix.results.pins import release_order
+from ortmatrix.wording import sentence
+
+# Causes that `ortmatrix fix` has a rewrite for.
+FIXABLE: frozenset[Cause] = frozenset(
+    {"ir_too_new", "opset_too_new", "unused_import", "op_undefined", "no_kernel"}
+)
+_MODEL_ADVICE: dict[Cause, str] = {
+    "ir_too_new": "Export with a lower IR version.",
+    "opset_too_new": "Export with a lower opset.",
+    "unused_import": "Drop the unused import.",
+    "op_undefined": "Export with an opset that defines the operator.",
+    "unknown_op": "Export without the operator, or ship the library that registers it.",
+    "no_kernel": "Cast to a type that has a kernel, or export without the operator.",
+    "bad_attribute": "Export with the opset that the nodes were written for.",
+    "invalid_model": "Export it again; `modelmeta check` may say more.",
+}
+
+
+def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:
+    if row.verdict == "unavailable" or finding.cause == "host":
+        return replace(finding, pattern="host", remedy=finding.workaround)
+    pattern, way_out = _way_out(finding, row, matrix)
+    return replace(finding, pattern=pattern, remedy=f"{way_out} {finding.workaround}".strip())
+
+
+def _way_out(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Pattern | None, str]:
+    own = release_order(row.version)
+    working = sorted(
+        (other for other in matrix.runtimes if other.works),
+        key=lambda other: release_order(other.version),
+    )
+    peers = [other for other in working if matrix.series_of(other) == matrix.series_of(row)]
+    older = [peer.id for peer in peers if release_order(peer.version) < own]
+    newer = [peer.id for peer in peers if release_order(peer.version) > own]
+    evidence = "measured to work" if matrix.measurement_of(row).run_asked else "measured to load it"
+    or_fix = ", or try `ortmatrix fix`" if finding.cause in FIXABLE else ""
+    if older:
+        choices = " or ".join(older[-1:] + newer[:1])
+        return "regression", f"An older release works: use {choices}, {evidence}."
+    if newer:
+        return "too_old", f"Upgrade to {newer[0]}, {evidence}{or_fix}."
+    if working:
+        other = working[-1]
+        return None, f"Use {other.package} {other.version}, {evidence}{or_fix}."
+    baseline = matrix.measurement_of(row).baseline
+    if baseline and baseline.version:
+        is_newer = row.package == "onnxruntime" and release_order(baseline.version) > own
+        return "too_old" if is_newer else None, sentence(f"It runs on {baseline.name}{or_fix}")
+    advice = _MODEL_ADVICE.get(finding.cause, "")
+    return "everywhere", f"No measured release works. {advice}".strip()

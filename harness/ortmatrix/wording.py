@@ -1,0 +1,72 @@
+"""How numbers, lists and untrusted text read in messages."""
+
+import difflib
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+
+def printable(text: str) -> str:
+    """One line on which no control character can move the cursor or reorder the text."""
+    flat = text.replace("\r\n", " ").replace("\n", " ").replace("\t", " ")
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in flat)
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[str], most: int = 6) -> str:
+    names = list(items)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def spans(numbers: Sequence[int]) -> str:
+    """[7, 8, 9, 13] as "7-9, 13"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    return ", ".join(f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs) or "none"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} GB"
+
+
+def sentence(text: str) -> str:
+    return text if not text or text.endswith((".", "?")) else text + "."
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f"Did you mean '{by_lower[close[0]]}'? " if close else ""
+
+
+def domain_name(domain: str) -> str:
+    return domain or "ai.onnx"
+
+
+def command_line(words: Iterable[str]) -> str:
+    """The words as this machine's shell would need them typed."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def path_argument(path: str) -> str:
+    """A path that no command can take for a flag."""
+    return os.path.join(".", path) if path.startswith("-") else path
+
+
+def shape_text(dims: Sequence[int | str | None] | None) -> str:
+    if dims is None:
+        return "any shape"
+    return "[" + ", ".join("?" if dim is None else str(dim) for dim in dims) + "]"

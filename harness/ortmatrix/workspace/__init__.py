@@ -1,0 +1,1 @@
+"""What one command holds while it runs: the cache, scratch space, processes, progress."""

@@ -1,0 +1,127 @@
+"""The cache folder: its layout, the runs that are using it, and freeing it."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from ortmatrix.files import digest_of, write_atomically
+
+Record = TypeVar("Record")
+_SECTIONS = ("environments", "results", "facts")
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    entries: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    @property
+    def _root(self) -> Path:
+        # A level of our own, so that pruning touches nothing else in a folder that a user names.
+        return self.folder / "ortmatrix-v1"
+
+    @property
+    def environments(self) -> Path:
+        return self._root / "environments"
+
+    @property
+    def results(self) -> Path:
+        return self._root / "results"
+
+    def fact(self, *key: object) -> Path:
+        """The file for one remembered thing, such as a release list or a file's hash."""
+        return self._root / "facts" / digest_of(*key)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder for one run. While it is held, `prune` leaves the cache alone."""
+        try:
+            with self._gate():
+                self._clear_dead_runs()
+                folder = Path(tempfile.mkdtemp(prefix="", dir=self._root / "scratch"))
+                lease = FileLock(folder / "lease")
+                lease.acquire()
+        except OSError:  # A read-only cache still serves what it holds.
+            folder = Path(tempfile.mkdtemp(prefix="ortmatrix-"))
+            lease = FileLock(folder / "lease")
+        try:
+            yield folder
+        finally:
+            lease.release()
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def usage(self) -> list[Section]:
+        return [_measure(self._root / name) for name in _SECTIONS]
+
+    def prune(self) -> bool:
+        """Remove everything stored. Returns False, with nothing removed, during another run."""
+        with self._gate():
+            if self._clear_dead_runs():
+                return False
+            for name in _SECTIONS:
+                # Moved first, so that an interrupted prune leaves no half of an environment.
+                doomed = Path(tempfile.mkdtemp(dir=self._root / "scratch"))
+                with suppress(FileNotFoundError):
+                    (self._root / name).rename(doomed / name)
+            self._clear_dead_runs()
+        return True
+
+    def _gate(self) -> FileLock:
+        (self._root / "scratch").mkdir(parents=True, exist_ok=True)
+        return FileLock(self._root / "gate")
+
+    def _clear_dead_runs(self) -> int:
+        """Remove what killed runs left behind, and count the runs that are alive."""
+        alive = 0
+        for folder in (self._root / "scratch").iterdir():
+            try:
+                with suppress(FileNotFoundError), FileLock(folder / "lease", timeout=0):
+                    pass
+            except (Timeout, PermissionError):
+                alive += 1
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+        return alive
+
+
+def _measure(folder: Path) -> Section:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return Section(folder.name, len(list(folder.glob("*"))), size)
+
+
+def write_record(path: Path, record: object) -> None:
+    body = msgspec.json.encode(record).decode()
+    write_atomically(path, f"{digest_of(body)}\n{body}")
+
+
+def remember(path: Path, record: object) -> None:
+    """Store a record if the cache takes it: a full or read-only cache only costs time."""
+    with suppress(OSError, UnicodeError):
+        write_record(path, record)
+
+
+def recall(path: Path, kind: type[Record]) -> Record | None:
+    """A stored record, or None if it is absent or damaged."""
+    try:
+        checksum, _, body = path.read_bytes().decode().partition("\n")
+        return msgspec.json.decode(body, type=kind) if checksum == digest_of(body) else None
+    except (OSError, UnicodeError, msgspec.DecodeError):
+        return None

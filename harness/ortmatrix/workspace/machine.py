@@ -1,0 +1,83 @@
+"""This machine: what it is, and how much work it can take at once."""
+
+import math
+import os
+import platform
+import re
+import sys
+from functools import cache
+from pathlib import Path
+
+from ortmatrix.files import digest_of
+from ortmatrix.results.matrix import Host
+
+_CGROUP = Path("/sys/fs/cgroup")
+_PROBE_BYTES = 300_000_000
+# A runtime holds the weights as read, and again as packed for its kernels.
+_COPIES_OF_WEIGHTS = 2.5
+_ARCH_NAMES = {"amd64": "x86_64", "aarch64": "arm64", "i686": "x86", "i386": "x86"}
+
+
+def arch_name(machine: str) -> str:
+    return _ARCH_NAMES.get(machine.lower(), machine.lower())
+
+
+@cache
+def this_host() -> Host:
+    system = {"linux": "Linux", "darwin": "macOS", "win32": "Windows"}.get(sys.platform)
+    libc = " ".join(platform.libc_ver()) if sys.platform == "linux" else ""
+    return Host(
+        os=system or sys.platform,
+        arch=arch_name(platform.machine()),
+        release=f"{platform.release()} {libc}".strip(),
+        cpu=_cpu_fact("model name") or platform.processor(),
+    )
+
+
+@cache
+def machine_digest() -> str:
+    """Kernels are picked by instruction set, so the flags count as much as the model name."""
+    return digest_of(this_host(), _cpu_fact("flags"), _cpu_fact("Features"))
+
+
+def _cpu_fact(name: str) -> str:
+    found = re.search(rf"^{name}\s*: (.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _numbers(*paths: Path) -> list[int]:
+    return [int(word) for path in paths for word in _read(path).split() if word.isdigit()]
+
+
+def _control_groups(root: Path) -> list[Path]:
+    """This process's control group and those above it; any of them can set a limit."""
+    own = re.search(r"^0::/(.+)$", _read(Path("/proc/self/cgroup")), re.MULTILINE)
+    below = [Path(own[1]), *Path(own[1]).parents] if own else [Path()]
+    return [root / folder for folder in below]
+
+
+def usable_cores(root: Path = _CGROUP) -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    quotas = [_numbers(group / "cpu.max") for group in _control_groups(root)]
+    quotas.append(_numbers(root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"))
+    return min([cores] + [math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2])
+
+
+def usable_memory(root: Path = _CGROUP) -> int:
+    import psutil
+
+    files = [group / "memory.max" for group in _control_groups(root)]
+    limits = _numbers(*files, root / "memory/memory.limit_in_bytes")
+    return min([int(psutil.virtual_memory().available), *limits])
+
+
+def default_jobs(model_bytes: int, root: Path = _CGROUP) -> int:
+    each = _PROBE_BYTES + _COPIES_OF_WEIGHTS * model_bytes
+    return max(1, min(usable_cores(root), int(usable_memory(root) / each)))

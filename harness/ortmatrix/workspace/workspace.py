@@ -1,0 +1,89 @@
+"""The surroundings of one command, cleaned up however it ends."""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from ortmatrix.files import FileState, file_sha256
+from ortmatrix.paths import cache_folder
+from ortmatrix.workspace.cache import Cache, recall, remember
+from ortmatrix.workspace.children import Children
+from ortmatrix.workspace.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# A file written within one tick of a coarse clock could change again and keep its times.
+_SETTLED_SECONDS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    cache: Cache
+    scratch: Path
+    progress: Progress
+    offline: bool
+    children: Children = field(default_factory=Children)
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def new_path(self, suffix: str = "") -> Path:
+        return self.scratch / f"{next(self._numbers)}{suffix}"
+
+    def parallel(
+        self, work: Callable[[Item], Result], items: Sequence[Item], jobs: int
+    ) -> list[Result]:
+        """Results in the order of `items`. An error or an interrupt stops every child process."""
+        with ThreadPoolExecutor(max(1, jobs)) as pool:
+            try:
+                futures = [pool.submit(work, item) for item in items]
+                for future in as_completed(futures):
+                    future.result()
+            except BaseException:
+                self.children.stop()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return [future.result() for future in futures]
+
+    def stage(
+        self, title: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int
+    ) -> list[Result]:
+        """`parallel`, with progress shown under a title."""
+        with self.progress.stage(title, len(items)) as advance:
+
+            def counted(item: Item) -> Result:
+                result = work(item)
+                advance()
+                return result
+
+            return self.parallel(counted, items, jobs)
+
+    def sha256(self, path: Path) -> str:
+        """A file's hash, remembered for as long as nothing about the file changes."""
+        changed = os.stat(path).st_ctime
+        record = self.cache.fact("sha256", FileState.of(path.resolve()), changed)
+        # Windows reports the time of creation, which says nothing about later writes.
+        trusted = os.name == "posix" and time.time() - changed > _SETTLED_SECONDS
+        if trusted and (known := recall(record, str)):
+            return known
+        digest = file_sha256(path)
+        if trusted:
+            remember(record, digest)
+        return digest
+
+
+@contextmanager
+def open_workspace(*, offline: bool = False, quiet: bool = False) -> Iterator[Workspace]:
+    cache = Cache(cache_folder())
+    with cache.scratch() as scratch:
+        workspace = Workspace(
+            cache=cache, scratch=scratch, progress=Progress(quiet=quiet), offline=offline
+        )
+        try:
+            yield workspace
+        finally:
+            workspace.children.stop()

@@ -1,0 +1,72 @@
+"""Sessions for this checkout. Your own project gets `scan` from `ortmatrix.sessions`."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+nox.options.sessions = ["lint", "tests"]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def install(session: nox.Session, extra: str = "") -> None:
+    """Installs this checkout, unless that was done since pyproject.toml last changed."""
+    wanted = hashlib.sha256(Path("pyproject.toml").read_bytes() + os.getcwdb()).hexdigest()
+    marker = Path(session.virtualenv.location) / "installed-from"
+    if not marker.exists() or marker.read_text() != wanted:
+        session.install("-e", f".[{extra}]" if extra else ".")
+        marker.write_text(wanted)
+
+
+@nox.session
+def scan(session: nox.Session) -> None:
+    """Measure which onnxruntime releases run a model; arguments as for `ortmatrix scan`."""
+    install(session)
+    command = [str(Path(session.bin).absolute() / "ortmatrix"), "scan", *session.posargs]
+    with subprocess.Popen(command, cwd=session.invoked_from) as process:
+        try:
+            process.wait()
+        except KeyboardInterrupt:
+            process.terminate()
+            process.wait()
+            raise
+    if process.returncode:
+        raise SystemExit(process.returncode)  # nox itself would turn every failure into 1.
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, against real runtimes in real environments."""
+    install(session, "test")
+    session.run("pytest", *(session.posargs or ["-n", "auto", "--maxprocesses", "4"]))
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, types and the direction of imports."""
+    install(session, "lint")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the scan beside the plain loop; `-- scale` measures large models instead."""
+    install(session, "bench")
+    is_scale = session.posargs[:1] == ["scale"]
+    script = Path("tests/bench", "scale.py" if is_scale else "sweep.py").absolute()
+    session.chdir(session.invoked_from)
+    session.run("python", str(script), *session.posargs[is_scale:])
+
+
+@nox.session
+def releases(session: nox.Session) -> None:
+    """Refresh matrix/releases.json from the package index and the npm registry."""
+    install(session)
+    session.run("python", "-m", "ortmatrix.runtimes.snapshot")
