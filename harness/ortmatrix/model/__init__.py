@@ -1,0 +1,1 @@
+"""Reading a model without its weights, and writing variants of it."""

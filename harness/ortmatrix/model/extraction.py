@@ -1,0 +1,51 @@
+"""Some of a model's nodes as a model of their own."""
+
+from collections.abc import Mapping, Sequence
+
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper
+
+from ortmatrix.model.graph import all_nodes, reads
+
+
+def extract(
+    source: ModelProto,
+    nodes: Sequence[NodeProto],
+    *,
+    outputs: Sequence[str],
+    constants: Mapping[str, TensorProto],
+    types: Mapping[str, TypeProto],
+) -> ModelProto | None:
+    """What the nodes need from outside becomes an input. None if such a value has no type."""
+    model = ModelProto(ir_version=max(source.ir_version, 4), opset_import=source.opset_import)
+    graph = model.graph
+    graph.name = "part"
+    graph.node.extend(nodes)
+    made = {name for node in nodes for name in node.output}
+    sparse = {tensor.values.name: tensor for tensor in source.graph.sparse_initializer}
+    for name in dict.fromkeys([name for node in nodes for name in reads(node)] + list(outputs)):
+        if name in made:
+            continue
+        if name in constants:
+            graph.initializer.append(constants[name])
+            graph.initializer[-1].name = name
+        elif name in sparse:
+            graph.sparse_initializer.append(sparse[name])
+        elif name in types:
+            graph.input.append(helper.make_value_info(name, types[name]))
+        else:
+            return None
+    for name in outputs:
+        graph.output.add(name=name, type=types.get(name))
+    _add_called_functions(model, source)
+    return model
+
+
+def _add_called_functions(model: ModelProto, source: ModelProto) -> None:
+    spare = list(source.functions)
+    while spare:
+        calls = {(node.domain, node.op_type) for node in all_nodes(model)}
+        called = [function for function in spare if (function.domain, function.name) in calls]
+        if not called:
+            return
+        model.functions.extend(called)
+        spare = [function for function in spare if function not in called]

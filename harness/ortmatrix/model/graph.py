@@ -1,0 +1,152 @@
+"""Walking a model: its subgraphs, functions, nodes and tensors."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+Body = GraphProto | FunctionProto
+
+
+def domain_key(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def opsets_of(model: ModelProto | FunctionProto) -> dict[str, int]:
+    return {domain_key(entry.domain): entry.version for entry in model.opset_import}
+
+
+def set_opset(model: ModelProto | FunctionProto, domain: str, version: int | None) -> None:
+    """Change a domain's import under any spelling, or with None remove it."""
+    for entry in [entry for entry in model.opset_import if domain_key(entry.domain) == domain]:
+        if version is None:
+            model.opset_import.remove(entry)
+        else:
+            entry.version = version
+
+
+def copy_of(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def replace_nodes(body: Body, nodes: Iterable[NodeProto]) -> None:
+    holder = GraphProto(node=nodes)
+    del body.node[:]
+    body.node.extend(holder.node)
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def nested_bodies(body: Body) -> Iterator[Body]:
+    yield body
+    for node in body.node:
+        for graph in subgraphs(node):
+            yield from nested_bodies(graph)
+
+
+def all_bodies(model: ModelProto) -> Iterator[Body]:
+    for body in (model.graph, *model.functions):
+        yield from nested_bodies(body)
+
+
+def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
+    return (body for body in all_bodies(model) if isinstance(body, GraphProto))
+
+
+def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
+    return (node for body in all_bodies(model) for node in body.node)
+
+
+def used_domains(model: ModelProto) -> set[str]:
+    return {domain_key(node.domain) for node in all_nodes(model)}
+
+
+def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    attributes: list[AttributeProto] = [a for f in model.functions for a in f.attribute_proto]
+    attributes += [attribute for node in all_nodes(model) for attribute in node.attribute]
+    graphs = list(all_graphs(model))
+    sparse = [tensor for graph in graphs for tensor in graph.sparse_initializer]
+    for graph in graphs:
+        yield from graph.initializer
+    for attribute in attributes:
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("sparse_tensor"):
+            sparse.append(attribute.sparse_tensor)
+        yield from attribute.tensors
+        sparse += attribute.sparse_tensors
+    for tensor in sparse:
+        yield from (tensor.values, tensor.indices)
+
+
+def initializer_names(graph: GraphProto) -> set[str]:
+    dense = {tensor.name for tensor in graph.initializer}
+    return dense | {tensor.values.name for tensor in graph.sparse_initializer}
+
+
+def constants_of(model: ModelProto) -> dict[str, TensorProto]:
+    """Initializers and Constant tensors by name, those of subgraphs included."""
+    found = {tensor.name: tensor for graph in all_graphs(model) for tensor in graph.initializer}
+    for node in all_nodes(model):
+        if node.op_type == "Constant" and node.output and node.attribute:
+            value = node.attribute[0]
+            if value.HasField("t"):
+                found[node.output[0]] = value.t
+            elif value.name in ("value_int", "value_ints"):
+                numbers, dims = (value.ints, [len(value.ints)]) if value.ints else ([value.i], [])
+                if value.ints or value.name == "value_int":
+                    tensor = TensorProto(data_type=TensorProto.INT64, dims=dims, int64_data=numbers)
+                    found[node.output[0]] = tensor
+    return found
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The names that a node needs, with those that its subgraphs take from outside."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        local = {value.name for value in graph.input} | initializer_names(graph)
+        local.update(name for inner in graph.node for name in inner.output)
+        wanted = [name for inner in graph.node for name in reads(inner)]
+        names += [n for n in wanted + [value.name for value in graph.output] if n not in local]
+    return list(dict.fromkeys(names))
+
+
+def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """Producers before consumers, otherwise as given. Nodes on a cycle come last."""
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output}
+    waiting = [{producer[name] for name in reads(node) if name in producer} for node in nodes]
+    followers = defaultdict(list)
+    for index, needed in enumerate(waiting):
+        for earlier in needed:
+            followers[earlier].append(index)
+    ready = [index for index, needed in enumerate(waiting) if not needed]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for index in followers[order[-1]]:
+            waiting[index].discard(order[-1])
+            if not waiting[index]:
+                heapq.heappush(ready, index)
+    return [nodes[index] for index in order + [i for i, needed in enumerate(waiting) if needed]]
+
+
+def attribute_of(node: NodeProto, name: str) -> AttributeProto | None:
+    return next((attribute for attribute in node.attribute if attribute.name == name), None)
+
+
+def int_attribute(node: NodeProto, name: str, default: int) -> int:
+    attribute = attribute_of(node, name)
+    return attribute.i if attribute else default
+
+
+def text_of(value: str | bytes) -> str:
+    """Protobuf hands over a string field that is not UTF-8 as bytes."""
+    return value if isinstance(value, str) else value.decode(errors="replace")

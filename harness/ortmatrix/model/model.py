@@ -1,0 +1,88 @@
+"""A user's model, vetted and read once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from onnx import ModelProto
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import FileState, digest_of, is_same_file
+from ortmatrix.model.graph import all_nodes, opsets_of, text_of
+from ortmatrix.model.reading import read_graph
+from ortmatrix.model.skeleton import OWN_FILE
+from ortmatrix.model.weights import embed_small, find_weights, relocate
+from ortmatrix.results.matrix import WeightFacts
+from ortmatrix.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    path: Path
+    # Large tensors point into their files. Empty for an .ort file. Copy it before changing it.
+    proto: ModelProto
+    sha256: str
+    weight_files: dict[str, Path]
+    weights: tuple[WeightFacts, ...]
+    states: tuple[FileState, ...]
+
+    @property
+    def is_ort_format(self) -> bool:
+        return not self.proto.HasField("graph")
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        return opsets_of(self.proto)
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(state.size for state in self.states)
+
+    @cached_property
+    def op_types(self) -> frozenset[str]:
+        return frozenset(text_of(node.op_type) for node in all_nodes(self.proto))
+
+    @cached_property
+    def digest(self) -> str:
+        """Content and place: some releases refuse the same bytes behind a symlink."""
+        real = [self.path.resolve(), *self.weight_files.values()]
+        return digest_of(self.sha256, self.weights, self.path.absolute(), real)
+
+    def require_graph(self, purpose: str) -> None:
+        if self.is_ort_format:
+            raise OrtmatrixError(
+                f"{self.path} is in onnxruntime's .ort format, which has no ONNX graph to {purpose}.",
+                "Use the .onnx file that it was made from.",
+            )
+
+    def refuse_as_output(self, out: Path) -> None:
+        if any(is_same_file(out, file) for file in (self.path, *self.weight_files.values())):
+            raise OrtmatrixError(
+                f"{out} is the model itself or its weights, which are never overwritten.",
+                "Name another output file.",
+            )
+        if out.is_dir():
+            raise OrtmatrixError(f"{out} is a folder.", "Name the file to write.")
+
+
+def open_model(path: Path, workspace: Workspace) -> Model:
+    # Taken before the read, so that a change during it is noticed afterwards.
+    states = [FileState.of(path.absolute())] if path.exists() else []
+    proto = read_graph(path) or ModelProto()
+    files = find_weights(proto, path)
+    states += [FileState.of(path.absolute().parent / location) for location in files]
+    real = {OWN_FILE: path.resolve(), **files}
+    relocate(proto, lambda location: str(real[location]))
+    embed_small(proto)
+    weights = [
+        WeightFacts(location=location, size=file.stat().st_size, sha256=workspace.sha256(file))
+        for location, file in sorted(files.items())
+    ]
+    return Model(
+        path=path,
+        proto=proto,
+        sha256=workspace.sha256(path),
+        weight_files=files,
+        weights=tuple(weights),
+        states=tuple(states),
+    )
