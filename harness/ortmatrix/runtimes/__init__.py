@@ -1,0 +1,1 @@
+"""Which runtimes exist, which a selector means, and an environment for each."""

@@ -1,0 +1,53 @@
+"""Which Python to build a release's environment with."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
+
+from ortmatrix.errors import UnavailableError
+from ortmatrix.runtimes.index import Release
+from ortmatrix.runtimes.selectors import python_in
+from ortmatrix.workspace.machine import this_host
+
+_OLDEST_FOR_THE_PROBE = 8
+
+
+def tags_of(release: Release) -> set[Tag]:
+    return {tag for wheel in release.wheels for tag in parse_tag(wheel)}
+
+
+def python_minors(tags: Iterable[Tag]) -> set[int]:
+    """The 3.x of each CPython that has a wheel, free-threaded ones aside."""
+    found = (re.fullmatch(r"cp3(\d+)m?", tag.abi) for tag in tags)
+    return {int(match[1]) for match in found if match}
+
+
+def choose_python(release: Release) -> str:
+    """A path, or a bare X.Y for nox to find or download."""
+    tags = tags_of(release)
+    if not tags.isdisjoint(sys_tags()):
+        return sys.executable
+    platforms = set(platform_tags())
+    minors = python_minors(tag for tag in tags if tag.platform in platforms)
+    usable = sorted((minor for minor in minors if minor >= _OLDEST_FOR_THE_PROBE), reverse=True)
+    if not usable:
+        raise UnavailableError(
+            f"It has no wheel for this machine ({this_host().platform}, Python 3.8 or later).",
+            "Scan it on a platform that has one, and merge with `ortmatrix report`.",
+        )
+    for minor in usable:
+        if python := _from_pyenv(minor):
+            return str(python)
+    return next((f"3.{m}" for m in usable if shutil.which(f"python3.{m}")), f"3.{usable[0]}")
+
+
+def _from_pyenv(minor: int) -> Path | None:
+    """nox and uv do not see pyenv's inactive versions, and uv stops at their shims."""
+    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    folders = [f for f in (root / "versions").glob(f"3.{minor}.*") if f.suffix[1:].isdigit()]
+    return python_in(max(folders, key=lambda f: int(f.suffix[1:]))) if folders else None

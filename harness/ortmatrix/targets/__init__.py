@@ -1,0 +1,1 @@
+"""From a place of deployment to the onnxruntime releases that it means."""

@@ -1,0 +1,73 @@
+"""Products that ship an onnxruntime of their own."""
+
+import csv
+from functools import cache
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import read_text
+from ortmatrix.paths import MATRIX
+from ortmatrix.results.pins import minor_of, release_order
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.runtimes.index import TRANSFORMERS_JS
+from ortmatrix.runtimes.packages import ONNXRUNTIME, PACKAGES, released
+from ortmatrix.targets.npm_files import npm_versions
+from ortmatrix.targets.target import Target, versions_of
+from ortmatrix.wording import did_you_mean, listing
+
+
+@cache
+def triton_releases() -> dict[str, str]:
+    rows = csv.DictReader(read_text(MATRIX / "triton.csv").splitlines())
+    return {row["triton"]: row["onnxruntime"] for row in rows}
+
+
+def triton_target(release: str, catalogue: Catalogue) -> Target:
+    known = triton_releases()
+    shipped = known.get(release.removesuffix("-py3"))
+    if shipped is None:
+        raise OrtmatrixError(
+            f"Unknown Triton release '{release}'.",
+            f"{did_you_mean(f'triton:{release}', (f'triton:{name}' for name in known))}"
+            f"Known releases run from {min(known)} to {max(known)}; for another, name the "
+            "onnxruntime version that it ships.",
+        )
+    wheels = [r.version for r in catalogue.stable(ONNXRUNTIME.name)]
+    patch = release_order(shipped).micro
+    # Between two patches equally near, the older cannot have a fix that the shipped one lacks.
+    nearest = min(
+        (version for version in wheels if minor_of(version) == minor_of(shipped)),
+        key=lambda version: abs(release_order(version).micro - patch),
+    )
+    note = "Triton has its own build, with GPU providers; the CPU wheel was measured."
+    if nearest != shipped:
+        note += f" It ships {shipped}, which has no wheel, so the nearest, {nearest}, stands in."
+    return Target(
+        name=f"triton:{release}",
+        versions=(nearest,),
+        needs=(released(ONNXRUNTIME, nearest),),
+        platform="Linux x86_64",
+        about=f"Triton Inference Server {release} ships onnxruntime {shipped}.",
+        note=note,
+    )
+
+
+def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
+    releases = catalogue.releases(TRANSFORMERS_JS)
+    prefix = "" if version == "latest" else f"{version}."
+    release = next((r for r in reversed(releases) if f"{r.version}.".startswith(prefix)), None)
+    if release is None:
+        raise OrtmatrixError(
+            f"Unknown transformers.js version '{version}'.",
+            f"{did_you_mean(version, (r.version for r in releases))}"
+            f"Known versions run from {releases[0].version} to {releases[-1].version}.",
+        )
+    needs = []
+    for name, _, wanted in (dependency.partition("@") for dependency in release.ships):
+        needs.append(released(PACKAGES[name], npm_versions(name, wanted, catalogue)[-1]))
+    return Target(
+        name=f"transformers.js:{version}",
+        versions=versions_of(needs),
+        needs=tuple(needs),
+        about=f"transformers.js {release.version} depends on {listing(release.ships)}.",
+        note="The web build was measured as WebAssembly under Node, not in a browser or on WebGPU.",
+    )

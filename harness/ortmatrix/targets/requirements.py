@@ -1,0 +1,76 @@
+"""What a requirements file, or a list of requirement lines, says about onnxruntime."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import read_text
+from ortmatrix.runtimes.packages import PACKAGES
+
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
+_WHEEL = re.compile(r"(?:^|/|\\)(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Demand:
+    package: str
+    specifier: SpecifierSet
+    # It holds only on some installations: under a marker, in an extra, or as one of several.
+    is_optional: bool = False
+    is_constraint: bool = False
+
+
+def is_measurable(name: str) -> bool:
+    package = PACKAGES.get(canonicalize_name(name))
+    return package is not None and not package.is_npm
+
+
+def demand_in(
+    line: str, path: Path, *, is_optional: bool = False, is_constraint: bool = False
+) -> Iterator[Demand]:
+    """Nothing for a line about another package."""
+    if wheel := _WHEEL.search(line.partition(";")[0]):
+        line = f"{wheel[1]}=={wheel[2].partition('%')[0]}" + "".join(line.partition(";")[1:])
+    name = re.match(r"[\w.-]*", line)
+    if not name or not is_measurable(name[0]):
+        return
+    try:
+        requirement = Requirement(line)
+    except InvalidRequirement:
+        raise OrtmatrixError(
+            f"{path} has a line that is not a requirement: '{line}'.",
+            "Write it as pip takes it, such as onnxruntime==1.20.1.",
+        ) from None
+    if requirement.url:
+        raise OrtmatrixError(
+            f"{path} installs {requirement.name} from an address that shows no version.",
+            "Name that environment's Python as the target instead.",
+        )
+    is_optional = is_optional or requirement.marker is not None
+    yield Demand(canonicalize_name(name[0]), requirement.specifier, is_optional, is_constraint)
+
+
+def requirements_file_demands(
+    path: Path, *, is_constraint: bool = False, within: tuple[Path, ...] = ()
+) -> Iterator[Demand]:
+    if path.resolve() in within:
+        return
+    # A comment ends at its own line, even after a backslash.
+    text = re.sub(r"(^|\s)#.*", r"\1", read_text(path), flags=re.MULTILINE)
+    for line in map(str.strip, re.sub(r"\\[ \t]*\n", " ", text).splitlines()):
+        if include := _INCLUDE.fullmatch(line):
+            yield from requirements_file_demands(
+                path.parent / include[2].strip("\"'").replace("\\", "/"),
+                is_constraint=is_constraint or include[1].lstrip("-").startswith("c"),
+                within=(*within, path.resolve()),
+            )
+        else:
+            yield from demand_in(
+                re.sub(r"\s+--[a-z].*", "", line), path, is_constraint=is_constraint
+            )
