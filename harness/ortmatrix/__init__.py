@@ -1,0 +1,19 @@
+"""Measure which onnxruntime releases load an ONNX model, run it and agree on its outputs.
+
+The names in `__all__` are the whole public interface. Every other module is internal.
+"""
+
+from ortmatrix.api import scan_model
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.matrix import Finding, Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.storage import read_matrix
+
+__all__ = [
+    "Finding",
+    "Matrix",
+    "OrtmatrixError",
+    "RuntimeResult",
+    "TargetResult",
+    "read_matrix",
+    "scan_model",
+]

@@ -1,0 +1,5 @@
+import sys
+
+from ortmatrix.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The command lines. Parsers import nothing heavy, so that --help is instant."""

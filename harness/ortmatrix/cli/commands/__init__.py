@@ -1,0 +1,1 @@
+"""One file a command, each with a `run(arguments)` that returns the exit code."""

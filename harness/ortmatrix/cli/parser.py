@@ -1,0 +1,161 @@
+"""The flags and help of `ortmatrix`."""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from ortmatrix.version import VERSION
+
+DEFAULT_OUT = Path("ortmatrix-report")
+_MATRIX_FORMATS = ("table", "json", "markdown", "junit")
+_SELECTOR = "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or gpu: before a version"  # noqa: E501
+_EXIT_CODES = """
+exit codes:
+  0  every target is met; with no target, the model works somewhere
+  1  a target is not met, the model works nowhere, or no fix was verified
+  2  wrong arguments or unusable input
+  3  could not tell: a runtime that is needed could not be measured"""
+
+
+def help_text(about: str, *examples: str, ending: str = "") -> dict[str, Any]:
+    return {
+        "description": textwrap.fill(about, 78),
+        "epilog": "\n  ".join(["examples:", *examples]) + (f"\n{ending}" if ending else ""),
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N, such as batch=2")
+    return name, int(size)
+
+
+def _add_running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("inputs and comparison").add_argument
+    add("--inputs", metavar="FILE", type=Path, help=".npz, .npy, JSON or a test_data_set folder")
+    add("--expect", metavar="FILE", type=Path, help="the outputs to compare with")
+    add("--baseline", metavar="R", help="compare with this runtime, not with the primary one")
+    add("--dim", metavar="NAME=N", type=_dim, action="append", default=[], help="size an open axis")
+    add("--samples", metavar="N", type=int, help="how many inputs to generate (default 3)")
+    add("--seed", metavar="N", type=int, default=0, help="for inputs and random operators")
+    add("--tolerance", metavar="X", type=float, help="relative L2 (default: by precision)")
+    add = parser.add_argument_group("measuring").add_argument
+    add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
+    add("--no-cache", action="store_true", help="measure again; environments are kept")
+    add("--jobs", metavar="N", type=int, help="probes at once (default: by cores and memory)")
+    add("--timeout", metavar="SECONDS", type=float, help="for each load and run (default 120)")
+
+
+def _add_releases(parser: argparse.ArgumentParser, *, patches: bool = True) -> None:
+    if patches:
+        parser.add_argument("--all-patches", action="store_true", help="every patch of a range")
+    parser.add_argument("--offline", action="store_true", help="use only what is stored")
+
+
+def _add_target(parser: argparse.ArgumentParser, about: str, *, required: bool = False) -> None:
+    parser.add_argument(
+        "--target", metavar="T", action="append", default=[], required=required, help=about
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="ortmatrix",
+        **help_text(
+            "Measure which onnxruntime releases load a model, run it and agree.",
+            "ortmatrix scan model.onnx",
+            "ortmatrix scan model.onnx --target triton:24.08",
+            "ortmatrix explain model.onnx --runtime 1.16",
+            ending=_EXIT_CODES,
+        ),
+    )
+    parser.add_argument("--version", action="version", version=f"ortmatrix {VERSION}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
+        typed = [f"ortmatrix {name} {example}".strip() for example in examples]
+        ending = _EXIT_CODES if name in ("scan", "fix", "report") else ""
+        added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
+        formats = _MATRIX_FORMATS if name in ("scan", "report") else _MATRIX_FORMATS[:2]
+        added.add_argument("--format", choices=formats, default="table", help="of standard output")
+        return added
+
+    scan = command(
+        "scan",
+        "Which runtimes load the model, run it and agree?",
+        "model.onnx",
+        "model.onnx --runtime '>=1.20' --inputs real.npz",
+        "model.onnx --target requirements.txt --format junit",
+    )
+    models = "default: those of [tool.ortmatrix], else an example"
+    scan.add_argument("models", metavar="MODEL", nargs="*", type=Path, help=models)
+    scan.add_argument("--runtime", metavar="R", action="append", default=[], help=_SELECTOR)
+    _add_target(scan, "where it must work; see `ortmatrix targets`")
+    scan.add_argument("--no-run", action="store_true", help="only load the model")
+    scan.add_argument("--no-sweep", action="store_true", help="leave out the opset sweep")
+    out = f"for the reports (default {DEFAULT_OUT})"
+    scan.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=out)
+    _add_releases(scan)
+    _add_running(scan)
+
+    explain = command(
+        "explain",
+        "Everything that stands between a model and one runtime.",
+        "model.onnx --runtime 1.16",
+        "model.onnx --runtime 1.26 --reproducer bug.onnx",
+    )
+    explain.add_argument("model", metavar="MODEL", type=Path)
+    explain.add_argument("--runtime", metavar="R", required=True, help=_SELECTOR)
+    small = "write a small model that fails the same way"
+    explain.add_argument("--reproducer", metavar="OUT", type=Path, help=small)
+    _add_releases(explain, patches=False)
+    _add_running(explain)
+
+    fix = command(
+        "fix",
+        "Write a copy that works on the target, verified there.",
+        "model.onnx --target 1.16 -o model-1.16.onnx",
+        "model.onnx --target triton:24.01 -o model-triton.onnx",
+    )
+    fix.add_argument("model", metavar="MODEL", type=Path)
+    _add_target(fix, "where it must work; see `ortmatrix targets`", required=True)
+    fix.add_argument("-o", "--out", metavar="OUT", type=Path, required=True, help="the copy")
+    _add_releases(fix)
+    _add_running(fix)
+
+    targets = command(
+        "targets",
+        "Which versions does a deployment target support?",
+        "",
+        "ubuntu-22.04",
+        "manylinux_2_17_x86_64:3.9",
+        "uv.lock --format json",
+    )
+    targets.add_argument("target", metavar="T", nargs="?", help="default: list the named targets")
+    _add_releases(targets, patches=False)
+
+    runtimes = command(
+        "runtimes", "What a selector means, and what is built.", "", "'>=1.18' --format json"
+    )
+    runtimes.add_argument("selectors", metavar="R", nargs="*", help=_SELECTOR)
+    _add_target(runtimes, "add the runtimes that a scan for this target measures")
+    _add_releases(runtimes)
+
+    report = command(
+        "report",
+        "Draw stored results again; merge those of several machines.",
+        "ortmatrix-report/model/matrix.json --format markdown",
+        "linux.json windows.json --target '>=1.20' --out merged",
+    )
+    report.add_argument("files", metavar="MATRIX.json", nargs="+", type=Path)
+    _add_target(report, "judge this target in place of the stored ones")
+    report.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=out)
+    _add_releases(report)
+
+    cache = command("cache", "What is stored, and freeing it.", "", "prune")
+    cache.add_argument("action", nargs="?", choices=["prune"], help="remove all that is stored")
+    return parser

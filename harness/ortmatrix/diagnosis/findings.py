@@ -1,0 +1,95 @@
+"""The findings of a scan: why one runtime does not work."""
+
+from ortmatrix.diagnosis.messages import Header, read_failure
+from ortmatrix.model.graph import used_domains
+from ortmatrix.model.model import Model
+from ortmatrix.outputs.judge import Judge, Judgement
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.protocol import Answer, Environment, Level
+from ortmatrix.probing.subject import Subject
+from ortmatrix.results.matrix import Cause, Finding, Placement
+from ortmatrix.wording import count
+
+# A runtime decides these before it optimises anything.
+_BEFORE_OPTIMISING: set[Cause] = {"ir_too_new", "opset_too_new", "unused_import", "host"}
+_LOWER_LEVELS: tuple[Level, ...] = ("extended", "basic", "off")
+_PYTHON_LEVELS = {
+    "extended": "ORT_ENABLE_EXTENDED",
+    "basic": "ORT_ENABLE_BASIC",
+    "off": "ORT_DISABLE_ALL",
+}
+
+
+def header_of(model: Model) -> Header:
+    return Header(
+        ir_version=model.proto.ir_version,
+        opsets=model.opsets,
+        used_domains=used_domains(model.proto),
+        op_types=model.op_types,
+    )
+
+
+def symptom(answer: Answer, header: Header, environment: Environment) -> Finding:
+    if answer.load.ok:
+        return read_failure(answer.run, "running", header, environment.build)
+    return read_failure(answer.load, "loading", header, environment.build)
+
+
+def difference_finding(judgement: Judgement, judge: Judge) -> Finding:
+    worst = next(d for d in judgement.differences if judgement.reason.startswith(f"{d.output}:"))
+    where = f" (sample {worst.sample}, {worst.worst})" if worst.worst else ""
+    name = judge.baseline.name if judge.baseline else ""
+    return Finding(
+        cause="output_differs", summary=f"differs from {name} in {judgement.reason}{where}"
+    )
+
+
+def curing_level(
+    finding: Finding, subject: Subject, environment: Environment, judge: Judge, prober: Prober
+) -> Level | None:
+    """The highest optimisation level at which the fault is gone."""
+    if finding.cause in _BEFORE_OPTIMISING:
+        return None
+    # Each hang costs the whole time limit.
+    levels = _LOWER_LEVELS[-1:] if finding.cause == "timeout" else _LOWER_LEVELS
+    answers = prober.ask(environment, [judge.trial(subject, level) for level in levels])
+    for level, answer in zip(levels, answers, strict=True):
+        judgement = judge.judge(answer)
+        is_cured = judgement.verdict in ("ok", "unverified") and not answer.failure
+        if is_cured and (judgement.agrees or finding.cause != "output_differs"):
+            return level
+    return None
+
+
+def with_optimizer(finding: Finding, level: Level, environment: Environment) -> list[Finding]:
+    if environment.build.node:
+        line = f"graphOptimizationLevel: '{'disabled' if level == 'off' else level}'"
+    else:
+        constant = f"onnxruntime.GraphOptimizationLevel.{_PYTHON_LEVELS[level]}"
+        line = f"options.graph_optimization_level = {constant}"
+    cure = "it works with optimisation off" if level == "off" else f"it works at level '{level}'"
+    workaround = f"To stay on this release, set `{line}`."
+    if finding.cause in ("crash", "timeout", "run_error", "output_differs"):
+        summary = f"graph optimisation causes that; {cure}"
+        return [finding, Finding(cause="optimizer", summary=summary, workaround=workaround)]
+    # The refusal is about a graph that the optimiser made, so its own cause would mislead.
+    summary = f"graph optimisation breaks it ({finding.summary}); {cure}"
+    return [Finding(cause="optimizer", op=finding.op, summary=summary, workaround=workaround)]
+
+
+def placement_of(answer: Answer, provider: str) -> Placement | None:
+    if not answer.placed:
+        return None
+    nodes = [(owner, op) for owner, op in answer.placed if not op.startswith("Memcpy")]
+    fell_back = [op for owner, op in nodes if owner != provider]
+    taken = len(nodes) - len(fell_back)
+    return Placement(taken=taken, total=len(nodes), fell_back=tuple(sorted(set(fell_back))))
+
+
+def idle_provider_finding(placement: Placement, provider: str) -> Finding:
+    return Finding(
+        cause="provider",
+        op=placement.fell_back[0] if len(placement.fell_back) == 1 else None,
+        summary=f"{provider} took none of {count(placement.total, 'node')}; all ran on the CPU",
+        workaround="Use the CPU package, or export with operators that the provider has.",
+    )

@@ -1,0 +1,155 @@
+"""Reading onnxruntime's error messages. Exception classes change between releases; text less so."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from onnx import defs
+
+from ortmatrix.model.graph import domain_key
+from ortmatrix.probing.protocol import LOCALE_FAULT, Build, is_host_fault
+from ortmatrix.results.matrix import Cause, Finding, Outcome
+from ortmatrix.wording import clip
+
+_GIST_CHARACTERS = 240
+_CLUTTER = (
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+    r"(Can't create a session|failed to call OrtRun\(\))\.?( ERROR_CODE: \d+, ERROR_MESSAGE:)?",
+    r"Load model from .*? failed:",
+    r"Failed to load model with error:",
+    r"Exception during (initialization|loading):",
+    # A source file and line, then the C++ signature of the function, if one follows.
+    r"\S+\.(?:cc|cpp|h):\d+ (?:(?:[\w:<>&*,~ ]*::[\w<>~]+|operator\(\))\(.*?\)(?: const)? )?",
+    r"\[with [^\]]*\]",
+    r"^.*? was false\.(?=\s*\S)",
+    r"This is an invalid model\.",
+    r"0x[0-9a-f]{6,}",
+)
+_NAMED_OPERATOR = (
+    r"while running (\w+) node",
+    r'In Node, \(".*?", (\w+),',
+    r"of operator \((\w+)\)",
+    r"Op \((\w+)\)",
+    r"[Oo]p_?[Tt]ype[:=] ?\(?(\w+)",
+)
+_INVALID = re.compile(
+    r"[Ii]nvalid model|INVALID_GRAPH|INVALID_PROTOBUF|InferenceError|Type Error|not acyclic"
+    r"|[Pp]rotobuf parsing failed|ERROR_CODE: 10\b"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """What the file that was tried declares and uses."""
+
+    ir_version: int
+    opsets: Mapping[str, int]
+    used_domains: Collection[str]
+    op_types: Collection[str]
+
+
+def gist(message: str) -> str:
+    """The message without its paths, signatures and addresses."""
+    text = " ".join(message.split())
+    text = text.rpartition("Status Message:")[2]
+    for clutter in _CLUTTER:
+        text = re.sub(clutter, " ", text[:5000])
+    return clip(" ".join(text.split()).rstrip("."), _GIST_CHARACTERS) or "it gave no reason"
+
+
+def ir_too_new(ir_version: int, highest: int) -> Finding:
+    summary = f"IR {ir_version} is too new; it reads up to IR {highest}"
+    return Finding(cause="ir_too_new", summary=summary)
+
+
+def import_too_new(domain: str, version: int, highest: int | str, *, is_used: bool) -> Finding:
+    name = f"{domain} opset {version}" if domain else f"opset {version}"
+    if is_used:
+        return Finding(
+            cause="opset_too_new", summary=f"{name} is too new; it reads up to {highest}"
+        )
+    summary = f"the import of {name} is too new (it reads up to {highest}), and no node uses it"
+    return Finding(cause="unused_import", summary=summary)
+
+
+def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> Finding:
+    """`phase` is "loading" or "running". The finding's operator is one of the model's own."""
+    text = " ".join(outcome.message.split())
+    named = (found[1] for pattern in _NAMED_OPERATOR if (found := re.search(pattern, text)))
+    op = next(named, None)
+    if outcome.status == "crash":
+        signal = text.removeprefix("the process died with ").partition(":")[0]
+        finding = Finding(cause="crash", summary=f"crashes while {phase} ({signal})")
+    elif outcome.status == "timeout":
+        workaround = "If it is only slow, raise --timeout."
+        finding = Finding(cause="timeout", summary=f"{text} while {phase}", workaround=workaround)
+    elif is_host_fault(outcome):
+        finding = _host_fault(text)
+    elif phase == "running":
+        where = f"{op} fails" if op and op in header.op_types else "fails"
+        finding = Finding(cause="run_error", op=op, summary=f"{where} at run time: {gist(text)}")
+    else:
+        finding = _header_refusal(text, header, build) or _graph_refusal(text, op)
+    is_own = finding.op is None or finding.op in header.op_types
+    return finding if is_own else Finding(cause=finding.cause, summary=finding.summary)
+
+
+def _host_fault(text: str) -> Finding:
+    if locale := LOCALE_FAULT.search(text):
+        return Finding(
+            cause="host",
+            op="StringNormalizer",
+            summary=f"this machine lacks the locale {locale[1]}, which StringNormalizer needs",
+            workaround=f"Install it here and where you deploy: `locale-gen {locale[1]}` on Ubuntu. "
+            "The release is not at fault.",
+        )
+    workaround = "Free some memory, lower --jobs, or use smaller inputs."
+    return Finding(cause="host", summary="this machine ran out of memory", workaround=workaround)
+
+
+def _header_refusal(text: str, header: Header, build: Build) -> Finding | None:
+    # Old builds name no number, or say nothing at all; the canary has measured their ceilings.
+    is_silent = "bare number" in text or "Unknown model file format" in text
+    if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", text):
+        return ir_too_new(int(found[1]), int(found[2]))
+    if (is_silent or "IR version" in text) and header.ir_version > build.max_ir:
+        return ir_too_new(header.ir_version, build.max_ir)
+    if found := re.search(r"Opset (\d+) is under.*? for domain (\S*) is till opset (\d+)", text):
+        domain = domain_key(found[2])
+        is_used = domain in header.used_domains
+        return import_too_new(domain, int(found[1]), found[3], is_used=is_used)
+    if is_silent and header.opsets.get("", 0) > build.max_opset:
+        is_used = "" in header.used_domains
+        return import_too_new("", header.opsets[""], build.max_opset, is_used=is_used)
+    if found := re.search(r"ORT format model version \[(\d+)\] is not supported", text):
+        return Finding(cause="ir_too_new", summary=f"it does not read .ort format {found[1]}")
+    return None
+
+
+def _graph_refusal(text: str, op: str | None) -> Finding:
+    def finding(cause: Cause, op: str | None, summary: str) -> Finding:
+        return Finding(cause=cause, op=op, summary=summary)
+
+    if found := re.search(r"implementation for (?:the node )?(?:\S*:)?(\w+)\((\d+)\)", text):
+        return finding("no_kernel", found[1], f"no kernel for {found[1]}-{found[2]} on its types")
+    if found := re.search(r"Failed to find kernel for (?:[\w.]+\.)?(\w+)\(", text):
+        return finding("no_kernel", found[1], f"no kernel for {found[1]} on its types")
+    undefined = r"(?:No Op registered for|Op registered for) (\w+) .*?domain_version of (\d+)"
+    if found := re.search(undefined, text):
+        if defs.has(found[1]) or defs.has(found[1], "ai.onnx.ml"):
+            return finding("op_undefined", found[1], f"opset {found[2]} has no {found[1]}")
+        return finding("unknown_op", found[1], f"it does not know the operator {found[1]}")
+    if found := re.search(r"Fatal error: (\S*:)?([^\s(]+)(?:\(-?\d+\))? is not a registered", text):
+        name = (found[1] or "").lstrip(":") + found[2]
+        return finding("unknown_op", found[2], f"it does not know the operator {name}")
+    if found := re.search(r"Unrecognized attribute: (\S+) for operator (\w+)", text):
+        return finding("bad_attribute", found[2], f"its {found[2]} has no attribute '{found[1]}'")
+    if found := re.search(r"Required attribute \S+ is missing|Mismatched attribute type.*", text):
+        return finding("bad_attribute", op, f"{op or 'a node'}: {gist(found[0])}")
+    if "External data path" in text or "escapes model directory" in text:
+        return finding("unknown", None, "it refuses weights that are reached through a symlink")
+    if "bare number" in text and text.endswith(")"):
+        return finding("unknown", None, "this web build refuses it and gives no reason")
+    if _INVALID.search(text):
+        return finding("invalid_model", op, f"rejected as invalid: {gist(text)}")
+    return finding("unknown", op, gist(text))

@@ -1,0 +1,213 @@
+"""What the graph expects of each input, found by following it to the nodes that use it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
+
+from ortmatrix.model.facts import dims_of, required_inputs
+from ortmatrix.model.graph import (
+    all_nodes,
+    attribute_of,
+    constants_of,
+    int_attribute,
+    text_of,
+    used_domains,
+)
+from ortmatrix.model.inference import types_of, without_local_functions
+from ortmatrix.model.weights import array_of
+
+# Every value of the first input comes out of these.
+_KEEPS_ALL = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"}
+_KEEPS_SOME = {"Slice", "Split", "Expand", "Tile", "Pad", "Imputer", "StringNormalizer"}
+_SPLITS_WORDS = {"Tokenizer", "StringSplit"}
+_SELECTS = {"Gather", "ArrayFeatureExtractor"}
+# For an input that holds indices: the input that is their table.
+_TABLES = {
+    ("Gather", 1): 0, ("GatherElements", 1): 0, ("GatherBlockQuantized", 1): 0,
+    ("ScatterElements", 1): 0, ("EmbedLayerNormalization", 0): 2, ("EmbedLayerNormalization", 1): 4,
+    ("QEmbedLayerNormalization", 0): 2, ("QEmbedLayerNormalization", 1): 4,
+}  # fmt: skip
+_NEEDS_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Div", 1), ("Mod", 1), ("Reciprocal", 0)}
+_VOCABULARIES = (
+    "cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "classes_strings",
+    "pool_strings", "pool_int64s", "string_vocabulary", "int64_vocabulary",
+)  # fmt: skip
+_MOST_COLUMNS = 100_000
+
+
+@dataclass
+class Hint:
+    # Indices must be below `limit`. Past `certain_limit`, the model is sure to refuse them.
+    limit: int | None = None
+    certain_limit: int | None = None
+    # By column of the input; None stands for all of its columns.
+    choices: defaultdict[int | None, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    thresholds: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+    axis_sizes: dict[int, int] = field(default_factory=dict)
+    is_sentence: bool = False
+    is_positive: bool = False
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column downstream holds `scale * x + shift`, where x is column `source` of the input."""
+
+    source: int
+    scale: float = 1.0
+    shift: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Trail:
+    name: str
+    columns: dict[int, _Column]
+    has_every_value: bool
+
+
+def hints_for(model: ModelProto) -> dict[str, Hint]:
+    tracer = _Tracer(without_local_functions(model))
+    return {value.name: tracer.trace(value) for value in required_inputs(model.graph)}
+
+
+class _Tracer:
+    def __init__(self, model: ModelProto) -> None:
+        self._model = model
+        self._constants = constants_of(model)
+        self._is_tabular = "ai.onnx.ml" in used_domains(model)
+        self._always_made = {name for node in model.graph.node for name in node.output}
+        self._users: defaultdict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
+        self._makers: dict[str, NodeProto] = {}
+        for node in all_nodes(model):
+            if node.output:
+                self._makers[node.output[0]] = node
+                for position, name in enumerate(node.input):
+                    self._users[name].append((node, position))
+
+    def trace(self, value: ValueInfoProto) -> Hint:
+        hint = Hint()
+        width = (dims_of(value.type) or (None,))[-1]
+        columns = {}
+        if self._is_tabular and isinstance(width, int) and width <= _MOST_COLUMNS:
+            columns = {index: _Column(index) for index in range(width)}
+        trails, seen = [_Trail(value.name, columns, True)], set()
+        while trails:
+            trail = trails.pop()
+            for node, position in self._users[trail.name]:
+                if (step := (node.output[0], position, tuple(trail.columns))) not in seen:
+                    seen.add(step)
+                    self._learn(hint, node, position, trail)
+                    trails += self._onward(node, position, trail)
+        for node, position in self._users[value.name]:
+            weight = self._shape(node.input[1]) if position == 0 and len(node.input) > 1 else ()
+            if node.op_type == "Conv" and len(weight) > 2:
+                hint.axis_sizes[1] = weight[1] * int_attribute(node, "group", 1)
+            elif node.op_type in ("MatMul", "Gemm") and len(weight) == 2:
+                hint.axis_sizes[-1] = weight[bool(int_attribute(node, "transB", 0))]
+        return hint
+
+    def _learn(self, hint: Hint, node: NodeProto, position: int, trail: _Trail) -> None:
+        hint.is_positive |= (node.op_type, position) in _NEEDS_POSITIVE
+        hint.is_sentence |= node.op_type in _SPLITS_WORDS
+        if limit := self._table_size(node, position):
+            hint.limit = min(hint.limit or limit, limit)
+            is_strict = node.op_type != "OneHot" and node.output[0] in self._always_made
+            if trail.has_every_value and is_strict:
+                hint.certain_limit = min(hint.certain_limit or limit, limit)
+        if words := [word for name in _VOCABULARIES for word in _listed(node, name)]:
+            for source in {column.source for column in trail.columns.values()} or {None}:
+                hint.choices[source] += words
+        values = _listed(node, "nodes_values") or _listed(node, "nodes_values_as_tensor")
+        values = values or _listed(node, "nodes_splits")
+        modes = _listed(node, "nodes_modes")
+        for feature, value, mode in zip(
+            _listed(node, "nodes_featureids"), values, modes, strict=False
+        ):
+            if mode != "LEAF" and (column := trail.columns.get(feature)) and column.scale:
+                hint.thresholds[column.source].append((value - column.shift) / column.scale)
+
+    def _onward(self, node: NodeProto, position: int, trail: _Trail) -> Iterator[_Trail]:
+        op, columns = node.op_type, trail.columns
+        if op == "Concat":
+            offset = self._columns_before(node, position) if columns else None
+            columns = {} if offset is None else {offset + i: c for i, c in columns.items()}
+        elif op == "Where" and position > 0:
+            pass
+        elif position != 0:
+            return
+        elif op in _SELECTS:
+            picked = enumerate(self._numbers(node.input[-1]))
+            columns = {i: columns[int(at)] for i, at in picked if int(at) in columns}
+        elif columns and (affine := self._affine(node)):
+            columns = {i: _scaled(column, i, *affine) for i, column in columns.items()}
+        elif op not in _KEEPS_ALL | _KEEPS_SOME | _SPLITS_WORDS:
+            return
+        for name in node.output:
+            yield _Trail(name, columns, trail.has_every_value and op in _KEEPS_ALL)
+
+    def _affine(self, node: NodeProto) -> tuple[list[float], list[float]] | None:
+        """Offsets and scales, where the node computes (x - offset) * scale."""
+        if node.op_type == "Scaler":
+            return _listed(node, "offset") or [0], _listed(node, "scale") or [1]
+        numbers = self._numbers(node.input[-1]) if node.op_type in ("Sub", "Mul", "Div") else []
+        if numbers and node.op_type == "Sub":
+            return numbers, [1]
+        if numbers and all(numbers):
+            return [0], [1 / number if node.op_type == "Div" else number for number in numbers]
+        return None
+
+    def _table_size(self, node: NodeProto, position: int) -> int:
+        if (node.op_type, position) == ("OneHot", 0) and len(node.input) > 1:
+            return int(sum(self._numbers(node.input[1])))
+        table = _TABLES.get((node.op_type, position), len(node.input))
+        shape = self._shape(node.input[table]) if table < len(node.input) else ()
+        axis = int_attribute(node, "axis", int_attribute(node, "gather_axis", 0))
+        return shape[axis] if -len(shape) <= axis < len(shape) else 0
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        """The fixed sizes of a weight or an input; 0 for an axis that has none."""
+        maker = self._makers.get(name)
+        if maker and maker.input and maker.op_type in ("DequantizeLinear", "Cast", "Identity"):
+            name = maker.input[0]
+        if name in self._constants:
+            return tuple(self._constants[name].dims)
+        declared = (dims_of(v.type) for v in self._model.graph.input if v.name == name)
+        return tuple(max(d, 0) if isinstance(d, int) else 0 for d in next(declared, None) or ())
+
+    def _numbers(self, name: str) -> list[float]:
+        tensor = self._constants.get(name)
+        if tensor is None or np.prod(tensor.dims) > _MOST_COLUMNS:
+            return []
+        try:
+            return list(array_of(tensor).astype(float).reshape(-1))
+        except (ValueError, TypeError, KeyError):  # A damaged tensor is for the runtime to refuse.
+            return []
+
+    @cached_property
+    def _types(self) -> dict[str, TypeProto]:
+        return types_of(self._model)
+
+    def _columns_before(self, concat: NodeProto, position: int) -> int | None:
+        shapes = [dims_of(self._types.get(name, TypeProto())) for name in concat.input[:position]]
+        widths = [width for shape in shapes if shape and isinstance(width := shape[-1], int)]
+        return sum(widths) if len(widths) == position else None
+
+
+def _scaled(column: _Column, index: int, offsets: list[float], scales: list[float]) -> _Column:
+    offset, scale = offsets[index % len(offsets)], scales[index % len(scales)]
+    return _Column(column.source, column.scale * scale, (column.shift - offset) * scale)
+
+
+def _listed(node: NodeProto, name: str) -> list[Any]:
+    attribute = attribute_of(node, name)
+    if attribute is None or attribute.ref_attr_name:
+        return []
+    if attribute.HasField("t"):
+        return list(array_of(attribute.t).reshape(-1).tolist())
+    value = helper.get_attribute_value(attribute)
+    items = value if isinstance(value, list) else []
+    return [text_of(item) if isinstance(item, bytes) else item for item in items]

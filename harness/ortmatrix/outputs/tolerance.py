@@ -1,0 +1,37 @@
+"""How far outputs may differ, by the precision that a model computes in."""
+
+import re
+from dataclasses import dataclass
+
+from onnx import ModelProto, TensorProto
+
+from ortmatrix.model.graph import all_nodes, all_tensors, int_attribute, text_of
+from ortmatrix.results.matrix import Difference
+
+FP32, FP16, QUANTISED = 1e-4, 1e-2, 0.15
+WORTH_A_NOTE = 1e-2
+_HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
+_QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4|FpQ4")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    relative_l2: float
+    # In a quantised model an 8-bit output is a measurement, not a label.
+    is_quantised: bool = False
+
+    def is_exceeded_by(self, difference: Difference) -> bool:
+        return difference.kind != "values" or (difference.size or 0) > self.relative_l2
+
+
+def tolerance_for(model: ModelProto, override: float | None) -> Tolerance:
+    nodes = list(all_nodes(model))
+    is_quantised = any(_QUANTISED_OP.search(text_of(op)) for op in {n.op_type for n in nodes})
+    if override is not None:
+        return Tolerance(override, is_quantised)
+    if is_quantised:
+        return Tolerance(QUANTISED, is_quantised)
+    types = {tensor.data_type for tensor in all_tensors(model)}
+    types |= {v.type.tensor_type.elem_type for v in (*model.graph.input, *model.graph.output)}
+    types |= {int_attribute(node, "to", 0) for node in nodes if node.op_type == "Cast"}
+    return Tolerance(FP16 if types & _HALF_TYPES else FP32)

@@ -1,0 +1,1 @@
+"""Drawing results, one format a file. Nothing here measures or judges."""

@@ -1,0 +1,41 @@
+"""Putting untrusted text into Markdown so that it stays text."""
+
+import re
+import textwrap
+
+from ortmatrix.wording import printable
+
+_WIDTH = 80
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# An underscore inside a word is plain text. The last two would become links on GitHub.
+_ACTIVE = re.compile(r"[\\`*\[\]|~#$@<>&]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_STARTS_BLOCK = re.compile(r"^(\s*\d*)([-+=]|(?<=\d)[.)])(?=[\s=-]|$)")
+
+
+def escaped(text: str) -> str:
+    return _ACTIVE.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), printable(text))
+
+
+def code(text: str) -> str:
+    """A code span, for text of ours; anything that could leave one is escaped instead."""
+    is_safe = not re.search(r"[`\n]|<[A-Za-z/!]", text)
+    return f"`{printable(text)}`" if is_safe else escaped(text)
+
+
+def with_code(text: str) -> str:
+    """Text of ours in which backticks mark commands."""
+    pieces = text.split("`")
+    return "".join(code(p) if number % 2 else escaped(p) for number, p in enumerate(pieces))
+
+
+def code_block(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{printable(text)}\n{fence}"
+
+
+def paragraph(markdown: str, bullet: str = "") -> str:
+    """Wraps Markdown that is already escaped, never inside a code span."""
+    glued = re.sub(r"(?<!\\)`[^`]*`", lambda span: span[0].replace(" ", "\0"), markdown)
+    lines = textwrap.wrap(glued, _WIDTH - 3, break_long_words=False, break_on_hyphens=False)
+    lines = [_STARTS_BLOCK.sub(r"\1\\\2", line).replace("\0", " ") for line in lines]
+    return bullet + f"\n{' ' * len(bullet)}".join(lines)

@@ -1,0 +1,46 @@
+"""The answers of `explain` and `fix` for the terminal."""
+
+from ortmatrix.reports.layout import labelled, paint, to_copy, wrapped
+from ortmatrix.reports.stories import VERDICT_WORDS, NextStep
+from ortmatrix.results.answers import Explanation, Repair
+from ortmatrix.wording import count, listing
+
+
+def render_explanation(model: str, explanation: Explanation, step: NextStep) -> str:
+    verdict = VERDICT_WORDS[explanation.verdict]
+    lines = [paint("\n".join(wrapped(f"{model} on {explanation.runtime}: {verdict}")), "title"), ""]
+    for number, finding in enumerate(explanation.findings, 1):
+        lines += wrapped(f"{number}. {finding.cause}" + (f": {finding.op}" if finding.op else ""))
+        lines += wrapped(finding.summary, indent="   ")
+        lines += wrapped(f"Nodes: {listing(finding.nodes)}", indent="   ") if finding.nodes else []
+        lines.append("")
+    if not explanation.findings:
+        lines += [*wrapped(f"Nothing stands in the way. {explanation.reason}"), ""]
+    # A later remedy often repeats an earlier one and adds to it.
+    remedies = list(dict.fromkeys(finding.remedy for finding in explanation.findings))
+    for remedy in remedies:
+        if not any(remedy != other and remedy.rstrip(".") in other for other in remedies):
+            lines.append(labelled("Remedy", remedy))
+    lines += [labelled("Baseline", explanation.baseline)] if explanation.baseline else []
+    lines += [labelled("Note", note) for note in explanation.notes]
+    if explanation.experiments:
+        lines.append(labelled("Found by", count(explanation.experiments, "experiment")))
+    if made := explanation.reproducer:
+        holds = "holds some of" if made.holds_weights else "holds none of"
+        lines.append(to_copy("Wrote", made.model))
+        about = f"{count(made.nodes, 'node')}, seen to fail the same way. It {holds} your weights."
+        lines.append(labelled("", about))
+        lines += [to_copy("Inputs", made.inputs)] if made.inputs else []
+        step = NextStep(command=made.command)
+    lines.append(to_copy("Next", step.command) if step.command else labelled("Next", step.words))
+    return "\n".join(lines)
+
+
+def render_repair(repair: Repair) -> str:
+    lines = [paint("\n".join(wrapped(repair.summary)), "bad" if repair.exit_code else "good"), ""]
+    lines += [labelled("Tried" if repair.exit_code else "Step", step) for step in repair.steps]
+    lines += [labelled("Remains", text) for text in repair.remaining]
+    lines += [labelled("Verified", ", ".join(repair.verified_on))] if repair.verified_on else []
+    lines += [labelled("Note", note) for note in repair.notes]
+    lines += [to_copy("Wrote", repair.out)] if repair.out else []
+    return "\n".join([*lines, labelled("Next", repair.remedy)])

@@ -1,0 +1,68 @@
+"""The facts of the hand-over report: one model on one runtime."""
+
+from onnx import checker
+
+from ortmatrix.diagnosis.messages import gist
+from ortmatrix.model.checking import checkable
+from ortmatrix.model.facts import node_types
+from ortmatrix.model.graph import initializer_names, set_opset, text_of
+from ortmatrix.model.model import Model
+from ortmatrix.probing.protocol import Answer, Environment
+from ortmatrix.results.answers import CheckerGap, ExportReport, HandOver, OpsetRange
+from ortmatrix.results.matrix import Refusal, Sweep
+
+
+def opset_range(sweep: Sweep | None) -> OpsetRange:
+    ok, failed = (sweep.ok, sweep.failed) if sweep else ((), ())
+    bounds = min(ok, default=None), max(ok, default=None)
+    return OpsetRange(min_ok=bounds[0], max_ok=bounds[1], ok=ok, failed=failed)
+
+
+def runtime_inputs(answer: Answer) -> tuple[str, ...] | None:
+    return tuple(port.name for port in answer.takes) if answer.load.ok else None
+
+
+def hand_over(model: Model, environment: Environment, own: Answer, sweep: Sweep | None) -> HandOver:
+    proto, opsets = model.proto, opset_range(sweep)
+    gap = _checker_gap(model, sweep) if sweep else None
+    report = ExportReport(
+        model=model.path.name,
+        ir_version=None if model.is_ort_format else proto.ir_version,
+        producer_name=text_of(proto.producer_name),
+        opset=model.opsets.get(""),
+        nodes=node_types(proto.graph),
+        initializers=tuple(sorted(map(text_of, initializer_names(proto.graph)))),
+        runtime_inputs=runtime_inputs(own),
+        min_ok_opset=opsets.min_ok,
+        max_ok_opset=opsets.max_ok,
+        checker_ok_runtime_error=CheckerGap(opset=gap.opset) if gap else None,
+    )
+    return HandOver(
+        runtime=f"{environment.build.package} {environment.build.version}",
+        report=report,
+        opsets=opsets,
+        load_problem="" if own.load.ok else gist(own.load.message),
+        gap_problem=gap.reason if gap else "",
+    )
+
+
+def _checker_gap(model: Model, sweep: Sweep) -> Refusal | None:
+    """A stamp that the runtime refused and that the checker passes."""
+    refused = [refusal for refusal in sweep.refusals if refusal.status == "error"]
+    if sweep.min_ok is None or sweep.max_ok is None:
+        own = model.opsets.get("", 0)
+        candidates = sorted(refused, key=lambda refusal: abs(refusal.opset - own))
+    else:
+        candidates = [refusal for refusal in reversed(refused) if refusal.opset < sweep.min_ok]
+        candidates += [refusal for refusal in refused if refusal.opset > sweep.max_ok]
+    stamp = checkable(model.proto)
+    if "" not in model.opsets:
+        stamp.opset_import.add(domain="")
+    for refusal in candidates:
+        set_opset(stamp, "", refusal.opset)
+        try:
+            checker.check_model(stamp)
+        except (checker.ValidationError, ValueError, RuntimeError):
+            continue
+        return refusal
+    return None

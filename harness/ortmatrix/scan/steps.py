@@ -1,0 +1,146 @@
+"""A scan, step by step."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from ortmatrix.errors import UnavailableError
+from ortmatrix.model.facts import model_facts
+from ortmatrix.outputs.baseline import Baseline
+from ortmatrix.outputs.data_files import saved_suffix
+from ortmatrix.outputs.judge import Judge
+from ortmatrix.probing.protocol import Environment, Trial
+from ortmatrix.probing.subject import as_shipped
+from ortmatrix.results.answers import HandOver
+from ortmatrix.results.conclusions import conclude
+from ortmatrix.results.matrix import CPU, InputFacts, Matrix, Measurement, RuntimeResult
+from ortmatrix.results.pins import minor_of
+from ortmatrix.runtimes.environments import Environments
+from ortmatrix.runtimes.selectors import PRIMARY
+from ortmatrix.scan.case import Case, appoint_judge
+from ortmatrix.scan.hand_over import hand_over
+from ortmatrix.scan.plan import Plan
+from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, NEWEST_OPSET, Sweeper
+from ortmatrix.scan.verdicts import Examiner, Measured
+from ortmatrix.version import VERSION
+from ortmatrix.wording import count
+from ortmatrix.workspace.machine import this_host
+
+
+@dataclass(frozen=True)
+class Scan:
+    case: Case
+    matrix: Matrix
+    judge: Judge
+    # By runtime id; only those that could be measured.
+    environments: dict[str, Environment]
+
+
+def run_scan(case: Case, plan: Plan, environments: Environments, command: str = "") -> Scan:
+    model, options = case.model, case.options
+    prepared = environments.prepare_all(plan.runtimes, options.provider, options.jobs)
+    judge = appoint_judge(case, environments, [e for e in prepared if isinstance(e, Environment)])
+    title = f"{model.path.name}: trying the file on {count(len(prepared), 'runtime')}"
+    measured = Examiner(model, judge, case.prober).examine_all(plan.runtimes, prepared, title)
+    rows, notes = [item.row for item in measured], [*environments.catalogue.notes, *case.feed.notes]
+    if options.sweep and not model.is_ort_format:
+        rows = _swept(case, measured, notes)
+    as_shipped(model).require_unchanged()
+    notes += _baseline_notes(judge.baseline, rows)
+    matrix = Matrix(
+        model=model_facts(model, case.graph),
+        runtimes=tuple(rows),
+        targets=tuple(target.unjudged() for target in plan.targets),
+        measurements=(_measurement(case, judge, command, notes),),
+    )
+    usable = {item.row.id: item.environment for item in measured if item.environment}
+    return Scan(case, conclude(matrix), judge, usable)
+
+
+def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[RuntimeResult]:
+    sweeper, jobs = Sweeper(case.model, case.prober), case.prober.jobs
+    ready = [item for item in measured if item.environment]
+    # The last runtimes share the cores that would otherwise stand idle.
+    last = ready[len(ready) - len(ready) % jobs :]
+
+    def swept(item: Measured) -> RuntimeResult:
+        if item.environment is None:
+            return item.row
+        try:
+            sweep = sweeper.sweep(
+                item.environment,
+                ir_version=min(case.model.proto.ir_version, item.environment.build.max_ir),
+                max_opset=NEWEST_OPSET,
+                own=item.row.load,
+                lanes=min(4, math.floor(jobs / len(last))) if item in last else 1,
+            )
+        except UnavailableError as error:
+            notes.append(f"The sweep on {item.row.id} could not be measured. {error}")
+            return item.row
+        return replace(item.row, scan=sweep)
+
+    title = f"{case.model.path.name}: sweeping opsets 1 to {NEWEST_OPSET}"
+    return case.prober.workspace.stage(title, swept, measured, jobs)
+
+
+def primary_hand_over(scan: Scan, environments: Environments) -> HandOver | None:
+    """None if the primary runtime cannot be measured."""
+    model, prober = scan.case.model, scan.case.prober
+    with suppress(UnavailableError):
+        environment = environments.prepare(PRIMARY)
+        trial = Trial(subject=as_shipped(model))
+        # The same wheel on the same Python and NumPy has given these answers already.
+        for twin in scan.environments.values():
+            if twin.build.digest == environment.build.digest and twin.provider == CPU:
+                environment, trial = twin, scan.judge.trial(as_shipped(model))
+        own, sweep = prober.ask_one(environment, trial), None
+        if not model.is_ort_format:
+            sweep = Sweeper(model, prober).sweep(
+                environment,
+                ir_version=model.proto.ir_version,
+                max_opset=HAND_OVER_MAX_OPSET,
+                own=own.load,
+                lanes=min(4, prober.jobs),
+            )
+        return hand_over(model, environment, own, sweep)
+    return None
+
+
+def _baseline_notes(baseline: Baseline | None, rows: Sequence[RuntimeResult]) -> list[str]:
+    if baseline is None or baseline.facts is None:
+        return []
+    version = baseline.facts.version or ""
+    ran = [row for row in rows if row.output_group is not None]
+    others = [row for row in ran if row.output_group or minor_of(row.version) != minor_of(version)]
+    if len(others) < 2 or any(row.verdict != "differs" for row in others):
+        return []
+    together = ", and agree with each other" if len({r.output_group for r in others}) == 1 else ""
+    return [
+        f"The baseline stands alone: all {len(others)} other runtimes differ from it{together}."
+    ]
+
+
+def _measurement(case: Case, judge: Judge, command: str, notes: Sequence[str]) -> Measurement:
+    baseline, inputs = judge.baseline, None
+    if baseline:
+        inputs = InputFacts(
+            source=baseline.inputs.source,
+            samples=len(baseline.inputs.bundle),
+            seed=baseline.seed,
+            sha256=baseline.inputs.bundle.sha256,
+            file=f"inputs{saved_suffix(case.graph.input)}",
+        )
+    return Measurement(
+        tool_version=VERSION,
+        command=command,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        host=this_host(),
+        run_asked=case.options.run,
+        inputs=inputs,
+        baseline=baseline.facts if baseline else None,
+        tolerance=judge.tolerance.relative_l2 if baseline else None,
+        run_flags=case.options.run_flags(),
+        notes=tuple(notes),
+    )
