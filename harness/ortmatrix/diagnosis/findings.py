@@ -1,8 +1,9 @@
 """The findings of a scan: why one runtime does not work."""
 
+from onnx import ModelProto
+
 from ortmatrix.diagnosis.messages import Header, read_failure
-from ortmatrix.model.graph import used_domains
-from ortmatrix.model.model import Model
+from ortmatrix.model.graph import op_types_in, opsets_of, used_domains
 from ortmatrix.outputs.judge import Judge, Judgement
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Level
@@ -20,12 +21,12 @@ _PYTHON_LEVELS = {
 }
 
 
-def header_of(model: Model) -> Header:
+def header_of(model: ModelProto) -> Header:
     return Header(
-        ir_version=model.proto.ir_version,
-        opsets=model.opsets,
-        used_domains=used_domains(model.proto),
-        op_types=model.op_types,
+        ir_version=model.ir_version,
+        opsets=opsets_of(model),
+        used_domains=used_domains(model),
+        op_types=op_types_in(model),
     )
 
 
@@ -54,9 +55,7 @@ def curing_level(
     levels = _LOWER_LEVELS[-1:] if finding.cause == "timeout" else _LOWER_LEVELS
     answers = prober.ask(environment, [judge.trial(subject, level) for level in levels])
     for level, answer in zip(levels, answers, strict=True):
-        judgement = judge.judge(answer)
-        is_cured = judgement.verdict in ("ok", "unverified") and not answer.failure
-        if is_cured and (judgement.agrees or finding.cause != "output_differs"):
+        if judge.is_cure(answer, of_difference=finding.cause == "output_differs"):
             return level
     return None
 

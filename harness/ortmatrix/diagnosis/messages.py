@@ -134,6 +134,8 @@ def _graph_refusal(text: str, op: str | None) -> Finding:
         return finding("no_kernel", found[1], f"no kernel for {found[1]}-{found[2]} on its types")
     if found := re.search(r"Failed to find kernel for (?:[\w.]+\.)?(\w+)\(", text):
         return finding("no_kernel", found[1], f"no kernel for {found[1]} on its types")
+    if found := re.search(r"MLDataType for: tensor\((\w+)\) is not currently registered", text):
+        return finding("no_kernel", op, f"it has no kernel for the type {found[1]}")
     undefined = r"(?:No Op registered for|Op registered for) (\w+) .*?domain_version of (\d+)"
     if found := re.search(undefined, text):
         if defs.has(found[1]) or defs.has(found[1], "ai.onnx.ml"):

@@ -1,10 +1,10 @@
 """Some of a model's nodes as a model of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from ortmatrix.model.graph import all_nodes, reads
+from ortmatrix.model.graph import all_nodes, copy_of, reads
 
 
 def extract(
@@ -38,6 +38,14 @@ def extract(
         graph.output.add(name=name, type=types.get(name))
     _add_called_functions(model, source)
     return model
+
+
+def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
+    """A copy that returns these values too."""
+    exposed = copy_of(model)
+    shown = {output.name for output in model.graph.output}
+    exposed.graph.output.extend(ValueInfoProto(name=name) for name in sorted(set(names) - shown))
+    return exposed
 
 
 def _add_called_functions(model: ModelProto, source: ModelProto) -> None:

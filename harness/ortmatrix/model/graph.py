@@ -13,17 +13,21 @@ def domain_key(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-def opsets_of(model: ModelProto | FunctionProto) -> dict[str, int]:
+def opsets_of(model: ModelProto) -> dict[str, int]:
     return {domain_key(entry.domain): entry.version for entry in model.opset_import}
 
 
-def set_opset(model: ModelProto | FunctionProto, domain: str, version: int | None) -> None:
+def set_opset(
+    model: ModelProto, domain: str, version: int | None, *, in_functions: bool = True
+) -> None:
     """Change a domain's import under any spelling, or with None remove it."""
-    for entry in [entry for entry in model.opset_import if domain_key(entry.domain) == domain]:
-        if version is None:
-            model.opset_import.remove(entry)
-        else:
-            entry.version = version
+    functions = model.functions if in_functions else ()
+    for imports in [model.opset_import, *(function.opset_import for function in functions)]:
+        for entry in [entry for entry in imports if domain_key(entry.domain) == domain]:
+            if version is None:
+                imports.remove(entry)
+            else:
+                entry.version = version
 
 
 def copy_of(model: ModelProto) -> ModelProto:
@@ -53,8 +57,9 @@ def nested_bodies(body: Body) -> Iterator[Body]:
 
 
 def all_bodies(model: ModelProto) -> Iterator[Body]:
-    for body in (model.graph, *model.functions):
-        yield from nested_bodies(body)
+    yield from nested_bodies(model.graph)
+    for function in model.functions:
+        yield from nested_bodies(function)
 
 
 def all_graphs(model: ModelProto) -> Iterator[GraphProto]:
@@ -67,6 +72,10 @@ def all_nodes(model: ModelProto) -> Iterator[NodeProto]:
 
 def used_domains(model: ModelProto) -> set[str]:
     return {domain_key(node.domain) for node in all_nodes(model)}
+
+
+def op_types_in(model: ModelProto) -> frozenset[str]:
+    return frozenset(text_of(node.op_type) for node in all_nodes(model))
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:

@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import FileState, digest_of, is_same_file
-from ortmatrix.model.graph import all_nodes, opsets_of, text_of
+from ortmatrix.model.graph import op_types_in, opsets_of
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.skeleton import OWN_FILE
 from ortmatrix.model.weights import embed_small, find_weights, relocate
@@ -40,7 +40,7 @@ class Model:
 
     @cached_property
     def op_types(self) -> frozenset[str]:
-        return frozenset(text_of(node.op_type) for node in all_nodes(self.proto))
+        return op_types_in(self.proto)
 
     @cached_property
     def digest(self) -> str:
@@ -51,7 +51,7 @@ class Model:
     def require_graph(self, purpose: str) -> None:
         if self.is_ort_format:
             raise OrtmatrixError(
-                f"{self.path} is in onnxruntime's .ort format, which has no ONNX graph to {purpose}.",
+                f"{self.path} is in .ort format, which has no ONNX graph to {purpose}.",
                 "Use the .onnx file that it was made from.",
             )
 

@@ -30,7 +30,8 @@ class Comparison:
 
 
 def compare(baseline: Bundle, outputs: Bundle, tolerance: Tolerance) -> Comparison:
-    differences, compared, skipped = [], 0, {}
+    differences: list[Difference] = []
+    compared, skipped = 0, {}
     for number, (expected, sample) in enumerate(zip(baseline, outputs, strict=True)):
         for name in sample:
             if name not in expected:

@@ -42,7 +42,8 @@ class Conformer:
 
     def _misfit(self, what: str, expected: str, given: str, hint: str = "") -> OrtmatrixError:
         return OrtmatrixError(
-            f"{self.path} does not fit the model. For the {what}: expected {expected}; given {given}.",
+            f"{self.path} does not fit the model. "
+            f"For the {what}: expected {expected}; given {given}.",
             f"{hint}`modelmeta info` lists the model's inputs and outputs.",
         )
 

@@ -119,7 +119,8 @@ class _Tracer:
             if trail.has_every_value and is_strict:
                 hint.certain_limit = min(hint.certain_limit or limit, limit)
         if words := [word for name in _VOCABULARIES for word in _listed(node, name)]:
-            for source in {column.source for column in trail.columns.values()} or {None}:
+            sources: set[int | None] = {column.source for column in trail.columns.values()}
+            for source in sources or {None}:
                 hint.choices[source] += words
         values = _listed(node, "nodes_values") or _listed(node, "nodes_values_as_tensor")
         values = values or _listed(node, "nodes_splits")

@@ -70,6 +70,12 @@ class Judge:
             return Judgement("unverified", "no baseline ran, so there is nothing to compare with")
         return self._on_outputs(baseline, baseline.outputs, answer.outputs)
 
+    def is_cure(self, answer: Answer, *, of_difference: bool) -> bool:
+        """Whether a trial with other options is free of the fault, and of any new one."""
+        judgement = self.judge(answer)
+        works = judgement.verdict in ("ok", "unverified") and not answer.failure
+        return works and (judgement.agrees or not of_difference)
+
     def _on_outputs(self, baseline: Baseline, expected: Bundle, outputs: Bundle) -> Judgement:
         comparison = compare(expected, outputs, self.tolerance)
         if not comparison.compared:

@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 from onnx import NodeProto
 
-from ortmatrix.model.graph import copy_of, int_attribute
+from ortmatrix.model.extraction import with_outputs
+from ortmatrix.model.graph import int_attribute
 from ortmatrix.model.model import Model
 from ortmatrix.outputs.baseline import Baseline, Witness
 from ortmatrix.outputs.tolerance import FP16, Tolerance
@@ -59,10 +60,7 @@ def measure_ties(
             pickers[output.name] = maker
     scores = None
     if pickers:
-        exposed = copy_of(model.proto)
-        shown = {output.name for output in exposed.graph.output}
-        for name in sorted({_scores_name(picker) for picker in pickers.values()} - shown):
-            exposed.graph.output.add(name=name)
+        exposed = with_outputs(model.proto, map(_scores_name, pickers.values()))
         trial = baseline.trial(staged(exposed, model, prober.workspace), witness.level)
         answer = prober.ask_one(witness.environment, trial)
         scores = answer.outputs if answer.run.ok else None

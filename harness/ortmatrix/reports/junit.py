@@ -1,4 +1,4 @@
-"""Matrices for a CI system's test view: a suite for each model, a case for each runtime and target."""
+"""JUnit XML: a suite for each model, with a case for each runtime and target."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -18,7 +18,8 @@ def render_junit(matrices: Sequence[Matrix]) -> str:
             element.set(name, str(len(element.findall(f".//{tag}"))))
     indent(root)
     # Characters beyond ASCII become references, so the console's encoding cannot spoil the XML.
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, "us-ascii").decode()
+    body: bytes = tostring(root, "us-ascii")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body.decode()}'
 
 
 def _suite(matrix: Matrix) -> Element:

@@ -20,7 +20,8 @@ def render_markdown(matrix: Matrix) -> str:
     facts = [f"Model: {stories.header_text(model)}; SHA-256 {model.sha256[:16]}."]
     facts += [f"Compared: {text}" for text in stories.comparisons_in(matrix)]
     facts += dict.fromkeys(
-        f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, by ortmatrix {m.tool_version}."
+        f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
+        f"by ortmatrix {m.tool_version}."
         for m in matrix.measurements
     )
     blocks += [

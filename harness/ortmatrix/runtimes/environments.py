@@ -117,7 +117,7 @@ class Environments:
         except OSError as error:
             raise UnavailableError(
                 f"It is not built yet, and the cache cannot be written: {error.strerror}.",
-                f"Set ORTMATRIX_CACHE to a writable folder in place of {self.workspace.cache.folder}.",
+                f"Point ORTMATRIX_CACHE at a writable folder, not {self.workspace.cache.folder}.",
             ) from None
 
 

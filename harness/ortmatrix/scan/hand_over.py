@@ -59,7 +59,7 @@ def _checker_gap(model: Model, sweep: Sweep) -> Refusal | None:
     if "" not in model.opsets:
         stamp.opset_import.add(domain="")
     for refusal in candidates:
-        set_opset(stamp, "", refusal.opset)
+        set_opset(stamp, "", refusal.opset, in_functions=False)
         try:
             checker.check_model(stamp)
         except (checker.ValidationError, ValueError, RuntimeError):

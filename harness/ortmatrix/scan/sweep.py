@@ -26,7 +26,7 @@ class Sweeper:
     def __init__(self, model: Model, prober: Prober) -> None:
         self._model = model
         self._prober = prober
-        self._header = header_of(model)
+        self._header = header_of(model.proto)
         self._skeleton = staged(model.proto, model, prober.workspace)
         self._whole: Subject | None = None
         self._lock = threading.Lock()

@@ -93,7 +93,7 @@ class Examiner:
 
     @cached_property
     def _header(self) -> Header:
-        return findings.header_of(self.model)
+        return findings.header_of(self.model.proto)
 
     def _findings(
         self, answer: Answer, judgement: Judgement, environment: Environment

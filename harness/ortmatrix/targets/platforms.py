@@ -152,7 +152,8 @@ def _obstacle(releases: list[Release], system: _System, python: str, which: str)
     if not kin:
         os_name, library = _FAMILIES[system.family]
         built_for = f"{library} Linux" if os_name == "Linux" else os_name
-        return f"no {'later ' if which == 'later' else ''}release is built for {built_for} on {system.arch}"
+        none = "no later release" if which == "later" else "no release"
+        return f"{none} is built for {built_for} on {system.arch}"
     needs = []
     minors = python_minors(kin)
     for_python = [other for tag, other in kin.items() if python_minors([tag]) == {minor}]

@@ -1,0 +1,1 @@
+"""Finding, by experiment, everything that stands between a model and one runtime."""

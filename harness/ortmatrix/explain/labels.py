@@ -1,0 +1,39 @@
+"""Names for the user's nodes that survive inlining and cutting."""
+
+from dataclasses import dataclass
+
+from onnx import ModelProto, NodeProto
+
+from ortmatrix.model.graph import Body, copy_of, subgraphs, text_of
+
+
+@dataclass(frozen=True)
+class Label:
+    op: str
+    # The node's name; for one that has none, that of its first output.
+    name: str
+    text: str
+
+
+class Labels:
+    """`tagged` is a copy of the model in which each node's doc string is its number here."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.tagged = copy_of(model)
+        self._labels: dict[str, Label] = {}
+        self._tag(self.tagged.graph, "")
+        for function in self.tagged.functions:
+            self._tag(function, f" in function {function.name}")
+
+    def of(self, node: NodeProto) -> Label | None:
+        """None for a node that an experiment added."""
+        return self._labels.get(node.doc_string)
+
+    def _tag(self, body: Body, place: str) -> None:
+        for node in body.node:
+            op, output = text_of(node.op_type), text_of(next(filter(None, node.output), ""))
+            own = f"{op} '{text_of(node.name)}'" if node.name else f"{op} (output '{output}')"
+            node.doc_string = str(len(self._labels))
+            self._labels[node.doc_string] = Label(op, text_of(node.name) or output, own + place)
+            for graph in subgraphs(node):
+                self._tag(graph, f" inside {own}")

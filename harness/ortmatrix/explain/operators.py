@@ -1,0 +1,120 @@
+"""Each distinct operator of a model, tried alone."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
+
+from ortmatrix.explain.lab import Lab
+from ortmatrix.explain.labels import Label, Labels
+from ortmatrix.model.extraction import extract, with_outputs
+from ortmatrix.model.facts import type_name
+from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
+from ortmatrix.model.inference import types_of
+from ortmatrix.model.schemas import schema_at
+from ortmatrix.outputs.signature import type_of_port
+from ortmatrix.results.matrix import Finding
+from ortmatrix.wording import count
+
+_MEASUREMENTS = (AttributeProto.FLOAT, AttributeProto.FLOATS, AttributeProto.STRINGS)
+
+
+@dataclass(frozen=True)
+class Blocker:
+    finding: Finding
+    # One of its nodes, as a model with the user's own header.
+    alone: ModelProto
+
+
+def known_types(model: ModelProto, reference: Lab | None) -> dict[str, TypeProto]:
+    """onnx cannot infer past an operator that it lacks; a runtime that opens the model can."""
+    types = types_of(model)
+    untyped = [n for node in model.graph.node for n in node.output if n and n not in types]
+    if untyped and reference:
+        ports = reference.load([with_outputs(model, untyped)], "off")[0].gives
+        types = {port.name: type_of_port(port) for port in ports if port.type} | types
+    return types
+
+
+def operator_blockers(
+    model: ModelProto, lab: Lab, reference: Lab | None, labels: Labels
+) -> list[Blocker]:
+    """`reference` is a runtime that opens the whole model, if there is one."""
+    types, constants = known_types(model, reference), constants_of(model)
+    for name, tensor in constants.items():
+        types.setdefault(name, helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims)))
+    alike = defaultdict(list)
+    for node in (node for body in nested_bodies(model.graph) for node in body.node):
+        if not any(subgraphs(node)):
+            alike[_kind(node, types)].append(node)
+    cases = [(nodes, _alone(model, nodes[0], constants, types)) for nodes in alike.values()]
+    isolated = [(nodes, alone) for nodes, alone in cases if alone]
+    relaxed = [lab.ceilings.applied_to(alone) for _, alone in isolated]
+    refused = [
+        (nodes, alone, lab.symptom(answer, tried))
+        for (nodes, alone), tried, answer in zip(isolated, relaxed, lab.load(relaxed), strict=True)
+        if not answer.load.ok
+    ]
+    if reference:  # What it too refuses alone is spoilt by being cut out, not by the runtime.
+        answers = reference.load([alone for _, alone, _ in refused])
+        refused = [case for case, answer in zip(refused, answers, strict=True) if answer.load.ok]
+    blockers: dict[Hashable, Blocker] = {}
+    for nodes, alone, symptom in refused:
+        finding = _restated(symptom, nodes[0], types, lab)
+        names = tuple(label.name for node in nodes if (label := labels.of(node)))
+        first = labels.of(nodes[0])
+        known = blockers.get(finding, Blocker(finding, alone))
+        summary = known.finding.summary if finding in blockers else _placed(finding, first)
+        merged = replace(finding, summary=summary, nodes=known.finding.nodes + names)
+        blockers[finding] = Blocker(merged, known.alone)
+    return [Blocker(_counted(blocker.finding), blocker.alone) for blocker in blockers.values()]
+
+
+def _kind(node: NodeProto, types: Mapping[str, TypeProto]) -> Hashable:
+    def setting(attribute: AttributeProto) -> Hashable:
+        if attribute.type in _MEASUREMENTS or node.op_type == "Constant" or attribute.HasField("t"):
+            return attribute.name, attribute.t.data_type
+        return attribute.name, attribute.i, attribute.s, tuple(attribute.ints[:16])
+
+    values = tuple(type_name(types[name]) if name in types else bool(name) for name in node.input)
+    outputs = tuple(map(bool, node.output))
+    return node.domain, node.op_type, values, outputs, frozenset(map(setting, node.attribute))
+
+
+def _alone(
+    model: ModelProto,
+    node: NodeProto,
+    constants: Mapping[str, TensorProto],
+    types: Mapping[str, TypeProto],
+) -> ModelProto | None:
+    outputs = [name for name in node.output if name]
+    return extract(model, [node], outputs=outputs, constants=constants, types=types)
+
+
+def _restated(
+    symptom: Finding, node: NodeProto, types: Mapping[str, TypeProto], lab: Lab
+) -> Finding:
+    """The runtime's message seldom has the types, and knows nothing of the opset we lowered."""
+    op, domain = node.op_type, domain_key(node.domain)
+    given = ", ".join(type_name(types[name]) for name in node.input if name in types) or "nothing"
+    if ceiling := lab.ceilings.opsets.get(domain):
+        own, older = (schema_at(op, domain, n) for n in (lab.model.opsets[domain], ceiling))
+        is_newer = own and own.since_version > ceiling
+        if own and is_newer and (older is None or symptom.cause != "no_kernel"):
+            how = op if older is None else f"{op}, as it is used here,"
+            summary = f"{how} needs opset {own.since_version}; this runtime reads up to {ceiling}"
+            return Finding(cause="op_undefined", op=op, summary=summary)
+    if symptom.cause == "no_kernel":
+        return replace(symptom, op=op, summary=f"it has no kernel for {op} on ({given})")
+    return replace(symptom, op=op)
+
+
+def _placed(finding: Finding, label: Label | None) -> str:
+    return f"{finding.summary}. At {label.text}" if label else finding.summary
+
+
+def _counted(finding: Finding) -> Finding:
+    others = len(finding.nodes) - 1
+    more = f" and {count(others, 'other node')}" if others > 0 else ""
+    return replace(finding, summary=finding.summary + more)

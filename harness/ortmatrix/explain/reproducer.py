@@ -1,0 +1,72 @@
+"""A small model and its inputs, ready to attach to a bug report."""
+
+from pathlib import Path
+
+from onnx import AttributeProto, ModelProto
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.explain.fault import Fault
+from ortmatrix.files import write_atomically
+from ortmatrix.model.facts import required_inputs
+from ortmatrix.model.graph import all_nodes, all_tensors
+from ortmatrix.model.inference import with_types
+from ortmatrix.model.reading import MAX_FILE_BYTES
+from ortmatrix.model.weights import data_bytes, embed
+from ortmatrix.outputs.data_files import save_samples, saved_suffix
+from ortmatrix.outputs.generation import VARIED, CannotGenerateError, Generator
+from ortmatrix.outputs.hints import hints_for
+from ortmatrix.probing.bundle import Bundle
+from ortmatrix.results.answers import Reproducer
+from ortmatrix.wording import command_line, path_argument
+from ortmatrix.workspace.workspace import Workspace
+
+_NUMBER_LISTS = (AttributeProto.FLOATS, AttributeProto.STRINGS)
+
+
+def write_reproducer(
+    proto: ModelProto, inputs: Bundle | None, fault: Fault, out: Path, flags: list[str]
+) -> Reproducer | None:
+    """None, with nothing written, unless the very bytes to be written are seen to fail."""
+    if sum(map(data_bytes, all_tensors(proto))) > MAX_FILE_BYTES:
+        return None
+    proto = with_types(proto)
+    embed(proto)
+    del proto.graph.value_info[:]
+    proto.producer_name = "ortmatrix"
+    for node in all_nodes(proto):
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")  # Exporters put stack traces with local paths there.
+    inputs = _generated(proto, fault.lab.prober.workspace) if inputs is None else inputs
+    if not fault.shows_in(proto, inputs):
+        return None
+    words = ["ortmatrix", "scan", path_argument(str(out)), *flags]
+    inputs_file = None
+    if inputs is not None and required_inputs(proto.graph):
+        inputs_file = out.with_name(f"{out.stem}.inputs{saved_suffix(proto.graph.input)}")
+        fault.lab.model.refuse_as_output(inputs_file)
+        save_samples(inputs, inputs_file)
+        words += ["--inputs", path_argument(str(inputs_file))]
+    write_atomically(out, proto.SerializeToString())
+    return Reproducer(
+        model=str(out),
+        inputs=str(inputs_file) if inputs_file else None,
+        nodes=len(proto.graph.node),
+        holds_weights=_holds_weights(proto),
+        command=command_line(words),
+    )
+
+
+def _generated(proto: ModelProto, workspace: Workspace) -> Bundle | None:
+    inputs = required_inputs(proto.graph)
+    generator = Generator(inputs=inputs, hints=hints_for(proto), dims={}, samples=1, seed=0)
+    try:
+        generator.require_within_limit()
+        return Bundle.write(workspace.new_path(), generator.generate(VARIED))
+    except (CannotGenerateError, OrtmatrixError):
+        return None
+
+
+def _holds_weights(proto: ModelProto) -> bool:
+    """Any tensor counts, and so do the lists in which trees and linear models keep theirs."""
+    attributes = (attribute for node in all_nodes(proto) for attribute in node.attribute)
+    return any(True for _ in all_tensors(proto)) or any(a.type in _NUMBER_LISTS for a in attributes)

@@ -1,0 +1,152 @@
+"""Cutting a graph down to the few nodes that still show a fault.
+
+Halving finds the last node that the fault needs. Its nearest ancestors are then added back in
+doubling numbers, fed with the values that the reference computes at the cut. A tensor inside a
+part is never exposed unless the model exposes it, so a fusion within the part still happens.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from ortmatrix.explain.fault import Fault
+from ortmatrix.explain.operators import known_types
+from ortmatrix.model.extraction import extract
+from ortmatrix.model.facts import required_inputs
+from ortmatrix.model.graph import copy_of, in_running_order, reads, replace_nodes, subgraphs
+from ortmatrix.probing.bundle import Bundle, Value
+
+# Up to this many, nodes are also taken out one at a time.
+_FEW = 12
+
+
+@dataclass(frozen=True)
+class Part:
+    proto: ModelProto
+    inputs: Bundle | None
+    # In running order, without the Constant nodes that feed them.
+    nodes: tuple[NodeProto, ...]
+
+
+def smallest_part(model: ModelProto, inputs: Bundle | None, fault: Fault) -> Part | None:
+    """None if the fault does not survive in a rebuilt copy of the graph."""
+    part = _Slicer(model, inputs, fault).smallest()
+    for opened in _opened_up(part) if part else ():
+        if part and (inner := smallest_part(opened, part.inputs, fault)):
+            return inner
+    return part
+
+
+class _Slicer:
+    def __init__(self, model: ModelProto, inputs: Bundle | None, fault: Fault) -> None:
+        self._model, self._inputs, self._fault = model, inputs, fault
+        self._types = known_types(model, fault.reference)
+        self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
+        if inputs is not None:  # An initializer that the user overrides is an input.
+            for name in next(iter(inputs)):
+                self._weights.pop(name, None)
+        ordered = in_running_order(model.graph.node)
+        self._literals = {n.output[0]: n for n in ordered if n.op_type == "Constant" and n.output}
+        self._nodes = [node for node in ordered if node.op_type != "Constant"]
+        self._reads = [reads(node) for node in self._nodes]
+        self._maker = {
+            name: i for i, node in enumerate(self._nodes) for name in node.output if name
+        }
+        self._uses = Counter(name for names in self._reads for name in names)
+        self._uses.update(output.name for output in model.graph.output)
+
+    def smallest(self) -> Part | None:
+        total = len(self._nodes)
+        if not total or not self._showing(range(total)):
+            return None
+        last = bisect_left(range(total - 1), True, key=lambda n: bool(self._showing(range(n + 1))))
+        nearest = self._ancestors([last])
+        sizes = [2**power for power in range(len(nearest).bit_length())] + [len(nearest)]
+        everything = list(range(last, -1, -1))
+        kept = next((nearest[:n] for n in sizes if self._showing(nearest[:n])), everything)
+        if len(kept) > _FEW:
+            enough = bisect_left(
+                range(1, len(kept)), True, key=lambda n: bool(self._showing(kept[:n]))
+            )
+            kept = kept[: enough + 1]
+        for index in kept[:0:-1] if len(kept) <= _FEW else ():
+            if self._showing(fewer := [other for other in kept if other != index]):
+                kept = fewer
+        return self._showing(kept)
+
+    def _ancestors(self, start: Sequence[int]) -> list[int]:
+        """These nodes and all that feed them, nearest first."""
+        found, seen = list(start), set(start)
+        for index in found:
+            makers = dict.fromkeys(self._maker[n] for n in self._reads[index] if n in self._maker)
+            found += [maker for maker in makers if maker not in seen]
+            seen.update(makers)
+        return found
+
+    def _showing(self, indices: Sequence[int]) -> Part | None:
+        inside = Counter(name for index in indices for name in self._reads[index])
+        made = [name for index in sorted(indices) for name in self._nodes[index].output if name]
+        outputs = [name for name in made if self._uses[name] > inside[name]]
+        proto = self._cut(indices, outputs or made[-1:])
+        if proto is None:
+            return None
+        inputs = self._feed(proto) if self._fault.needs_inputs else None
+        if (inputs is None and self._fault.needs_inputs) or not self._fault.shows_in(proto, inputs):
+            return None
+        return Part(proto, inputs, tuple(self._nodes[index] for index in sorted(indices)))
+
+    def _cut(self, indices: Sequence[int], outputs: Sequence[str]) -> ModelProto | None:
+        needed = dict.fromkeys(name for index in sorted(indices) for name in self._reads[index])
+        nodes = [self._literals[name] for name in needed if name in self._literals]
+        nodes += [self._nodes[index] for index in sorted(indices)]
+        return extract(
+            self._model, nodes, outputs=outputs, constants=self._weights, types=self._types
+        )
+
+    def _feed(self, proto: ModelProto) -> Bundle | None:
+        """The user's inputs that a part takes, and the reference's values for the rest."""
+        if self._inputs is None:
+            return None
+        wanted = [value.name for value in required_inputs(proto.graph)]
+        samples = [dict[str, Value]() for _ in range(len(self._inputs))]
+        sources = [self._inputs]
+        if computed := [name for name in wanted if name in self._maker]:
+            upstream = self._cut(
+                self._ancestors(list({self._maker[n] for n in computed})), computed
+            )
+            answer = upstream and self._fault.on_reference(upstream, self._feed(upstream))
+            if not answer or not answer.run.ok or answer.outputs is None:
+                return None
+            sources.append(answer.outputs)
+        for source in sources:
+            for sample, values in zip(samples, source, strict=True):
+                sample.update({name: values[name] for name in wanted if name in values})
+        return Bundle.write(self._fault.lab.prober.workspace.new_path(), samples)
+
+
+def _opened_up(part: Part) -> Iterator[ModelProto]:
+    """The part with its last If or Loop replaced by one of its bodies, run once."""
+    holder = part.nodes[-1]
+    for body in subgraphs(holder) if holder.op_type in ("If", "Loop") else ():
+        opened = copy_of(part.proto)
+        bindings = [
+            helper.make_node(
+                "Constant", [], [value.name], value=helper.make_tensor("", kind, [], [n])
+            )
+            for value, kind, n in zip(
+                body.input, (TensorProto.INT64, TensorProto.BOOL), (0, 1), strict=False
+            )
+        ]
+        carried = zip(holder.input[2:], body.input[2:], strict=False)
+        bindings += [
+            helper.make_node("Identity", [outer], [value.name]) for outer, value in carried
+        ]
+        others = [node for node in opened.graph.node if node != holder]
+        replace_nodes(opened.graph, [*others, *bindings, *body.node])
+        opened.graph.initializer.extend(body.initializer)
+        del opened.graph.output[:]
+        opened.graph.output.extend(body.output)
+        yield opened

@@ -1,0 +1,18 @@
+"""Drop opset imports that no node uses."""
+
+from collections.abc import Iterable
+
+from onnx import ModelProto
+
+from ortmatrix.model.graph import opsets_of, set_opset, used_domains
+from ortmatrix.wording import listing
+
+
+def drop_unused_imports(model: ModelProto, refused: Iterable[str]) -> list[str]:
+    """The default domain stays: some tools require it, so it is lowered instead."""
+    opsets = opsets_of(model)
+    unused = sorted(set(refused) - used_domains(model) - {""})
+    for domain in unused:
+        set_opset(model, domain, None)
+    names = listing(f"{domain} {opsets[domain]}" for domain in unused)
+    return [f"Dropped the unused import of {names}."] if unused else []
