@@ -29,7 +29,7 @@ def scan_model(
     """
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
     from ortmatrix.runtimes.environments import open_environments
-    from ortmatrix.scan.case import open_case
+    from ortmatrix.scan.case import open_cases
     from ortmatrix.scan.options import Options
     from ortmatrix.scan.plan import make_plan
     from ortmatrix.scan.steps import run_scan
@@ -46,7 +46,7 @@ def scan_model(
     )
     try:
         with open_environments(offline=offline, quiet=True) as environments:
-            case = open_case(Path(model), options, environments)
+            [case] = open_cases([(Path(model), options)], environments, dims=options.dims)
             plan = make_plan(_listed(runtimes), _listed(targets), environments.catalogue, names={})
             return run_scan(case, plan, environments).matrix
     except OSError as error:

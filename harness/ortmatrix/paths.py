@@ -12,6 +12,11 @@ PROBES = _ROOT / "probes"
 MATRIX = _ROOT / "matrix"
 
 
+def shipped_files() -> list[Path]:
+    """The code and data whose change could change an answer."""
+    return sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
+
+
 def cache_folder() -> Path:
     chosen = os.environ.get("ORTMATRIX_CACHE")
     return Path(chosen or platformdirs.user_cache_dir("ortmatrix", False)).expanduser().absolute()

@@ -8,11 +8,10 @@ from ortmatrix.outputs.judge import Judge, Judgement
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Level
 from ortmatrix.probing.subject import Subject
-from ortmatrix.results.matrix import Cause, Finding, Placement
+from ortmatrix.results.matrix import Finding, Placement
+from ortmatrix.results.remedies import HEADER_CAUSES
 from ortmatrix.wording import count
 
-# A runtime decides these before it optimises anything.
-_BEFORE_OPTIMISING: set[Cause] = {"ir_too_new", "opset_too_new", "unused_import", "host"}
 _LOWER_LEVELS: tuple[Level, ...] = ("extended", "basic", "off")
 _PYTHON_LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
@@ -37,19 +36,16 @@ def symptom(answer: Answer, header: Header, environment: Environment) -> Finding
 
 
 def difference_finding(judgement: Judgement, judge: Judge) -> Finding:
-    worst = next(d for d in judgement.differences if judgement.reason.startswith(f"{d.output}:"))
-    where = f" (sample {worst.sample}, {worst.worst})" if worst.worst else ""
     name = judge.baseline.name if judge.baseline else ""
-    return Finding(
-        cause="output_differs", summary=f"differs from {name} in {judgement.reason}{where}"
-    )
+    return Finding(cause="output_differs", summary=f"differs from {name} in {judgement.reason}")
 
 
 def curing_level(
     finding: Finding, subject: Subject, environment: Environment, judge: Judge, prober: Prober
 ) -> Level | None:
     """The highest optimisation level at which the fault is gone."""
-    if finding.cause in _BEFORE_OPTIMISING:
+    # A runtime reads the header before it optimises anything.
+    if finding.cause in HEADER_CAUSES or finding.cause == "host":
         return None
     # Each hang costs the whole time limit.
     levels = _LOWER_LEVELS[-1:] if finding.cause == "timeout" else _LOWER_LEVELS

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, defs, helper
 
 from ortmatrix.explain.lab import Lab
 from ortmatrix.explain.labels import Label, Labels
@@ -105,9 +105,25 @@ def _restated(
             how = op if older is None else f"{op}, as it is used here,"
             summary = f"{how} needs opset {own.since_version}; this runtime reads up to {ceiling}"
             return Finding(cause="op_undefined", op=op, summary=summary)
+    if symptom.cause in ("bad_attribute", "op_undefined") and (later := _written_for(node, lab)):
+        summary = (
+            f"{symptom.summary}: the model declares too low an opset for it, which needs {later}"
+        )
+        return replace(symptom, op=op, summary=summary)
     if symptom.cause == "no_kernel":
         return replace(symptom, op=op, summary=f"it has no kernel for {op} on ({given})")
     return replace(symptom, op=op)
+
+
+def _written_for(node: NodeProto, lab: Lab) -> int | None:
+    """The first opset that has the operator with these attributes, if the model's own does not."""
+    domain = domain_key(node.domain)
+    declared = lab.model.opsets.get(domain, 0)
+    for opset in range(declared, defs.onnx_opset_version() + 1):
+        schema = schema_at(node.op_type, domain, opset)
+        if schema and all(attribute.name in schema.attributes for attribute in node.attribute):
+            return opset if opset > declared else None
+    return None
 
 
 def _placed(finding: Finding, label: Label | None) -> str:

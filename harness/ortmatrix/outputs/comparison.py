@@ -9,7 +9,7 @@ import numpy as np
 
 from ortmatrix.outputs.tolerance import Tolerance
 from ortmatrix.probing.bundle import Array, Bundle, Unfetched, Value, is_float, is_text
-from ortmatrix.results.matrix import Difference
+from ortmatrix.results.matrix import Difference, DifferenceKind
 from ortmatrix.wording import clip, shape_text
 
 _CHUNK = 1 << 20
@@ -54,7 +54,9 @@ def agree(one: Bundle, other: Bundle, tolerance: Tolerance) -> bool:
 
 def worst_by_output(differences: Iterable[Difference]) -> tuple[Difference, ...]:
     """Each output's worst difference, the worst of them first."""
-    ranked = sorted(differences, key=lambda d: (-_SEVERITY.index(d.kind), -(d.size or 0)))
+    ranked = sorted(
+        differences, key=lambda d: (-_SEVERITY.index(d.kind), -d.mismatches, -(d.size or 0))
+    )
     worst: dict[str, Difference] = {}
     for difference in ranked:
         worst.setdefault(difference.output, difference)
@@ -74,19 +76,19 @@ def _difference(
         values = (clip(_shown(array[index]), 40) for array in (given, expected))
         return "at {}: {} against {}".format(_place(ours, index) or "[]", *values)
 
+    def counted(kind: DifferenceKind, number: int, words: str, index: int) -> Difference:
+        detail, share = f"{number} of {given.size} {words}", number / given.size
+        return found(kind=kind, size=share, detail=detail, mismatches=number, worst=worst(index))
+
     is_measured = is_float(given) or (tolerance.is_quantised and given.dtype.name.endswith("int8"))
     if not is_measured or is_text(expected):
         unequal = np.flatnonzero(expected != given)
         if unequal.size:
-            detail = f"{unequal.size} of {given.size} labels differ"
-            share = unequal.size / given.size
-            yield found(kind="labels", size=share, detail=detail, worst=worst(unequal[0]))
+            yield counted("labels", unequal.size, "labels differ", unequal[0])
         return
     gap = _numeric_gap(expected, given)
     if gap.misplaced:
-        detail = f"NaN or infinity differs in {gap.misplaced} of {given.size} places"
-        share = gap.misplaced / given.size
-        yield found(kind="non_finite", size=share, detail=detail, worst=worst(gap.worst))
+        yield counted("non_finite", gap.misplaced, "places differ in NaN or infinity", gap.worst)
     elif gap.error:
         floor = min(_LARGEST_FLOOR, _NEGLIGIBLE / (tolerance.relative_l2 or _NEGLIGIBLE))
         size = min(gap.error / max(gap.norm, floor * math.sqrt(given.size)), 1e300)

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from onnx import ValueInfoProto, numpy_helper
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import is_same_file, read_json, replacing, write_atomically
+from ortmatrix.files import read_json, replacing, write_atomically
 from ortmatrix.probing.bundle import Array, Bundle, Value, is_text
 
 _FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
@@ -137,10 +137,8 @@ def saved_suffix(declared: Sequence[ValueInfoProto]) -> str:
     return ".npz" if all(value.type.HasField("tensor_type") for value in declared) else ".json"
 
 
-def save_samples(bundle: Bundle, path: Path, *, unless: Path | None = None) -> None:
-    """Write what `read_samples` reads back. The user's own file, `unless`, is left as it is."""
-    if unless and is_same_file(path, unless):
-        return
+def save_samples(bundle: Bundle, path: Path) -> None:
+    """Write what `read_samples` reads back."""
     if path.suffix == ".json":
         write_atomically(path, json.dumps([_plain(dict(sample)) for sample in bundle]))
         return

@@ -91,7 +91,9 @@ class Judge:
             return replace(found, reason=_remarks(found, tied), agrees=True)
         noise = self._measured_noise(baseline)
         if real := worst_by_output(d for d in beyond if not noise.explanation(d)):
-            return replace(found, verdict="differs", reason=f"{real[0].output}: {real[0].detail}")
+            where = f" (sample {real[0].sample} {real[0].worst})" if real[0].worst else ""
+            reason = f"{real[0].output}: {real[0].detail}{where}"
+            return replace(found, verdict="differs", reason=reason)
         worst = worst_by_output(beyond)[0]
         reason = f"noise hides any difference in {worst.output}: {noise.explanation(worst)}"
         return replace(found, verdict="unverified", reason=reason)

@@ -12,7 +12,7 @@ import msgspec
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.bundle import Bundle
 from ortmatrix.probing.launch import Launch, launch
-from ortmatrix.probing.protocol import Answer, Environment, Trial
+from ortmatrix.probing.protocol import Answer, Build, Environment, Trial
 from ortmatrix.probing.store import Store
 from ortmatrix.workspace.workspace import Workspace
 
@@ -31,6 +31,9 @@ class Prober:
         self.workspace = workspace
         self.jobs = jobs
         self.timeout = timeout
+        self.builds_asked: set[Build] = set()
+        # False once an answer has depended on the host's load, memory or locales.
+        self.is_repeatable = True
         self._store = store
         self._answers: dict[str, Answer] = {}
         self._slots = threading.Semaphore(jobs)
@@ -44,12 +47,17 @@ class Prober:
         return self.ask(environment, [trial])[0]
 
     def ask(self, environment: Environment, trials: Sequence[Trial]) -> list[Answer]:
+        self.builds_asked.add(environment.build)
         keys = [trial.key(environment) for trial in trials]
         for key in keys:
             if key not in self._answers and self._store and (stored := self._store.get(key)):
                 self._answers[key] = stored
         new = {k: trial for k, trial in zip(keys, trials, strict=True) if k not in self._answers}
-        self._measure(environment, list(new.values()))
+        try:
+            self._measure(environment, list(new.values()))
+        except UnavailableError:
+            self.is_repeatable = False
+            raise
         return [self._answers[key] for key in keys]
 
     def _measure(self, environment: Environment, pending: list[Trial]) -> None:
@@ -96,7 +104,9 @@ class Prober:
             answer = replace(answer, outputs=Bundle.at(outputs))
         key = trial.key(environment)
         self._answers[key] = answer
-        if self._store:
+        if not answer.is_repeatable:
+            self.is_repeatable = False
+        elif self._store:
             self._store.put(key, answer)
 
     @contextmanager

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from ortmatrix.files import copy_atomically
 from ortmatrix.probing.bundle import Bundle
 from ortmatrix.probing.protocol import Answer
-from ortmatrix.workspace.cache import Cache, recall, remember
-
-MAX_STORED_OUTPUT_BYTES = 256 << 20
+from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, Cache, recall, remember
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,10 @@ class Store:
         return None if outputs is None else replace(entry.answer, outputs=outputs, cached=True)
 
     def put(self, key: str, answer: Answer) -> None:
-        if not answer.is_repeatable:
-            return
         digest = None
         if (outputs := answer.outputs) is not None:
             digest = outputs.sha256
-            if outputs.path.stat().st_size > MAX_STORED_OUTPUT_BYTES:
+            if outputs.path.stat().st_size > MAX_ENTRY_BYTES:
                 return
             with suppress(OSError):
                 if self._intact_outputs(digest) is None:

@@ -51,8 +51,7 @@ def _verdicts(series: stories.Series) -> list[str]:
     told = series.stories()
     rows = [(story.releases, stories.VERDICT_WORDS[story.first.verdict]) for story in told]
     reasons = [
-        f"**{escaped(story.releases)}:** {escaped(sentence(story.first.reason))} "
-        + with_code(story.remedy)
+        f"**{escaped(story.releases)}:** {escaped(sentence(story.why))} " + with_code(story.remedy)
         for story in told
         if story.first.reason
     ]

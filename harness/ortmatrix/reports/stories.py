@@ -56,6 +56,11 @@ class Story:
         return ", ".join(" - ".join(map(release_name, pair)) for pair in ends)
 
     @property
+    def why(self) -> str:
+        opening = "differs from the baseline in " if self.first.verdict == "differs" else ""
+        return opening + self.first.reason
+
+    @property
     def remedy(self) -> str:
         return self.first.findings[-1].remedy if self.first.findings else ""
 

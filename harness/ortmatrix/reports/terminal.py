@@ -35,7 +35,7 @@ def render_terminal(matrix: Matrix, report: str | None = None) -> str:
 def _verdicts(series: stories.Series) -> str:
     rows = []
     for story in series.stories():
-        why = "\n".join(printable(text) for text in (story.first.reason, story.remedy) if text)
+        why = "\n".join(printable(text) for text in (story.why, story.remedy) if text)
         rows.append((story.releases, stories.VERDICT_WORDS[story.first.verdict], why))
     is_short = len(series.title) <= 20
     drawn = table([series.title if is_short else "release", "verdict", "why"], rows)

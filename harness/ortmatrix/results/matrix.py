@@ -77,6 +77,8 @@ class Difference:
     kind: DifferenceKind
     size: float | None
     detail: str
+    # How many labels, or places of NaN and infinity, differ.
+    mismatches: int = 0
     worst: str = ""
 
 

@@ -4,12 +4,10 @@ from dataclasses import replace
 
 from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
 from ortmatrix.results.pins import release_order
-from ortmatrix.wording import sentence
 
+HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})
 # Causes that `ortmatrix fix` has a rewrite for.
-FIXABLE: frozenset[Cause] = frozenset(
-    {"ir_too_new", "opset_too_new", "unused_import", "op_undefined", "no_kernel"}
-)
+FIXABLE: frozenset[Cause] = HEADER_CAUSES | {"op_undefined", "no_kernel"}
 _MODEL_ADVICE: dict[Cause, str] = {
     "ir_too_new": "Export with a lower IR version.",
     "opset_too_new": "Export with a lower opset.",
@@ -39,10 +37,11 @@ def _way_out(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     older = [peer.id for peer in peers if release_order(peer.version) < own]
     newer = [peer.id for peer in peers if release_order(peer.version) > own]
     evidence = "measured to work" if matrix.measurement_of(row).run_asked else "measured to load it"
-    or_fix = ", or try `ortmatrix fix`" if finding.cause in FIXABLE else ""
+    has_graph = matrix.model.ir_version is not None
+    or_fix = ", or try `ortmatrix fix`" if finding.cause in FIXABLE and has_graph else ""
     if older:
         choices = " or ".join(older[-1:] + newer[:1])
-        return "regression", f"An older release works: use {choices}, {evidence}."
+        return "regression", f"A regression: use {choices}, {evidence}."
     if newer:
         return "too_old", f"Upgrade to {newer[0]}, {evidence}{or_fix}."
     if working:
@@ -51,6 +50,10 @@ def _way_out(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     baseline = matrix.measurement_of(row).baseline
     if baseline and baseline.version:
         is_newer = row.package == "onnxruntime" and release_order(baseline.version) > own
-        return "too_old" if is_newer else None, sentence(f"It runs on {baseline.name}{or_fix}")
+        return "too_old" if is_newer else None, f"Use {baseline.name}, {evidence}{or_fix}."
+    later = (r for r in matrix.runtimes if r.fails and release_order(r.version) > own)
+    causes = {found.cause for other in later for found in other.findings}
+    if finding.cause in HEADER_CAUSES and causes - HEADER_CAUSES:
+        return "too_old", "Newer releases read it, but fail for another reason."
     advice = _MODEL_ADVICE.get(finding.cause, "")
     return "everywhere", f"No measured release works. {advice}".strip()

@@ -22,6 +22,7 @@ from ortmatrix.results.remedies import FIXABLE
 from ortmatrix.retarget.search import Candidate, find_candidate
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.packages import Runtime
+from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.case import Case
 from ortmatrix.scan.plan import Plan
 from ortmatrix.scan.steps import Scan, run_scan
@@ -43,7 +44,7 @@ def repair(case: Case, targets: Sequence[Target], out: Path, environments: Envir
     runtimes = tuple(dict.fromkeys(runtime for target in targets for runtime in target.needs))
     scan = run_scan(case, Plan(runtimes, tuple(targets)), environments)
     caveats = tuple(dict.fromkeys(t.caveat for t in scan.matrix.targets if t.caveat))
-    if early := _without_rewriting(scan):
+    if early := _without_rewriting(scan, environments):
         return replace(early, notes=caveats)
     prober = Prober(environments.workspace, jobs=case.prober.jobs, timeout=case.prober.timeout)
     labs = [Lab(model, environment, prober) for environment in scan.environments.values()]
@@ -61,7 +62,7 @@ def repair(case: Case, targets: Sequence[Target], out: Path, environments: Envir
     return replace(result, notes=result.notes + caveats)
 
 
-def _without_rewriting(scan: Scan) -> Repair | None:
+def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
     matrix, name = scan.matrix, scan.case.model.path.name
     names = listing(target.name for target in matrix.targets)
     unmet = tuple(sentence(f"{t.name}: {t.reason}") for t in matrix.targets if not t.met)
@@ -84,7 +85,11 @@ def _without_rewriting(scan: Scan) -> Repair | None:
             "The original ran on no baseline, so there is nothing to verify a copy against. Pass "
             "--inputs FILE if it needs real ones; if it is invalid, export it again."
         )
-        return replace(refusal, remedy=remedy, exit_code=matrix.exit_code)
+        primary = Examiner(scan.case.model, scan.judge, scan.case.prober).examine(
+            PRIMARY, environments.prepare(PRIMARY)
+        )
+        remaining = (*unmet, *_failures([primary.row]))
+        return replace(refusal, remaining=remaining, remedy=remedy, exit_code=matrix.exit_code)
     return None
 
 

@@ -1,6 +1,6 @@
 """A model made ready to be measured: vetted, with its inputs, and then with its baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.outputs.baseline import Baseline, BaselineSearch, Witness
 from ortmatrix.outputs.judge import Judge
+from ortmatrix.outputs.shapes import axis_names
 from ortmatrix.outputs.signature import graph_from_ports
 from ortmatrix.outputs.tolerance import tolerance_for
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
@@ -22,6 +23,8 @@ from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
 from ortmatrix.scan.feeding import Feed, prepare_feed
 from ortmatrix.scan.options import Options
+from ortmatrix.scan.replay import content_of
+from ortmatrix.wording import did_you_mean, listing
 from ortmatrix.workspace.machine import default_jobs
 
 _EXTRA_SECONDS_PER_GB = 60
@@ -35,12 +38,34 @@ class Case:
     options: Options
     feed: Feed
     prober: Prober
+    # What the model's files and the data held before anything was measured.
+    sources: dict[str, str]
 
 
-def open_case(path: Path, options: Options, environments: Environments) -> Case:
-    """Raises for anything wrong with the model or the data, and builds no environment."""
+def open_cases(
+    requests: Sequence[tuple[Path, Options]], environments: Environments, *, dims: Iterable[str]
+) -> list[Case]:
+    """Raises for anything wrong with any model or its data, and builds no environment.
+
+    `dims` are axes that the user has named, which some model must have.
+    """
+    cases = [_open_case(path, options, environments) for path, options in requests]
+    axes = sorted({name for case in cases for name in axis_names(case.graph.input)})
+    for name in dims:
+        if name not in axes:
+            raise OrtmatrixError(
+                f"--dim names '{name}', which is not an axis of any input.",
+                f"{did_you_mean(name, axes)}The named axes are: {listing(axes, 20) or 'none'}.",
+            )
+    return cases
+
+
+def _open_case(path: Path, options: Options, environments: Environments) -> Case:
     workspace = environments.workspace
     model = open_model(path, workspace)
+    files = [Path(state.path) for state in model.states]
+    files += [file for file in (options.inputs, options.expect) if file and file.exists()]
+    sources = {str(file.absolute()): content_of(file, workspace) for file in files}
     patience = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
     prober = Prober(
         workspace,
@@ -48,15 +73,16 @@ def open_case(path: Path, options: Options, environments: Environments) -> Case:
         timeout=options.timeout or patience,
         store=Store(workspace.cache, options.reuse),
     )
-    graph = model.proto.graph
+    graph, is_readable = model.proto.graph, True
     if model.is_ort_format:
         answer = prober.ask_one(environments.prepare(PRIMARY), Trial(subject=as_shipped(model)))
-        graph = graph_from_ports(answer)
-        if not answer.load.ok:
-            feed = Feed(not_run="not run: the primary runtime cannot read this .ort file's inputs")
-            return Case(model=model, graph=graph, options=options, feed=feed, prober=prober)
-    feed = prepare_feed(model, graph, options, workspace)
-    return Case(model=model, graph=graph, options=options, feed=feed, prober=prober)
+        graph, is_readable = graph_from_ports(answer), answer.load.ok
+    feed = Feed(not_run="not run: the primary runtime cannot read this .ort file's inputs")
+    if is_readable:
+        feed = prepare_feed(model, graph, options, workspace)
+    return Case(
+        model=model, graph=graph, options=options, feed=feed, prober=prober, sources=sources
+    )
 
 
 def appoint_judge(case: Case, environments: Environments, selected: Sequence[Environment]) -> Judge:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,18 +10,15 @@ from ortmatrix.model.facts import model_facts
 from ortmatrix.outputs.baseline import Baseline
 from ortmatrix.outputs.data_files import saved_suffix
 from ortmatrix.outputs.judge import Judge
-from ortmatrix.probing.protocol import Environment, Trial
+from ortmatrix.probing.protocol import Environment
 from ortmatrix.probing.subject import as_shipped
-from ortmatrix.results.answers import HandOver
 from ortmatrix.results.conclusions import conclude
-from ortmatrix.results.matrix import CPU, InputFacts, Matrix, Measurement, RuntimeResult
+from ortmatrix.results.matrix import InputFacts, Matrix, Measurement, RuntimeResult
 from ortmatrix.results.pins import minor_of
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.case import Case, appoint_judge
-from ortmatrix.scan.hand_over import hand_over
 from ortmatrix.scan.plan import Plan
-from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, NEWEST_OPSET, Sweeper
+from ortmatrix.scan.sweep import NEWEST_OPSET, Sweeper
 from ortmatrix.scan.verdicts import Examiner, Measured
 from ortmatrix.version import VERSION
 from ortmatrix.wording import count
@@ -83,29 +79,6 @@ def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[R
 
     title = f"{case.model.path.name}: sweeping opsets 1 to {NEWEST_OPSET}"
     return case.prober.workspace.stage(title, swept, measured, jobs)
-
-
-def primary_hand_over(scan: Scan, environments: Environments) -> HandOver | None:
-    """None if the primary runtime cannot be measured."""
-    model, prober = scan.case.model, scan.case.prober
-    with suppress(UnavailableError):
-        environment = environments.prepare(PRIMARY)
-        trial = Trial(subject=as_shipped(model))
-        # The same wheel on the same Python and NumPy has given these answers already.
-        for twin in scan.environments.values():
-            if twin.build.digest == environment.build.digest and twin.provider == CPU:
-                environment, trial = twin, scan.judge.trial(as_shipped(model))
-        own, sweep = prober.ask_one(environment, trial), None
-        if not model.is_ort_format:
-            sweep = Sweeper(model, prober).sweep(
-                environment,
-                ir_version=model.proto.ir_version,
-                max_opset=HAND_OVER_MAX_OPSET,
-                own=own.load,
-                lanes=min(4, prober.jobs),
-            )
-        return hand_over(model, environment, own, sweep)
-    return None
 
 
 def _baseline_notes(baseline: Baseline | None, rows: Sequence[RuntimeResult]) -> list[str]:

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from ortmatrix.files import digest_of, write_atomically
 
 Record = TypeVar("Record")
+MAX_ENTRY_BYTES = 256 << 20
 _SECTIONS = ("environments", "results", "facts")
 
 

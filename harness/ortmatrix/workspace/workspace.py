@@ -30,6 +30,7 @@ class Workspace:
     offline: bool
     children: Children = field(default_factory=Children)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
+    _hashes: dict[Path, str] = field(default_factory=dict)
 
     def new_path(self, suffix: str = "") -> Path:
         return self.scratch / f"{next(self._numbers)}{suffix}"
@@ -68,9 +69,11 @@ class Workspace:
         record = self.cache.fact("sha256", FileState.of(path.resolve()), changed)
         # Windows reports the time of creation, which says nothing about later writes.
         trusted = os.name == "posix" and time.time() - changed > _SETTLED_SECONDS
+        if record in self._hashes:
+            return self._hashes[record]
         if trusted and (known := recall(record, str)):
             return known
-        digest = file_sha256(path)
+        digest = self._hashes[record] = file_sha256(path)
         if trusted:
             remember(record, digest)
         return digest

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ortmatrix.cli.cases import open_cases
+from ortmatrix.cli.options import options_for
 from ortmatrix.config import find_config
 from ortmatrix.explain.steps import explain
 from ortmatrix.reports.folder import require_writable
@@ -13,13 +13,14 @@ from ortmatrix.results.remedies import FIXABLE
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
-from ortmatrix.scan.case import Case
+from ortmatrix.scan.case import Case, open_cases
 from ortmatrix.wording import command_line, path_argument
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=arguments.offline) as environments:
-        [case] = open_cases([arguments.model], arguments, find_config(), environments)
+        options = options_for(arguments.model, arguments, find_config())
+        [case] = open_cases([(arguments.model, options)], environments, dims=dict(arguments.dim))
         runtime = select_one(arguments.runtime, environments.catalogue)
         if arguments.reproducer:
             case.model.require_graph("cut a reproducer from")

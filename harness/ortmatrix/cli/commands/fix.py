@@ -2,20 +2,22 @@
 
 import argparse
 
-from ortmatrix.cli.cases import open_cases
+from ortmatrix.cli.options import options_for
 from ortmatrix.config import find_config
 from ortmatrix.reports.folder import require_writable
 from ortmatrix.reports.terminal_answers import render_repair
 from ortmatrix.results.storage import to_json
 from ortmatrix.retarget.steps import repair
 from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.scan.case import open_cases
 from ortmatrix.scan.plan import make_plan
 
 
 def run(arguments: argparse.Namespace) -> int:
     config = find_config()
     with open_environments(offline=arguments.offline) as environments:
-        [case] = open_cases([arguments.model], arguments, config, environments)
+        options = options_for(arguments.model, arguments, config)
+        [case] = open_cases([(arguments.model, options)], environments, dims=dict(arguments.dim))
         require_writable(arguments.out.parent)
         plan = make_plan(
             [],

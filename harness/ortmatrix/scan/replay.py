@@ -1,0 +1,93 @@
+"""A whole scan, answered again without opening the model.
+
+Stored trials already spare the runtimes. This spares the import of onnx too, which alone takes
+most of a second, so nothing here may import it.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ortmatrix.files import FileState, copy_atomically, digest_of, file_sha256
+from ortmatrix.paths import shipped_files
+from ortmatrix.results.answers import HandOver
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.scan.options import Options
+from ortmatrix.scan.plan import Plan
+from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, recall, remember
+from ortmatrix.workspace.machine import machine_digest
+from ortmatrix.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finished:
+    """All that goes into one model's report folder, and what it depends on."""
+
+    matrix: Matrix
+    hand_over: HandOver | None
+    saved_inputs: str | None
+    # Models, weights and data, by path: what `content_of` said of each.
+    sources: dict[str, str]
+    runtime_files: tuple[FileState, ...]
+    is_repeatable: bool
+
+
+def content_of(path: Path, workspace: Workspace) -> str:
+    files = sorted(path.rglob("*.pb")) if path.is_dir() else [path]
+    return digest_of([(file.resolve(), workspace.sha256(file)) for file in files])
+
+
+class Replay:
+    def __init__(
+        self,
+        requests: Sequence[tuple[Path, Options]],
+        plan: Plan,
+        notes: Sequence[str],
+        workspace: Workspace,
+    ) -> None:
+        self._workspace = workspace
+        asked = [(path, replace(options, reuse=True, jobs=None)) for path, options in requests]
+        tool = [FileState.of(file) for file in shipped_files()]
+        key = digest_of(asked, plan, notes, os.getcwd(), sys.executable, tool, machine_digest())
+        self._record = workspace.cache.results / f"{key}.scan"
+
+    def recall(self, command: str) -> list[Finished] | None:
+        scans = recall(self._record, list[Finished])
+        with suppress(OSError):
+            if scans and all(map(self._still_holds, scans)):
+                return [replace(scan, matrix=_as_cached(scan.matrix, command)) for scan in scans]
+        return None
+
+    def remember(self, scans: Sequence[Finished]) -> None:
+        with suppress(OSError):
+            self._record.unlink(missing_ok=True)
+            saved = [Path(scan.saved_inputs) for scan in scans if scan.saved_inputs]
+            are_small = all(file.stat().st_size <= MAX_ENTRY_BYTES for file in saved)
+            if are_small and all(scan.is_repeatable for scan in scans):
+                remember(self._record, [self._with_stored_inputs(scan) for scan in scans])
+
+    def _with_stored_inputs(self, scan: Finished) -> Finished:
+        if scan.saved_inputs is None:
+            return scan
+        stored = self._record.with_name(f"{file_sha256(Path(scan.saved_inputs))}.inputs")
+        copy_atomically(Path(scan.saved_inputs), stored)
+        return replace(scan, saved_inputs=str(stored))
+
+    def _still_holds(self, scan: Finished) -> bool:
+        saved = Path(scan.saved_inputs) if scan.saved_inputs else None
+        return (
+            all(file.still_holds() for file in scan.runtime_files)
+            and all(content_of(Path(p), self._workspace) == was for p, was in scan.sources.items())
+            and (saved is None or file_sha256(saved) == saved.stem)
+        )
+
+
+def _as_cached(matrix: Matrix, command: str) -> Matrix:
+    return replace(
+        matrix,
+        runtimes=tuple(replace(row, cached=True) for row in matrix.runtimes),
+        measurements=(replace(matrix.measurements[0], command=command),),
+    )
