@@ -290,7 +290,8 @@ def placed_nodes(session: Any, has_run: bool) -> list[list[str]] | None:
     """Provider and operator of each node, where this release can tell."""
     if hasattr(session, "get_provider_graph_assignment_info"):
         parts = session.get_provider_graph_assignment_info()
-        return [[part.ep_name, node.op_type] for part in parts for node in part.get_nodes()]
+        if placed := [[part.ep_name, node.op_type] for part in parts for node in part.get_nodes()]:
+            return placed
     if not has_run:
         return None
     with open(session.end_profiling(), encoding="utf-8", errors="replace") as file:

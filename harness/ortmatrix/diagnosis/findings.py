@@ -1,5 +1,7 @@
 """The findings of a scan: why one runtime does not work."""
 
+from dataclasses import replace
+
 from onnx import ModelProto
 
 from ortmatrix.diagnosis.messages import Header, read_failure
@@ -8,10 +10,11 @@ from ortmatrix.outputs.judge import Judge, Judgement
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Level
 from ortmatrix.probing.subject import Subject
-from ortmatrix.results.matrix import Finding, Placement
+from ortmatrix.results.matrix import CPU, Finding, Placement
 from ortmatrix.results.remedies import HEADER_CAUSES
 from ortmatrix.wording import count
 
+_SYMPTOMS = ("crash", "timeout", "run_error", "output_differs")
 _LOWER_LEVELS: tuple[Level, ...] = ("extended", "basic", "off")
 _PYTHON_LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
@@ -64,7 +67,7 @@ def with_optimizer(finding: Finding, level: Level, environment: Environment) -> 
         line = f"options.graph_optimization_level = {constant}"
     cure = "it works with optimisation off" if level == "off" else f"it works at level '{level}'"
     workaround = f"To stay on this release, set `{line}`."
-    if finding.cause in ("crash", "timeout", "run_error", "output_differs"):
+    if finding.cause in _SYMPTOMS:
         summary = f"graph optimisation causes that; {cure}"
         return [finding, Finding(cause="optimizer", summary=summary, workaround=workaround)]
     # The refusal is about a graph that the optimiser made, so its own cause would mislead.
@@ -79,6 +82,24 @@ def placement_of(answer: Answer, provider: str) -> Placement | None:
     fell_back = [op for owner, op in nodes if owner != provider]
     taken = len(nodes) - len(fell_back)
     return Placement(taken=taken, total=len(nodes), fell_back=tuple(sorted(set(fell_back))))
+
+
+def provider_findings(
+    finding: Finding, subject: Subject, environment: Environment, judge: Judge, prober: Prober
+) -> list[Finding]:
+    """Empty unless the same build is free of the fault on the CPU."""
+    if environment.provider == CPU or finding.cause in HEADER_CAUSES:
+        return []
+    is_difference = finding.cause == "output_differs"
+    on_cpu = prober.ask_one(replace(environment, provider=CPU), judge.trial(subject))
+    if not judge.is_cure(on_cpu, of_difference=is_difference):
+        return []
+    workaround = f"To stay on this release, use {CPU}."
+    if finding.cause in _SYMPTOMS:
+        summary = f"{environment.provider} causes that; it works on the CPU"
+        return [finding, Finding(cause="provider", summary=summary, workaround=workaround)]
+    summary = f"{environment.provider} cannot take it ({finding.summary}); it works on the CPU"
+    return [Finding(cause="provider", op=finding.op, summary=summary, workaround=workaround)]
 
 
 def idle_provider_finding(placement: Placement, provider: str) -> Finding:

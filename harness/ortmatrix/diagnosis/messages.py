@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx import defs
 
@@ -12,6 +12,8 @@ from ortmatrix.results.matrix import Cause, Finding, Outcome
 from ortmatrix.wording import clip
 
 _GIST_CHARACTERS = 240
+NO_EXTERNAL_WEIGHTS = "this build cannot read external weights; they must be inside the file"
+_NO_REASON = "this web build gives no reason, but `ortmatrix explain` finds the node"
 _CLUTTER = (
     r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
     r"(Can't create a session|failed to call OrtRun\(\))\.?( ERROR_CODE: \d+, ERROR_MESSAGE:)?",
@@ -86,12 +88,26 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
     elif is_host_fault(outcome):
         finding = _host_fault(text)
     elif phase == "running":
-        where = f"{op} fails" if op and op in header.op_types else "fails"
-        finding = Finding(cause="run_error", op=op, summary=f"{where} at run time: {gist(text)}")
+        finding = _run_error(text, op if op in header.op_types else None)
     else:
         finding = _header_refusal(text, header, build) or _graph_refusal(text, op)
-    is_own = finding.op is None or finding.op in header.op_types
-    return finding if is_own else Finding(cause=finding.cause, summary=finding.summary)
+    return finding if finding.op in header.op_types else replace(finding, op=None)
+
+
+def _run_error(text: str, op: str | None) -> Finding:
+    if re.search("[Nn]on.tensor type", text):
+        return Finding(
+            cause="run_error",
+            op="ZipMap",
+            summary="the JavaScript API cannot return an output that is a sequence or a map",
+            workaround="Export with tensor outputs only; in skl2onnx, options={'zipmap': False}.",
+        )
+    why = _NO_REASON if _is_bare_number(text) else gist(text)
+    return Finding(cause="run_error", op=op, summary=f"{op or 'it'} fails at run time: {why}")
+
+
+def _is_bare_number(text: str) -> bool:
+    return bool(re.search(r"bare number \(\w+\)$", text))
 
 
 def _host_fault(text: str) -> Finding:
@@ -150,8 +166,10 @@ def _graph_refusal(text: str, op: str | None) -> Finding:
         return finding("bad_attribute", op, f"{op or 'a node'}: {gist(found[0])}")
     if "External data path" in text or "escapes model directory" in text:
         return finding("unknown", None, "it refuses weights that are reached through a symlink")
-    if "bare number" in text and text.endswith(")"):
-        return finding("unknown", None, "this web build refuses it and gives no reason")
+    if re.search("model_path must not be empty|MountedFiles is not available", text):
+        return finding("unknown", None, NO_EXTERNAL_WEIGHTS)
+    if _is_bare_number(text):
+        return finding("unknown", None, f"it refuses the model: {_NO_REASON}")
     if _INVALID.search(text):
         return finding("invalid_model", op, f"rejected as invalid: {gist(text)}")
     return finding("unknown", op, gist(text))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.diagnosis.messages import import_too_new, ir_too_new
+from ortmatrix.diagnosis.messages import NO_EXTERNAL_WEIGHTS, import_too_new, ir_too_new
 from ortmatrix.explain.fault import Fault, signature
 from ortmatrix.explain.lab import Lab
 from ortmatrix.explain.labels import Label, Labels
@@ -43,9 +43,10 @@ class Investigation:
 
     def findings(self) -> list[Finding]:
         known = [replace(f, summary=f.summary.rstrip(".")) for f in self.row.findings]
-        if known[0].cause in ("host", "provider"):
+        is_idle = self.row.placement is not None and not self.row.placement.taken
+        if known[0].cause == "host" or is_idle:
             return known
-        if not self.row.load.ok and known[-1].cause != "optimizer":
+        if not self.row.load.ok and known[-1].cause not in ("optimizer", "provider"):
             return self._blockers() or known
         found = self._located(known, self.fault(), [self._flat, self._labels.tagged])
         return [self._with_optimizer_name(f) if f.cause == "optimizer" else f for f in found]
@@ -73,8 +74,7 @@ class Investigation:
             found.append(import_too_new(domain, lab.model.opsets[domain], highest, is_used=is_used))
         has_header_blockers = bool(found)
         if lab.model.weight_files and not lab.reads_external_weights:
-            summary = "this build cannot read external weights; they must be inside the file"
-            found.append(Finding(cause="unknown", summary=summary))
+            found.append(Finding(cause="unknown", summary=NO_EXTERNAL_WEIGHTS))
         relaxed = ceilings.applied_to(self._labels.tagged)
         [answer] = lab.load([relaxed])
         if answer.load.ok:

@@ -107,7 +107,11 @@ def series_in(matrix: Matrix) -> list[Series]:
     series = []
     for key, rows in groupby(matrix.runtimes, matrix.series_of):
         package, provider, platform = key
-        title = package if provider == CPU else f"{package} on {provider}"
+        title = (
+            package
+            if provider == CPU
+            else f"{package} ({provider.removesuffix('ExecutionProvider')})"
+        )
         title += f", {platform}" if len(platforms) > 1 else ""
         series.append(Series(title, pins.get(key), tuple(rows)))
     return series
@@ -119,14 +123,13 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     lines = []
     for series in every:
         name = series.title if len(every) > 1 else ""
+        has_twin = sum(other.rows[0].package == series.rows[0].package for other in every) > 1
         if not series.pin:
             is_measured = any(row.fails for row in series.rows)
             verdict = "no measured release works" if is_measured else "nothing could be measured"
-            lines.append(("", f"none: {verdict}" + (f" ({name})" if name else "")))
+            lines.append(("", f"none for {name}: {verdict}" if name else f"none: {verdict}"))
         else:
-            lines.append(
-                (series.pin, f"({name})" if name and name != series.rows[0].package else "")
-            )
+            lines.append((series.pin, f"for {name}" if has_twin else ""))
     return lines
 
 

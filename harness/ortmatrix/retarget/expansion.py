@@ -1,6 +1,6 @@
 """Expand operators that ONNX defines as functions of simpler ones, such as Gelu."""
 
-from onnx import ModelProto, inliner
+from onnx import ModelProto, helper, inliner
 
 from ortmatrix.model.graph import domain_key
 from ortmatrix.model.inference import with_types
@@ -11,9 +11,13 @@ from ortmatrix.wording import count
 def expanded(alone: ModelProto) -> ModelProto | None:
     """The body of a model's one node; None if it has none."""
     node = alone.graph.node[0]
+    typed = with_types(alone)
+    for tensor in typed.graph.initializer:  # The inliner does not read an initializer's own type.
+        value = helper.make_tensor_value_info(tensor.name, tensor.data_type, list(tensor.dims))
+        typed.graph.value_info.append(value)
     try:
         result = inliner.inline_selected_functions(
-            with_types(alone),
+            typed,
             [(domain_key(node.domain), node.op_type)],
             inline_schema_functions=True,
         )

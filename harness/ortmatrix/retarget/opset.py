@@ -11,6 +11,7 @@ from ortmatrix.model.schemas import schema_at
 from ortmatrix.retarget import CannotRewriteError
 from ortmatrix.retarget.expansion import expanded, expansion_step
 from ortmatrix.retarget.splicing import rewrite_nodes
+from ortmatrix.retarget.split_sizes import with_split_sizes
 from ortmatrix.wording import count, domain_name, listing
 
 # The same node computes something else on the two sides of these opsets.
@@ -43,15 +44,18 @@ def _lower(
     def lowered(alone: ModelProto) -> ModelProto:
         node = alone.graph.node[0]
         exists = schema_at(node.op_type, domain, target) is not None
-        if exists and (
-            result := _without_new_defaults(alone, source, target) or _converted(alone, target)
-        ):
+        result = _without_new_defaults(alone, source, target) or with_split_sizes(alone)
+        # Where the meaning changed, the definition is a safer guide than the converter.
+        body = None if result else expanded(alone)
+        if not result and exists and not (body and node.op_type in _NEW_MEANING):
+            result = _converted(alone, target)
+        if result:
             tally["converted", node.op_type] += 1
             return result
-        if result := expanded(alone):
+        if body:
             tally["expanded", node.op_type] += 1
-            _lower(result, domain, source, target, Counter())
-            return result
+            _lower(body, domain, source, target, Counter())
+            return body
         how = "as it is used here has no equal" if exists else "does not exist"
         raise CannotRewriteError(f"{node.op_type} {how} in opset {target}, and cannot be expanded")
 

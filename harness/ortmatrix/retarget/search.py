@@ -74,5 +74,6 @@ def _answer(finding: Finding, proto: ModelProto) -> list[str]:
     schema = schema_at(op, "", opset)
     older = schema.since_version - 1 if schema else 0
     if finding.cause == "no_kernel" and older >= FLOOR_OPSET and schema_at(op, "", older):
-        return lower_opset(proto, "", older)
+        *expansions, lowering = lower_opset(proto, "", older)
+        return [*expansions, f"{lowering} A runtime has no kernel for {op} at opset {opset}."]
     return expand_operator(proto, op)

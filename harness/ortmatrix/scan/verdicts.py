@@ -14,7 +14,7 @@ from ortmatrix.probing.bundle import Bundle
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment
 from ortmatrix.probing.subject import as_shipped
-from ortmatrix.results.matrix import Finding, RuntimeResult
+from ortmatrix.results.matrix import CPU, Finding, RuntimeResult
 from ortmatrix.runtimes.packages import Runtime
 from ortmatrix.wording import listing, sentence
 
@@ -89,6 +89,9 @@ class Examiner:
             rest = f"; on the CPU: {listing(placed.fell_back)}" if placed.fell_back else ""
             took = f"took {placed.taken} of {placed.total} nodes{rest}"
             row = replace(row, reason="; ".join(filter(None, (row.reason, took))))
+        elif row.provider != CPU and row.verdict == "ok":
+            reason = f"it does not tell whether {row.provider} took any node"
+            row = replace(row, verdict="unverified", reason=reason)
         return Measured(row, environment, outputs)
 
     @cached_property
@@ -107,7 +110,10 @@ class Examiner:
             first = replace(first, op=next(iter(suspects)) if len(suspects) == 1 else None)
         subject = as_shipped(self.model)
         level = findings.curing_level(first, subject, environment, self.judge, self.prober)
-        return findings.with_optimizer(first, level, environment) if level else [first]
+        if level:
+            return findings.with_optimizer(first, level, environment)
+        arguments = (subject, environment, self.judge, self.prober)
+        return findings.provider_findings(first, *arguments) or [first]
 
     def _grouped(self, measured: list[Measured]) -> list[Measured]:
         """Number the outputs that are not the baseline's, by which of them agree."""

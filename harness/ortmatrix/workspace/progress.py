@@ -20,7 +20,7 @@ class Progress:
 
     def item(self, name: str, text: str) -> None:
         """One short line about one runtime."""
-        self.say(f"  {name:<14} {clip(text, 62)}")
+        self.say(f"  {name:<15} {clip(text, 60)}")
 
     @contextmanager
     def stage(self, title: str, total: int) -> Iterator[Callable[[], None]]:
