@@ -10,14 +10,12 @@ The harness calls `python probe.py serve REQUEST`; docs/architecture.md has that
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 import os
 import platform
 import signal
-import subprocess
 import sys
-import tempfile
-import traceback
 from typing import Any, BinaryIO, Callable, Iterator
 
 CPU = "CPUExecutionProvider"
@@ -176,8 +174,11 @@ def import_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     for name in VERDICT_CHANGING_VARIABLES:
         os.environ.pop(name, None)
+    gc.disable()  # Importing is most of a small scan's time, and makes no garbage.
     import onnxruntime
 
+    gc.freeze()
+    gc.enable()
     onnxruntime.disable_telemetry_events()
     return onnxruntime
 
@@ -368,6 +369,9 @@ def leave_nothing_behind() -> None:
 
 def load_alone(path: str, opset: int | None = None) -> dict[str, Any]:
     """One load in a process of its own, so that a crash or a hang costs one answer."""
+    import subprocess
+    import tempfile
+
     folder = os.path.dirname(os.path.abspath(path))
     step: dict[str, Any] = {"model": os.path.abspath(path)}
     if opset is not None:
@@ -423,7 +427,7 @@ def main(arguments: list[str]) -> int:
             leave_nothing_behind()
             serve(rest[0])
         except Exception:
-            traceback.print_exc()
+            sys.excepthook(*sys.exc_info())
             return PROBE_FAULT
         os._exit(0)  # Every answer is written; tearing the runtime down only costs time.
     if (name, len(rest)) not in commands:

@@ -84,7 +84,9 @@ class _Question:
         folder = self.arguments.out or DEFAULT_OUT / folder_names([self.path])[0]
         require_writable(folder)
         sweep = None if model.is_ort_format else self._sweep()
-        facts = hand_over(model, self._environment, self._load(), sweep)
+        facts = hand_over(
+            model, self._environment, self._load(), sweep, self.environments.workspace
+        )
         write_reports(folder, render_hand_over(facts))
         return facts.report
 

@@ -24,14 +24,16 @@ class Check:
     message: str
 
 
-def checkable(proto: ModelProto) -> ModelProto:
-    """A copy whose weights, vetted already, the checker does not look for.
+def write_checkable(proto: ModelProto, workspace: Workspace) -> Path:
+    """A copy whose large tensors, vetted already, point at an empty stand-in.
 
-    It would refuse the symlinks of a Hugging Face cache, which runtimes accept.
+    The checker reads none of them, but refuses symlinks and hard links that runtimes accept.
     """
-    copy = copy_of(proto)
-    relocate(copy, lambda _: "#vetted")
-    return copy
+    path, copy = workspace.new_path(".onnx"), copy_of(proto)
+    path.with_suffix(".data").touch()
+    relocate(copy, lambda _: path.with_suffix(".data").name)
+    path.write_bytes(copy.SerializeToString())
+    return path
 
 
 def check(path: Path, workspace: Workspace) -> Check:
@@ -42,8 +44,7 @@ def check(path: Path, workspace: Workspace) -> Check:
         unusable = error.problem
     else:
         if model.weight_files:
-            checked = workspace.new_path(".onnx")
-            checked.write_bytes(checkable(model.proto).SerializeToString())
+            checked = write_checkable(model.proto, workspace)
     problems: list[str | None] = []
     if checked.is_file():
         command = [sys.executable, "-P", str(PROBES / "checker.py"), str(checked)]

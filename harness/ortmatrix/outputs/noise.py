@@ -18,6 +18,8 @@ from ortmatrix.results.matrix import Difference
 _FLOAT_STEPS = (2, 4, 8)
 # A few trials see less than the worst noise.
 _MARGIN = 4
+# Not 1: onnxruntime's generator gives the same numbers for the seeds 0 and 1.
+_OTHER_SEED = 7919
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def measure_noise(
     baseline: Baseline, witness: Witness, tolerance: Tolerance, prober: Prober
 ) -> Noise:
     trial = baseline.trial(baseline.subject, witness.level)
-    trials = [trial, replace(trial, seed=trial.seed + 1)]
+    trials = [trial, replace(trial, seed=trial.seed + _OTHER_SEED)]
     for steps in _FLOAT_STEPS:
         nudged = Bundle.write(prober.workspace.new_path(), _nudged(baseline.inputs.bundle, steps))
         if nudged.sha256 != baseline.inputs.bundle.sha256:

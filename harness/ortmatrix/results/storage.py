@@ -2,7 +2,9 @@
 
 import json
 import os
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -12,7 +14,12 @@ from ortmatrix.results.matrix import FORMAT, Matrix
 
 
 def to_json(result: object, *, indent: int | None = None) -> str:
-    return json.dumps(msgspec.to_builtins(result), indent=indent, allow_nan=False)
+    return json.dumps(result, indent=indent, allow_nan=False, default=_every_field)
+
+
+def _every_field(value: Any) -> dict[str, object]:
+    """msgspec's own encoder can leave out a field that has its default; programs need them all."""
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def read_matrix(path: str | os.PathLike[str]) -> Matrix:

@@ -61,5 +61,5 @@ def _primary_hand_over(scan: Scan, environments: Environments) -> HandOver | Non
                 own=own.load,
                 lanes=min(4, prober.jobs),
             )
-        return hand_over(model, environment, own, sweep)
+        return hand_over(model, environment, own, sweep, prober.workspace)
     return None

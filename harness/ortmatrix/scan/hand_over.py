@@ -3,13 +3,14 @@
 from onnx import checker
 
 from ortmatrix.diagnosis.messages import gist
-from ortmatrix.model.checking import checkable
+from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
-from ortmatrix.model.graph import initializer_names, set_opset, text_of
+from ortmatrix.model.graph import copy_of, initializer_names, set_opset, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.protocol import Answer, Environment
 from ortmatrix.results.answers import CheckerGap, ExportReport, HandOver, OpsetRange
 from ortmatrix.results.matrix import Refusal, Sweep
+from ortmatrix.workspace.workspace import Workspace
 
 
 def opset_range(sweep: Sweep | None) -> OpsetRange:
@@ -22,9 +23,11 @@ def runtime_inputs(answer: Answer) -> tuple[str, ...] | None:
     return tuple(port.name for port in answer.takes) if answer.load.ok else None
 
 
-def hand_over(model: Model, environment: Environment, own: Answer, sweep: Sweep | None) -> HandOver:
+def hand_over(
+    model: Model, environment: Environment, own: Answer, sweep: Sweep | None, workspace: Workspace
+) -> HandOver:
     proto, opsets = model.proto, opset_range(sweep)
-    gap = _checker_gap(model, sweep) if sweep else None
+    gap = _checker_gap(model, sweep, workspace) if sweep else None
     report = ExportReport(
         model=model.path.name,
         ir_version=None if model.is_ort_format else proto.ir_version,
@@ -46,7 +49,7 @@ def hand_over(model: Model, environment: Environment, own: Answer, sweep: Sweep 
     )
 
 
-def _checker_gap(model: Model, sweep: Sweep) -> Refusal | None:
+def _checker_gap(model: Model, sweep: Sweep, workspace: Workspace) -> Refusal | None:
     """A stamp that the runtime refused and that the checker passes."""
     refused = [refusal for refusal in sweep.refusals if refusal.status == "error"]
     if sweep.min_ok is None or sweep.max_ok is None:
@@ -55,13 +58,13 @@ def _checker_gap(model: Model, sweep: Sweep) -> Refusal | None:
     else:
         candidates = [refusal for refusal in reversed(refused) if refusal.opset < sweep.min_ok]
         candidates += [refusal for refusal in refused if refusal.opset > sweep.max_ok]
-    stamp = checkable(model.proto)
+    stamp = copy_of(model.proto)
     if "" not in model.opsets:
         stamp.opset_import.add(domain="")
     for refusal in candidates:
         set_opset(stamp, "", refusal.opset, in_functions=False)
         try:
-            checker.check_model(stamp)
+            checker.check_model(write_checkable(stamp, workspace))
         except (checker.ValidationError, ValueError, RuntimeError):
             continue
         return refusal
