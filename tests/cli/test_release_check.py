@@ -1,0 +1,113 @@
+"""The gate, [tool.ortmatrix], a user's own noxfile and the Python API."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ortmatrix as package
+from ortmatrix.results.conclusions import conclude
+from support import FOREST, MIDDLE, NEW, OLD, REGRESSED, RELU, save
+
+# Stored by users of the first release: every later one has to read it.
+CONFIG = f"""
+[tool.ortmatrix]
+models = ["models/**/*.onnx"]
+runtimes = ["{NEW}"]
+tolerance = 1e-3
+
+[tool.ortmatrix.targets]
+server = "triton:24.01"
+clients = ["deploy/requirements.txt", "{NEW}"]
+
+[tool.ortmatrix.model."models/b/*.onnx"]
+inputs = "data/in.npz"
+expect = "data/out.npz"
+tolerance = 0.5
+dims = {{ N = 4 }}
+"""
+
+
+@pytest.fixture
+def project(pythons):
+    Path("pyproject.toml").write_text(CONFIG, encoding="utf-8-sig", newline="\r\n")
+    save(RELU, "models/a.onnx")
+    save(RELU, "models/b/b.onnx", ir=10)
+    for folder in ("data", "deploy"):
+        Path(folder).mkdir()
+    np.savez("data/in.npz", x=np.ones((1, 3), np.float32))
+    np.savez("data/out.npz", y=np.full((1, 3), 1.1, np.float32))
+    Path("deploy/requirements.txt").write_text(f"onnxruntime=={MIDDLE}")
+
+
+def test_a_bare_scan_is_the_whole_release_check_from_any_subfolder(ortmatrix, project, monkeypatch):
+    monkeypatch.chdir("data")
+    result = ortmatrix("scan", "--format", "json", "--no-sweep")
+    a, b = map(json.loads, result.out.splitlines())
+    assert result.code == 1
+    assert [(t["name"], t["met"]) for t in a["targets"]] == [("server", True), ("clients", True)]
+    assert [(t["name"], t["met"]) for t in b["targets"]] == [("server", False), ("clients", True)]
+    assert [m["measurements"][0]["tolerance"] for m in (a, b)] == [1e-3, 0.5]
+
+
+def test_flags_win(ortmatrix, project):
+    flags = ("scan", "models/b/b.onnx", "--target", "clients", "--no-sweep", "--format", "json")
+    assert (ortmatrix(*flags).code, ortmatrix(*flags, "--tolerance", "1e-3").code) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ('modles = ["a"]', "Did you mean 'models'?"),
+        ('model."m.onnx".tolerence = 1', "Did you mean 'tolerance'?"),
+        ('models = "m.onnx"\ntargets = ["debain-12"]', "Did you mean 'debian-12'?"),
+        ("runtimes = [1.20]", "wrong type"),
+        ('models = ["none/*.onnx"]', "No file matches"),
+        ('targets = ["1.20"]', "names targets but no models"),
+        ('models = "m.onnx"\nmodel."n.onnx".tolerance = 1', "Did you mean 'm.onnx'?"),
+    ],
+)
+def test_a_mistake_in_the_configuration_stops_the_check(ortmatrix, lines, words):
+    save(RELU, "m.onnx")
+    Path("pyproject.toml").write_text(f"[tool.ortmatrix]\n{lines}")
+    result = ortmatrix("scan", "--offline")
+    assert (result.code, words in result.words) == (2, True)
+
+
+def test_a_foreign_platform_is_named_as_not_measured_in_every_report(ortmatrix, pythons):
+    path, caveat = save(RELU), "not on Linux arm64"
+    for output_format in ("table", "json", "markdown", "junit"):
+        flags = ("--target", "manylinux_2_17_aarch64:3.11", "--format", output_format)
+        result = ortmatrix("scan", path, *flags, "--no-sweep")
+        assert (result.code, caveat in result.words) == (0, True)
+    assert caveat in Path("ortmatrix-report/model/matrix.html").read_text(encoding="utf-8")
+
+
+def test_a_platform_whose_newest_release_fails_gets_the_pin_that_works(pythons):
+    matrix = package.scan_model(save(FOREST), runtimes=[MIDDLE, REGRESSED], sweep=False)
+    target = package.TargetResult(name="box", needs=(REGRESSED,), fallbacks=(MIDDLE,))
+    [judged] = conclude(replace(matrix, targets=(target,))).targets
+    assert (judged.met, judged.pin) == (False, "onnxruntime>=1.20,<1.21")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"), [([], 1), (["--", "models/a.onnx"], 0), (["--", "gone.onnx"], 2)]
+)
+def test_a_users_own_noxfile(project, arguments, code):
+    Path("noxfile.py").write_text("from ortmatrix.sessions import scan\n")
+    assert (
+        subprocess.run([sys.executable, "-m", "nox", "-s", "scan", *arguments]).returncode == code
+    )
+
+
+def test_the_python_api(pythons, capfd):
+    matrix = package.scan_model(save(RELU, ir=10), targets=OLD, runtimes=NEW, sweep=False)
+    assert (matrix.supported, matrix.exit_code, matrix.targets[0].met) == (">=1.32", 1, False)
+    assert [row.works for row in matrix.runtimes] == [False, True]
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(package.OrtmatrixError, match="does not exist"):
+        package.scan_model("missing.onnx")

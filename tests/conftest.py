@@ -1,0 +1,87 @@
+import os
+import shutil
+
+import pytest
+from filelock import FileLock
+from hypothesis import HealthCheck, settings
+
+from ortmatrix.cli import main, modelmeta_main
+from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.runtimes.selectors import select
+from support import MIDDLE, NEW, OLD, REGRESSED, Result
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """One cache for all workers, so that each environment is built once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    folder.mkdir(exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ORTMATRIX_CACHE", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def pythons(shared_cache):
+    """Real environments, built by nox: the interpreter of each, by version."""
+    with FileLock(shared_cache / "tests.lock"), open_environments(quiet=True) as environments:
+        runtimes = select(f"{OLD},{MIDDLE},{REGRESSED},{NEW}", environments.catalogue)
+        environments.prepare_all(runtimes, None, None)
+        return {runtime.id: environments.prepare(runtime).command[0] for runtime in runtimes}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_fresh_folder(tmp_path, monkeypatch, shared_cache):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """An empty cache, for a test that damages, prunes or counts."""
+    monkeypatch.setenv("ORTMATRIX_CACHE", str(tmp_path / "cache"))
+    yield tmp_path / "cache"
+    shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+
+
+def _in_process(entry, capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        try:
+            code = entry([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            code = stop.code
+        return Result(code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def ortmatrix(capfd):
+    return _in_process(main.main, capfd)
+
+
+@pytest.fixture
+def modelmeta(capfd):
+    return _in_process(modelmeta_main.main, capfd)
+
+
+@pytest.fixture
+def scan(ortmatrix, pythons):
+    """A scan with JSON output and, unless asked for, no sweep."""
+
+    def run(path, runtimes, *flags, sweep=False):
+        flags += () if sweep else ("--no-sweep",)
+        return ortmatrix("scan", path, "--runtime", runtimes, "--format", "json", *flags)
+
+    return run

@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import onnx
+import pytest
+
+from support import (
+    DIVIDES_BY_ZERO,
+    MIDDLE,
+    NEW,
+    NO_DATA_ZERO_POINT,
+    OLD,
+    PAD_THEN_POOL,
+    RELU,
+    save,
+)
+
+
+@pytest.fixture
+def explain(ortmatrix, pythons):
+    def run(path, runtime, *flags):
+        result = ortmatrix("explain", path, "--runtime", runtime, "--format", "json", *flags)
+        assert result.code == 0, result.err
+        return result.json
+
+    return run
+
+
+def named(answer):
+    return [(f["cause"], f["op"], f["nodes"]) for f in answer["findings"]]
+
+
+def test_every_blocker_is_listed_at_once_in_subgraphs_and_functions_too(explain):
+    graph = """g (bool c, float[3] x, bool[3, 3] m) => (float[3] y, bool[3, 3] t) {
+        t = lab.Mask(m)
+        y = If(c) <then_branch = a () => (float[3] p) { [act] p = Gelu(x) },
+                   else_branch = b () => (float[3] q) { q = Neg(x) }>
+    }
+    <domain: "lab", opset_import: ["" : 20]> Mask (i) => (o) { [upper] o = Trilu(i) }"""
+    answer = explain(save(graph, ir=10, opset=20, imports='"lab" : 1, "ai.onnx.ml" : 4'), OLD)
+    assert named(answer) == [
+        ("ir_too_new", None, []),
+        ("opset_too_new", None, []),
+        ("unused_import", None, []),
+        ("no_kernel", "Trilu", ["upper"]),
+        ("op_undefined", "Gelu", ["act"]),
+    ]
+    assert "(BOOL)" in answer["findings"][3]["summary"]
+
+
+def test_a_model_that_declares_too_low_an_opset_is_told_which_it_needs(explain):
+    graph = "g (float[4] x) => (float[2] a, float[2] b) { a, b = Split <num_outputs = 2> (x) }"
+    [finding] = explain(save(graph, opset=17), NEW)["findings"]
+    assert (finding["cause"], "needs 18" in finding["summary"]) == ("bad_attribute", True)
+
+
+def test_a_crash_at_run_time_is_traced_to_its_node(explain):
+    answer = explain(save(NO_DATA_ZERO_POINT), MIDDLE, "--baseline", NEW)
+    assert named(answer) == [("crash", "ConvInteger", ["conv"])]
+
+
+def test_a_crash_inside_a_branch_is_traced_to_its_node_and_optimiser(explain):
+    answer = explain(save(DIVIDES_BY_ZERO), MIDDLE)
+    assert named(answer)[0] == ("crash", "Div", ["zero", "divide"])
+    assert "ConstantFolding" in answer["findings"][1]["remedy"]
+
+
+def test_a_fusion_is_named_by_the_users_nodes_and_its_reproducer_fails_alike(explain, scan):
+    answer = explain(save(PAD_THEN_POOL), MIDDLE, "--reproducer", "bug.onnx")
+    assert named(answer)[0] == ("output_differs", "MaxPool", ["pad", "pool"])
+    assert "Switching off Pad_Fusion" in answer["findings"][1]["summary"]
+    onnx.checker.check_model("bug.onnx", full_check=True)
+    assert [node.op_type for node in onnx.load("bug.onnx").graph.node] == ["Pad", "MaxPool"]
+    again = scan("bug.onnx", f"{OLD},{MIDDLE}", "--inputs", answer["reproducer"]["inputs"])
+    assert again.verdicts == ["ok", "differs"]
+
+
+@pytest.mark.parametrize(("kind", "holds_weights"), [("Erf(h)", False), ("Mod(h, w)", True)])
+def test_a_reproducer_says_whether_it_holds_weights(explain, kind, holds_weights):
+    graph = (
+        f"g (double[2] x) => (double[2] y) <double[2] w = {{1, 2}}> {{ h = Mul(x, w) y = {kind} }}"
+    )
+    answer = explain(
+        save(graph.replace("Mod(", "Mod <cap = 1> (")), OLD, "--reproducer", "bug.onnx"
+    )
+    assert answer["reproducer"]["holds_weights"] == holds_weights
+    assert bool(onnx.load("bug.onnx").graph.initializer) == holds_weights
+
+
+def test_experiments_grow_with_the_logarithm_of_the_nodes(explain):
+    before = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(256))
+    after = " ".join(f"w{i + 1} = Neg(w{i})" for i in range(256))
+    graph = f"""g (float[1, 3, 2] v0) => (float[1, 3, 2] w256) <float[1, 3, 1] gain = {{1, 2, 3}}> {{
+        {before} [norm] w0 = LayerNormalization <axis = 1> (v256, gain) {after} }}"""
+    answer = explain(save(graph, opset=17), MIDDLE, "--baseline", NEW)
+    assert named(answer) == [("run_error", "LayerNormalization", ["norm"])]
+    assert answer["experiments"] <= 15
+
+
+def test_a_model_that_works_has_no_findings_and_no_reproducer(explain):
+    answer = explain(save(RELU), OLD, "--reproducer", "bug.onnx")
+    assert (answer["runtime"], answer["verdict"], answer["findings"]) == (OLD, "ok", [])
+    assert not Path("bug.onnx").exists()
+
+
+def test_a_reproducer_never_overwrites_the_model(ortmatrix):
+    path = save(RELU, ir=10)
+    assert ortmatrix("explain", path, "--runtime", OLD, "--reproducer", path).code == 2

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from support import MIDDLE, NEW, OLD, REGRESSED, RELU, save
+
+
+@pytest.fixture
+def against(scan):
+    """The verdict on inputs `x` when the baseline's outputs are `y`."""
+
+    def run(graph, x, y):
+        np.savez("in.npz", x=np.array(x, np.float32))
+        np.savez("out.npz", y=y)
+        return scan(save(graph), NEW, "--inputs", "in.npz", "--expect", "out.npz").rows[NEW]
+
+    return run
+
+
+def test_the_baseline_is_the_primary_runtime_with_optimisation_off(scan):
+    baseline = scan(save(RELU), OLD).json["measurements"][0]["baseline"]
+    assert baseline["name"].endswith("(primary, optimisation off)")
+
+
+def test_a_named_baseline_that_cannot_run_the_model_is_refused(scan):
+    result = scan(save(RELU, ir=10), NEW, "--baseline", OLD)
+    assert (result.code, "does not run the model" in result.err) == (2, True)
+
+
+def test_a_baseline_that_stands_alone_is_said_to(scan):
+    graph = "g (float[9] x) => (bool[9] y) { i = Cast <to = 6> (x) y = Cast <to = 9> (i) }"
+    result = scan(save(graph), f"{OLD},{MIDDLE}", "--baseline", NEW)
+    assert [row["output_group"] for row in result.json["runtimes"]] == [1, 1]
+    assert "The baseline stands alone" in result.json["measurements"][0]["notes"][-1]
+
+
+def test_plainer_inputs_are_tried_when_the_first_are_rejected(scan):
+    graph = """g (float[1, 1, H, W] x) => (float y) <int64[2] shape = {224, 224}> {
+        y = Reshape(x, shape)
+    }"""
+    result = scan(save(graph.replace("float y", "float[224, 224] y")), NEW)
+    assert result.verdicts == ["ok"]
+    assert result.json["measurements"][0]["inputs"]["source"] == "generated, plain, larger"
+
+
+def test_inputs_that_we_made_badly_blame_no_runtime_and_meet_no_target(scan):
+    graph = "g (float[N] x) => (float[7, 11] y) <int64[2] s = {7, 11}> { y = Reshape(x, s) }"
+    result = scan(save(graph), NEW, "--target", NEW)
+    assert (result.code, result.verdicts) == (3, ["unverified"])
+    assert "--inputs" in result.rows[NEW]["reason"]
+    assert scan("model.onnx", NEW, "--target", NEW, "--dim", "N=77").code == 0
+    assert scan("model.onnx", NEW, "--target", NEW, "--no-run").code == 0
+
+
+def test_a_seeded_random_model_compares(scan):
+    graph = "g (float[50] x) => (float[50] y) { r = RandomNormalLike(x) y = Add(x, r) }"
+    assert scan(save(graph), f"{REGRESSED},{NEW}", "--baseline", NEW).verdicts == ["ok", "ok"]
+
+
+def test_randomness_that_explains_a_difference_leaves_it_unverified(against):
+    graph = "g (float[50] x) => (float[50] y) { r = RandomNormalLike(x) y = Add(x, r) }"
+    row = against(graph, [0] * 50, np.ones(50))
+    assert (row["verdict"], "random" in row["reason"]) == ("unverified", True)
+    assert against(graph, [1000] * 50, np.zeros(50))["verdict"] == "differs"
+
+
+def test_a_chaotic_model_is_unverified(against):
+    graph = "g (float[50] x) => (float[50] y) <float big = {1e8}> { m = Mul(x, big) y = Sin(m) }"
+    row = against(graph, np.linspace(1, 2, 50), np.full(50, 0.5))
+    assert (row["verdict"], "float steps" in row["reason"]) == ("unverified", True)
+
+
+def test_a_rounding_tie_does_not_pass_as_noise(against):
+    graph = "g (float[4] x) => (float[4] y) { y = Round(x) }"
+    assert against(graph, [0.5, 2.5, 4.5, 6.5], np.array([1.0, 3, 5, 7]))["verdict"] == "differs"
+
+
+@pytest.mark.parametrize(("runner_up", "verdict"), [(0.9999999, "ok"), (0.9, "differs")])
+def test_only_a_near_tie_excuses_another_argmax(against, runner_up, verdict):
+    graph = """g (float[1, 3] x) => (int64[1] y) {
+        s = Softmax(x)
+        y = ArgMax <axis = 1, keepdims = 0> (s)
+    }"""
+    assert against(graph, [[1, runner_up, -2]], np.array([1]))["verdict"] == verdict

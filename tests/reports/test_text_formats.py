@@ -1,0 +1,95 @@
+import os
+import re
+import shlex
+import xml.etree.ElementTree as ElementTree
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from ortmatrix import read_matrix
+from ortmatrix.reports.junit import render_junit
+from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.stories import next_step, series_in
+from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.results.conclusions import conclude
+from ortmatrix.results.storage import to_json
+from support import HOSTILE, STORED, finish, hostile_matrix, start
+
+
+@pytest.mark.parametrize("render", [render_terminal, render_markdown])
+def test_text_fits_80_columns_and_ends_with_the_next_step(render):
+    text = render(read_matrix(STORED))
+    assert max(map(len, text.splitlines())) <= 80
+    assert "ortmatrix explain forest.onnx --runtime 1.26.0" in "".join(text.splitlines()[-2:])
+    assert "not a conversion" in " ".join(text.split())
+
+
+def test_neighbours_fold_but_never_across_an_unmeasured_minor():
+    matrix = read_matrix(STORED)
+    versions = ["1.18.1", "1.19.2", "1.20.1", "1.25.1"]
+    rows = tuple(replace(matrix.runtimes[-1], id=v, version=v) for v in versions)
+    [series] = series_in(conclude(replace(matrix, runtimes=rows)))
+    assert [story.releases for story in series.stories()] == ["1.18.1 - 1.20.1, 1.25.1"]
+
+
+def test_a_models_text_cannot_drive_the_terminal():
+    text = render_terminal(hostile_matrix())
+    assert all(character.isprintable() for character in text.replace("\n", ""))
+
+
+def test_a_models_text_stays_text_in_markdown():
+    html = MarkdownIt("commonmark").enable("table").render(render_markdown(hostile_matrix()))
+    ours = {
+        "h2",
+        "h3",
+        "ul",
+        "li",
+        "strong",
+        "code",
+        "p",
+        "pre",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+    assert set(re.findall(r"<(\w+)", html)) <= ours
+    assert "&lt;script&gt;" in html
+
+
+def test_a_models_name_stays_one_word_in_a_command():
+    matrix = hostile_matrix()
+    assert shlex.split(next_step(matrix).command)[2] == HOSTILE
+
+
+def test_junit_is_well_formed_and_fails_only_what_a_target_needs():
+    root = ElementTree.fromstring(render_junit([hostile_matrix()]))
+    failed = [
+        case.get("name") for case in root.iter("testcase") if case.find("failure") is not None
+    ]
+    assert failed == ["1.26.0", "1.26"]
+    assert (root.get("failures"), root.get("skipped")) == ("2", "1")
+
+
+def test_a_console_that_is_not_utf_8_gets_the_report():
+    Path("m.json").write_text(to_json(hostile_matrix()))
+    result = finish(start("report", "m.json", env=os.environ | {"PYTHONIOENCODING": "ascii"}))
+    assert (result.code, "\\ubaa8" in result.out) == (1, True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_colour_is_for_a_terminal_and_respects_no_color(monkeypatch, no_color, is_coloured):
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", "xterm")
+    assert "\x1b" not in render_terminal(read_matrix(STORED))
+    leader, follower = os.openpty()
+    with open(leader), open(follower, "w") as terminal:
+        monkeypatch.setattr("sys.stdout", terminal)
+        text = render_terminal(read_matrix(STORED))
+        monkeypatch.undo()
+    assert ("\x1b[1;31mDIFFERS" in text) == is_coloured

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from ortmatrix import OrtmatrixError, read_matrix
+from ortmatrix.results.storage import to_json
+from support import STORED
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_format_1_opens_with_nothing_lost():
+    matrix = read_matrix(STORED)
+    assert matrix.supported == ">=1.20,!=1.26.*"
+    assert holds(json.loads(to_json(matrix)), json.loads(STORED.read_text()))
+
+
+@pytest.mark.parametrize("output_format", ["table", "json", "markdown", "junit"])
+def test_format_1_is_drawn_again(ortmatrix, output_format):
+    result = ortmatrix("report", STORED, "--format", output_format)
+    assert result.code == 1
+    assert "1.26.0" in result.out
+    assert Path("ortmatrix-report/forest/matrix.html").is_file()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_matrix_that_powershell_redirected_opens(encoding):
+    Path("m.json").write_text(STORED.read_text(), encoding=encoding, newline="\r\n")
+    assert read_matrix("m.json") == read_matrix(STORED)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"format": 2}', "format 2, which is newer"),
+        ('{"format": 1, "model": {}}', "damaged"),
+        ("[1]", "not an ortmatrix result"),
+        ('{"format": 1', "not valid JSON"),
+    ],
+)
+def test_other_files_are_refused_with_the_cause(text, cause):
+    Path("m.json").write_text(text)
+    with pytest.raises(OrtmatrixError, match=cause):
+        read_matrix("m.json")

@@ -1,0 +1,174 @@
+"""A bad day gives no wrong verdict, no traceback and no half-written report."""
+
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support import (
+    FOREVER,
+    NEW,
+    RELU,
+    contents,
+    finish,
+    obey_permissions,
+    save,
+    start,
+    two_layers,
+)
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
+JSON = ("--format", "json", "--no-sweep")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def probes_running(process):
+    """Those that have loaded their model and are running it."""
+    found = []
+    with suppress(psutil.Error, OSError):
+        for child in psutil.Process(process.pid).children():
+            request = Path((child.cmdline() or [""])[-1])
+            if request.name == "ortmatrix-request.json" and "model.onnx" in request.read_text():
+                answers = request.with_name("ortmatrix-answers.jsonl").read_text()
+                found += [child] if '"load"' in answers else []
+    return found
+
+
+def is_gone(child):
+    try:
+        return child.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def stuck_scan(*flags):
+    process = start("scan", save(FOREVER), "--runtime", "primary", *JSON, *flags)
+    return process, eventually(lambda: probes_running(process))
+
+
+def scratch(cache):
+    return list(cache.glob("*/scratch/*"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_probe_and_no_scratch(own_cache, number):
+    process, probes = stuck_scan()
+    process.send_signal(number)
+    assert finish(process).code == 128 + number
+    assert all(map(is_gone, probes))
+    assert not scratch(own_cache)
+    assert not Path("ortmatrix-report").exists()
+
+
+def test_after_sigkill_in_a_scan_the_probe_dies_and_the_next_run_cleans_up(ortmatrix, own_cache):
+    process, probes = stuck_scan()
+    process.kill()
+    finish(process)
+    eventually(lambda: all(map(is_gone, probes)))
+    assert scratch(own_cache)
+    assert ortmatrix("scan", save(RELU), "--runtime", "primary", *JSON).verdicts == ["ok"]
+    assert not scratch(own_cache)
+
+
+def test_after_sigkill_in_a_build_two_scans_at_once_both_work(own_cache):
+    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    process = start(*command)
+    [half_built] = eventually(lambda: list(own_cache.glob("*/environments/*/*/pyvenv.cfg")))
+    family = psutil.Process(process.pid).children(recursive=True)
+    for member in [process, *family]:
+        with suppress(psutil.Error):
+            member.kill()
+    finish(process)
+    scans = [start(*command) for _ in range(2)]
+    assert [finish(scan).verdicts for scan in scans] == [["ok"], ["ok"]]
+    assert not half_built.exists()
+
+
+def test_an_environment_whose_python_was_removed_is_built_again(ortmatrix, own_cache):
+    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    ortmatrix(*command)
+    [python] = own_cache.glob("*/environments/*/*/bin/python")
+    python.unlink()
+    python.symlink_to("/nowhere/python")
+    result = ortmatrix(*command, "--no-cache")
+    assert (result.verdicts, "built" in result.err) == (["ok"], True)
+
+
+def test_prune_during_a_scan_removes_nothing(ortmatrix, own_cache):
+    process, _ = stuck_scan()
+    pruned = ortmatrix("cache", "prune", "--format", "json").json
+    process.terminate()
+    finish(process)
+    assert (pruned["in_use"], pruned["freed"]) == (True, 0)
+    assert pruned["bytes"] > 0
+
+
+def test_a_model_that_loops_for_ever_times_out_and_is_not_cached(scan):
+    for _ in range(2):
+        result = scan(save(FOREVER), "primary", "--timeout", "0.5")
+        [row] = result.json["runtimes"]
+        assert (result.code, row["verdict"], row["cached"]) == (1, "run_failed", False)
+        assert (row["run"]["status"], row["findings"][0]["cause"]) == ("timeout", "timeout")
+
+
+def test_a_probe_killed_for_memory_says_nothing_about_the_model(own_cache):
+    process, _ = stuck_scan()
+    while process.poll() is None:
+        for probe in probes_running(process):
+            with suppress(psutil.Error):
+                probe.kill()
+        time.sleep(0.05)
+    result = finish(process)
+    assert (result.code, result.verdicts) == (3, ["unavailable"])
+    assert "out of memory" in result.json["runtimes"][0]["reason"]
+
+
+def test_a_model_replaced_during_the_scan_gives_no_report(own_cache):
+    process, _ = stuck_scan("--timeout", "2")
+    save(RELU, "new.onnx").replace("model.onnx")
+    result = finish(process)
+    assert (result.code, "changed while it was being measured" in result.err) == (2, True)
+    assert not Path("ortmatrix-report").exists()
+
+
+@pytest.mark.parametrize("room", [300, 9_000])
+def test_a_full_disk_leaves_the_last_report_whole(ortmatrix, own_cache, room):
+    import resource
+
+    command = ("scan", save(RELU), "--runtime", "primary", "--no-cache")
+    ortmatrix(*command)
+    before = contents("ortmatrix-report")
+    result = finish(
+        start(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    )
+    assert (result.code, "no space left" in result.err) == (2, True)
+    assert contents("ortmatrix-report") == before
+
+
+def test_a_read_only_cache_and_model_folder_still_serve(ortmatrix, own_cache):
+    path = save(two_layers(), "models/model.onnx", external=True)
+    ortmatrix("scan", "--runtime", "primary", *JSON)
+    for entry in [Path("models"), own_cache, *own_cache.rglob("*")]:
+        entry.chmod(0o555)
+    command = ("scan", path, "--runtime", f"primary,{NEW}", "--format", "json")
+    rows = finish(start(*command, preexec_fn=obey_permissions)).rows
+    assert (rows["primary"]["verdict"], rows[NEW]["verdict"]) == ("ok", "unavailable")
+    assert "ORTMATRIX_CACHE" in rows[NEW]["findings"][0]["remedy"]
+
+
+def test_a_read_only_output_folder_is_refused_before_the_work():
+    Path("out").mkdir(mode=0o555)
+    result = finish(start("scan", save(RELU), "--out", "out/x", preexec_fn=obey_permissions))
+    assert (result.code, "Cannot write to out/x" in result.err) == (2, True)
+    assert "trying" not in result.err

@@ -1,0 +1,176 @@
+"""Small models for tests, written as onnx.parser text."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+
+from ortmatrix import read_matrix
+from ortmatrix.results.conclusions import conclude
+
+ROOT = Path(__file__).parents[1]
+# Written by the first release. It must never be regenerated: every later one has to read it.
+STORED = ROOT / "tests" / "data" / "matrix-format-1.json"
+HOSTILE = "<script>alert(1)</script> ![x](y) `a` | *b* \x1b[2J\x07\n# 모델 $(rm x) '"
+OLD, MIDDLE, REGRESSED, NEW = "1.16.3", "1.20.1", "1.26.0", "1.32.0"
+RELU = "g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }"
+FOREVER = """g (float[2] x) => (float[2] y) <bool go = {1}> {
+    y = Loop("", go, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+        d = Identity(c)
+        w = Neg(v)
+    }>
+}"""
+# Two classes with one probability a leaf: 1.26 and 1.27 give other labels and scores.
+FOREST = """g (float[N, 1] x) => (int64[N] label, float[N, 2] p) {
+    scaled = ai.onnx.ml.Scaler <offset = [500.0], scale = [0.1]> (x)
+    label, p = ai.onnx.ml.TreeEnsembleClassifier <
+        classlabels_int64s = [0, 1], nodes_treeids = [0, 0, 0], nodes_nodeids = [0, 1, 2],
+        nodes_featureids = [0, 0, 0], nodes_values = [3.0, 0.0, 0.0],
+        nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_truenodeids = [1, 0, 0],
+        nodes_falsenodeids = [2, 0, 0], class_treeids = [0, 0], class_nodeids = [1, 2],
+        class_ids = [0, 0], class_weights = [0.9, 0.2]> (scaled)
+}"""
+PAD_THEN_POOL = """g (float[1, 1, 3, 3] x) => (float[1, 1, 3, 3] y) <int64[8] pads = {0,0,1,1,0,0,0,0}> {
+    [shift] low = Neg(x)
+    [pad] padded = Pad(low, pads)
+    [pool] pooled = MaxPool <kernel_shape = [2, 2]> (padded)
+    [finish] y = Tanh(pooled)
+}"""
+# Releases up to 1.21 crash when they run it.
+NO_DATA_ZERO_POINT = """g (uint8[1, 1, 3, 3] x) => (int32[1, 1, 2, 2] y)
+    <uint8[1, 1, 2, 2] w = {1, 2, 3, 4}, uint8 zero = {7}> {
+    [conv] sums = ConvInteger(x, w, "", zero)
+    y = Abs(sums)
+}"""
+# Releases up to 1.24 crash as they fold the branch that never runs.
+DIVIDES_BY_ZERO = """g (int64[2] x, bool c) => (int64[2] y) <int64 one = {1}, int64 ten = {10}> {
+    y = If(c) <
+        then_branch = t () => (int64[2] a) { zero = Sub(one, one) [divide] q = Div(ten, zero) a = Mul(x, q) },
+        else_branch = e () => (int64[2] b) { b = Identity(x) }>
+}"""
+TWO_LAYERS = (
+    "g (float[N, 32] x) => (float[N, 32] y) { h = MatMul(x, w1) r = Relu(h) y = MatMul(r, w2) }"
+)
+
+
+def model(graph, *, ir=8, opset=13, imports="", weights=None):
+    entries = [f'"" : {opset}'] if opset else []
+    entries += [imports] if imports else ['"ai.onnx.ml" : 1'] * ("ai.onnx.ml" in graph)
+    proto = onnx.parser.parse_model(
+        f"<ir_version: {ir}, opset_import: [{', '.join(entries)}]>{graph}"
+    )
+    for name, array in (weights or {}).items():
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
+    return proto
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def two_layers(**header):
+    return model(TWO_LAYERS, weights={"w1": normal(32, 32), "w2": normal(32, 32, seed=1)}, **header)
+
+
+def save(proto, path="model.onnx", *, external=False, **header):
+    proto = model(proto, **header) if isinstance(proto, str) else proto
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(proto, path, "protobuf", save_as_external_data=external, location=f"{path.name}.data")
+    return path
+
+
+def hub_layout(proto):
+    """As a Hugging Face cache stores it: links in one folder to blobs in another."""
+    source = save(proto, "source/model.onnx", external=True)
+    snapshot, blobs = Path("hub/snapshots/abc"), Path("hub/blobs")
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    for number, file in enumerate(sorted(source.parent.iterdir())):
+        file.rename(blobs / f"blob{number}")
+        (snapshot / file.name).symlink_to(f"../../blobs/blob{number}")
+    return snapshot / "model.onnx"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def run_directly(python, path, **feed):
+    """With no code of ours in between."""
+    np.savez("direct.npz", **feed)
+    script = (
+        "import sys, json, numpy, onnxruntime\n"
+        "s = onnxruntime.InferenceSession(sys.argv[1], providers=['CPUExecutionProvider'])\n"
+        "print(json.dumps([y.tolist() for y in s.run(None, dict(numpy.load('direct.npz')))]))"
+    )
+    return json.loads(subprocess.check_output([python, "-I", "-c", script, str(path)]))
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+    @property
+    def rows(self):
+        return {row["id"]: row for row in self.json["runtimes"]}
+
+    @property
+    def verdicts(self):
+        return [row["verdict"] for row in self.json["runtimes"]]
+
+    @property
+    def words(self):
+        """Both streams, with the line breaks of the layout undone."""
+        return " ".join((self.out + self.err).split())
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "ortmatrix", *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def finish(process):
+    out, err = process.communicate(timeout=240)
+    assert "Traceback" not in err
+    return Result(process.returncode, out, err)
+
+
+def obey_permissions():
+    """For a child process: root gives up its right to ignore them."""
+    if os.geteuid() == 0:
+        drop_capability, override_permissions = 24, 1
+        ctypes.CDLL(None).prctl(drop_capability, override_permissions)
+
+
+def hostile_matrix():
+    """The stored matrix, with text that would act in a page, Markdown, XML or a terminal."""
+    matrix = read_matrix(STORED)
+    rows = [
+        replace(
+            row,
+            reason=row.reason and HOSTILE,
+            load=replace(row.load, message=HOSTILE),
+            findings=tuple(replace(finding, summary=HOSTILE) for finding in row.findings),
+        )
+        for row in matrix.runtimes
+    ]
+    texts = {"metadata": {HOSTILE: HOSTILE}, "operators": {HOSTILE: 1}, "producer": HOSTILE}
+    facts = replace(matrix.model, name=HOSTILE, path=HOSTILE, **texts)
+    return conclude(replace(matrix, model=facts, runtimes=tuple(rows)))
