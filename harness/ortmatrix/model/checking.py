@@ -10,7 +10,7 @@ from onnx import ModelProto
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import open_model
-from ortmatrix.model.weights import relocate
+from ortmatrix.model.weights import extent_of, external_tensors
 from ortmatrix.paths import PROBES
 from ortmatrix.workspace.workspace import Workspace
 
@@ -25,13 +25,20 @@ class Check:
 
 
 def write_checkable(proto: ModelProto, workspace: Workspace) -> Path:
-    """A copy whose large tensors, vetted already, point at an empty stand-in.
+    """A copy whose large tensors, vetted already, point at one blank stand-in.
 
     The checker reads none of them, but refuses symlinks and hard links that runtimes accept.
     """
     path, copy = workspace.new_path(".onnx"), copy_of(proto)
-    path.with_suffix(".data").touch()
-    relocate(copy, lambda _: path.with_suffix(".data").name)
+    stand_in, largest = path.with_suffix(".data"), 0
+    for tensor in external_tensors(copy):
+        length = extent_of(tensor).length
+        largest = max(largest, length)
+        del tensor.external_data[:]
+        tensor.external_data.add(key="location", value=stand_in.name)
+        tensor.external_data.add(key="length", value=str(length))
+    with stand_in.open("wb") as file:
+        file.truncate(largest)
     path.write_bytes(copy.SerializeToString())
     return path
 

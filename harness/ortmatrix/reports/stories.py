@@ -16,7 +16,15 @@ from ortmatrix.results.matrix import (
 )
 from ortmatrix.results.pins import minor_of
 from ortmatrix.results.remedies import FIXABLE
-from ortmatrix.wording import command_line, count, domain_name, path_argument, sentence, spans
+from ortmatrix.wording import (
+    command_line,
+    count,
+    domain_name,
+    listing,
+    path_argument,
+    sentence,
+    spans,
+)
 
 VERDICT_WORDS: dict[Verdict, str] = {
     "ok": "ok",
@@ -171,7 +179,18 @@ def notes_in(matrix: Matrix) -> list[str]:
         )
     if missing := sum(row.verdict == "unavailable" for row in matrix.runtimes):
         notes.append(f"The pin says nothing about the {count(missing, 'runtime')} not measured.")
+    if skipped := _admitted_unmeasured(matrix):
+        notes.append(f"The pin also admits minors that were not scanned: {listing(skipped)}.")
     return list(dict.fromkeys(notes))
+
+
+def _admitted_unmeasured(matrix: Matrix) -> list[str]:
+    minors = {minor_of(row.version) for row in matrix.runtimes if row.package == "onnxruntime"}
+    good = [minor_of(r.version) for r in matrix.runtimes if r.package == "onnxruntime" and r.works]
+    if not good:
+        return []
+    major, lowest = min(good)
+    return [f"{major}.{n}" for n in range(lowest, max(good)[1]) if (major, n) not in minors]
 
 
 def target_text(target: TargetResult) -> str:

@@ -18,6 +18,7 @@ _MODEL_ADVICE: dict[Cause, str] = {
     "bad_attribute": "Export with the opset that the nodes were written for.",
     "invalid_model": "Export it again; `modelmeta check` may say more.",
 }
+_FIND_THE_NODE = "Export without the node that `ortmatrix explain` finds."
 
 
 def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:
@@ -55,5 +56,5 @@ def _way_out(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     causes = {found.cause for other in later for found in other.findings}
     if finding.cause in HEADER_CAUSES and causes - HEADER_CAUSES:
         return "too_old", "Newer releases read it, but fail for another reason."
-    advice = _MODEL_ADVICE.get(finding.cause, "")
+    advice = _MODEL_ADVICE.get(finding.cause, "" if finding.workaround else _FIND_THE_NODE)
     return "everywhere", f"No measured release works. {advice}".strip()
