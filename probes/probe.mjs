@@ -118,7 +118,7 @@ function modelSource(step, scratch) {
   let data = fs.readFileSync(step.model);
   if (step.stamp) data = stamp(data, ...step.stamp);
   if (isWeb || !step.weights_dir) return data;
-  if (isAtLeast(17)) {
+  if (isAtLeast(24)) {
     process.chdir(step.weights_dir);
     return data;
   }

@@ -201,8 +201,8 @@ def model_source(ort: Any, step: dict[str, Any], scratch: str) -> str | bytes:
         data = b"".join(stamp(data, *step["stamp"]))
     if not step.get("weights_dir"):
         return data
-    # Bytes find their weights in the working folder from 1.17; symlinks are followed up to 1.23.
-    if tuple(int(part) for part in ort.__version__.split(".")[:2]) >= (1, 17):
+    # Symlinks to weights are refused from 1.24. Before that, some optimisers need a model path.
+    if tuple(int(part) for part in ort.__version__.split(".")[:2]) >= (1, 24):
         os.chdir(step["weights_dir"])
         return data
     for location in step["weights"]:

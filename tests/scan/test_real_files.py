@@ -7,7 +7,20 @@ import numpy as np
 import onnx
 import pytest
 
-from support import FOREST, NEW, OLD, RELU, ROOT, contents, hub_layout, model, save, two_layers
+from support import (
+    FOREST,
+    MIDDLE,
+    NEW,
+    OLD,
+    RELU,
+    ROOT,
+    contents,
+    hub_layout,
+    model,
+    normal,
+    save,
+    two_layers,
+)
 
 FUNCTION = """g (float[3] x) => (float[3] y) { y = lab.Twice(x) }
 <domain: "lab", opset_import: ["" : 13]> Twice (a) => (b) { b = Add(a, a) }"""
@@ -25,6 +38,12 @@ def weights_in_a_branch():
     return proto
 
 
+def convolution():
+    """Some releases can reorder external weights only for a model that has a path."""
+    conv = """g (float[1, 16, 4, 4] x) => (float[1, 16, 2, 2] y) { y = Conv(x, w) }"""
+    return model(conv, weights={"w": normal(16, 16, 3, 3)})
+
+
 def long_split():
     """Its sizes are a large tensor, and a runtime reads them as it infers shapes."""
     outputs = ", ".join(f"p{index}" for index in range(130))
@@ -38,6 +57,7 @@ def long_split():
         lambda: save(two_layers(), "모델 폴더/my model.onnx"),
         lambda: save(two_layers(), "모델 폴더/my model.onnx", external=True),
         lambda: save(weights_in_a_branch(), "m/model.onnx"),
+        lambda: save(convolution(), "m/model.onnx", external=True),
         lambda: save(long_split(), "m/model.onnx"),
         lambda: save(FUNCTION, "m/model.onnx", imports='"lab" : 1'),
         lambda: save(RELU, "m/model.onnx", opset=None, imports='"ai.onnx" : 13'),
@@ -48,10 +68,12 @@ def long_split():
 def test_the_sweep_equals_the_plain_loop_and_leaves_the_folder_alone(scan, pythons, make):
     path = make()
     before = contents(path.parent)
-    result = scan(path, f"{OLD},{NEW}", sweep=True)
-    assert result.verdicts == ["ok", "ok"]
+    result = scan(path, f"{OLD},{MIDDLE},{NEW}", sweep=True)
+    assert result.verdicts == ["ok", "ok", "ok"]
     loop = [sys.executable, ROOT / "tests/bench/plain_loop.py", path, "27"]
-    plain = json.loads(subprocess.check_output([*loop, pythons[OLD], pythons[NEW]]))
+    plain = json.loads(
+        subprocess.check_output([*loop, pythons[OLD], pythons[MIDDLE], pythons[NEW]])
+    )
     assert [[n for n in row["scan"]["ok"] if n <= 27] for row in result.json["runtimes"]] == plain
     assert contents(path.parent) == before
 

@@ -9,6 +9,7 @@ from onnx import defs
 
 from ortmatrix.diagnosis.findings import header_of
 from ortmatrix.diagnosis.messages import read_failure
+from ortmatrix.errors import UnavailableError
 from ortmatrix.model.model import Model
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial
@@ -17,7 +18,9 @@ from ortmatrix.results.matrix import Outcome, Refusal, Sweep
 
 HAND_OVER_MAX_OPSET = 27
 NEWEST_OPSET = max(HAND_OVER_MAX_OPSET, defs.onnx_opset_version())
-_ABOUT_WEIGHTS = re.compile(r"external|MountedFiles|model_path|GetFileLength|GetExtData", re.I)
+_ABOUT_WEIGHTS = re.compile(
+    r"[Ee]xternal (data|tensor|init)|MountedFiles|model_path must|GetFileLength|GetExtData"
+)
 
 
 class Sweeper:
@@ -53,6 +56,8 @@ class Sweeper:
         control = None if own.ok else cells.pop()
         if self._is_misled(environment, own, cells, control):
             cells = self._load(environment, self._whole_copy(), stamps, lanes)
+            if own.ok and any(_ABOUT_WEIGHTS.search(cell.message) for cell in cells):
+                raise UnavailableError("A stamped copy cannot reach the weights on this runtime.")
         outcomes = {opset: cell for (opset, _), cell in zip(stamps, cells, strict=True)}
         outcomes = {opset: outcomes.get(opset, own) for opset in opsets}
         ok = tuple(opset for opset in opsets if outcomes[opset].ok)
