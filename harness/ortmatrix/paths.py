@@ -19,4 +19,5 @@ def shipped_files() -> list[Path]:
 
 def cache_folder() -> Path:
     chosen = os.environ.get("ORTMATRIX_CACHE")
-    return Path(chosen or platformdirs.user_cache_dir("ortmatrix", False)).expanduser().absolute()
+    folder = chosen or platformdirs.user_cache_dir("ortmatrix", False)
+    return Path(os.path.expanduser(folder)).absolute()

@@ -32,9 +32,7 @@ def test_help_imports_nothing_heavy(module):
 
 
 def test_the_wheel_holds_one_package_that_works_outside_the_checkout():
-    subprocess.run(
-        [sys.executable, "-m", "build", "--installer=uv", "-o", "dist", ROOT], check=True
-    )
+    subprocess.run([sys.executable, "-m", "build", "-o", "dist", ROOT], check=True)
     with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info" not in name}
         wheel.extractall("site")

@@ -105,3 +105,29 @@ def test_a_model_that_works_has_no_findings_and_no_reproducer(explain):
 def test_a_reproducer_never_overwrites_the_model(ortmatrix):
     path = save(RELU, ir=10)
     assert ortmatrix("explain", path, "--runtime", OLD, "--reproducer", path).code == 2
+
+
+def test_a_divergence_that_later_nodes_erase_is_not_blamed(explain):
+    graph = """g (float[1, 1, 3, 3] x) => (float[1, 1, 3, 3] y) <int64[8] pads = {0,0,1,1,0,0,0,0}> {
+        [pad1] p1 = Pad(x, pads)
+        [pool1] m1 = MaxPool <kernel_shape = [2, 2]> (p1)
+        r = Relu(m1)
+        n = Neg(r)
+        [pad2] p2 = Pad(n, pads)
+        [pool2] y = MaxPool <kernel_shape = [2, 2]> (p2)
+    }"""
+    assert named(explain(save(graph), MIDDLE))[0] == (
+        "output_differs",
+        "MaxPool",
+        ["pad2", "pool2"],
+    )
+
+
+def test_a_branch_that_never_ran_is_not_blamed(explain):
+    graph = """g (bool c, float[3] x, int64 i, int64 j) => (float y) {
+        y = If(c) <then_branch = t () => (float a) { [idle] a = Gather(x, i) },
+                   else_branch = e () => (float b) { [busy] b = Gather(x, j) }>
+    }"""
+    Path("in.json").write_text('{"c": false, "x": [1, 2, 3], "i": 7, "j": 9}')
+    [finding] = explain(save(graph), MIDDLE, "--inputs", "in.json")["findings"]
+    assert finding["nodes"] in (["busy"], ["y"])

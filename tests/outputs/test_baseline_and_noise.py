@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support import MIDDLE, NEW, OLD, REGRESSED, RELU, save
+from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, REGRESSED, RELU, save
 
 
 @pytest.fixture
@@ -81,3 +81,37 @@ def test_only_a_near_tie_excuses_another_argmax(against, runner_up, verdict):
         y = ArgMax <axis = 1, keepdims = 0> (s)
     }"""
     assert against(graph, [[1, runner_up, -2]], np.array([1]))["verdict"] == verdict
+
+
+def test_masked_scores_do_not_make_a_tie(against):
+    graph = "g (float[5] x) => (int64 y) { y = ArgMax <keepdims = 0> (x) }"
+    assert against(graph, [50, 0, -1e9, -1e9, -1e9], np.array(1))["verdict"] == "differs"
+
+
+@pytest.mark.parametrize(("label", "verdict"), [(8, "ok"), (9, "differs")])
+def test_a_classifiers_tie_excuses_only_the_tied_classes(against, label, verdict):
+    graph = """g (float[1, 1] x) => (int64[1] y) {
+        y, p = ai.onnx.ml.LinearClassifier <classlabels_ints = [7, 8, 9],
+            coefficients = [1.0, 1.0, -5.0], intercepts = [0.0, 0.0, 0.0]> (x)
+    }"""
+    assert against(graph, [[1]], np.array([label]))["verdict"] == verdict
+
+
+def test_noise_in_one_sample_excuses_no_other(scan):
+    chaotic, calm = np.linspace(1e8, 2e8, 20, dtype="f"), np.ones(20, "f")
+    np.savez("in.npz", **{"sample_0/x": chaotic, "sample_1/x": calm})
+    np.savez("out.npz", **{"sample_0/y": np.sin(chaotic), "sample_1/y": -np.sin(calm)})
+    path = save("g (float[20] x) => (float[20] y) { y = Sin(x) }")
+    assert scan(path, NEW, "--inputs", "in.npz", "--expect", "out.npz").verdicts == ["differs"]
+
+
+def test_randomness_does_not_excuse_an_optimisers_fault(scan):
+    graph = PAD_THEN_POOL.replace(
+        "[finish] y = Tanh(pooled)", "r = RandomNormalLike(x) y = Add(pooled, r)"
+    )
+    assert scan(save(graph), f"{MIDDLE},{NEW}", "--baseline", NEW).verdicts == ["differs", "ok"]
+
+
+def test_a_node_with_its_own_seed_still_counts_as_random(against):
+    graph = "g (float[50] x) => (float[50] y) { y = RandomNormalLike <seed = 1.0> (x) }"
+    assert against(graph, [0] * 50, np.ones(50))["verdict"] == "unverified"

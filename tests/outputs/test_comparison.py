@@ -31,6 +31,7 @@ def compared(expected, given, tolerance=Tolerance(1e-4)):  # noqa: B008
         (f(NAN, 1), f(1, NAN), "non_finite"),
         (f(INF), f(-INF), "non_finite"),
         (f(-3e38, 1), f(-3e38, 2), "values"),
+        (f(-1e4, 1), f(-1e4, 1.5), "values"),
         (np.array([1e300, 1e300]), np.array([1e300, -1e300]), "values"),
         (f(1, 2), f(1, 2).reshape(1, 2), "shape"),
         (np.array([10**9]), np.array([10**9 + 1]), "labels"),

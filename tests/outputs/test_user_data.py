@@ -107,3 +107,16 @@ def test_a_file_cut_short_is_refused(scan, keep):
 def test_expect_needs_inputs(scan):
     result = scan(save(RELU), NEW, "--expect", as_npz("out", "y", Y))
     assert (result.code, "Add --inputs" in result.err) == (2, True)
+
+
+def test_expect_with_no_outputs_is_refused(scan):
+    Path("empty.json").write_text("{}")
+    assert (
+        scan(save(RELU), NEW, "--inputs", as_npz("in", "x", X), "--expect", "empty.json").code == 2
+    )
+
+
+def test_a_cast_that_changes_values_lifts_the_tables_limit(scan):
+    graph = "g (int64[N] x) => (float[N, 4] y) { b = Cast <to = 9> (x) i = Cast <to = 7> (b) y = Gather(w, i) }"
+    path = save(graph, weights={"w": normal(2, 4)})
+    assert scan(path, NEW, "--inputs", as_npz("in", "x", np.array([0, 101]))).verdicts == ["ok"]

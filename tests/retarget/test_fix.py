@@ -161,3 +161,13 @@ def test_it_never_overwrites_the_model_or_its_weights(fix, out):
     before = contents(".")
     assert fix(path, out=out).code == 2
     assert contents(".") == before
+
+
+def test_a_rewrite_whose_output_was_not_compared_is_refused(ortmatrix, pythons):
+    path = save("g (float[1] x) => (float[1] y, float[1] z) { y = Gelu(x) z = Relu(x) }", opset=20)
+    Path("in.json").write_text('{"x": [1]}')
+    Path("z.json").write_text('{"z": [1]}')
+    command = ("fix", path, "--target", OLD, "--inputs", "in.json")
+    result = ortmatrix(*command, "--expect", "z.json", "-o", "out.onnx")
+    assert (result.code, "not compared: y" in result.words) == (1, True)
+    assert ortmatrix(*command, "-o", "in.json").code == 2

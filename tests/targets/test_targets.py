@@ -103,6 +103,9 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
         ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = {version = "~1.17"}'}, ["1.17.3"]),
         ({"package.json": '{"dependencies": {"onnxruntime-web": "~1.16.0"}}'}, ["web:1.16.3"]),
         ({"package.json": '{"dependencies": {"@xenova/transformers": "^2.17.0"}}'}, ["web:1.14.0", "node:1.14.0"]),
+        ({"pyproject.toml": '[project]\ndependencies = ["onnxruntime>=1.30"]\n[tool.uv]\noverride-dependencies = ["onnxruntime==1.16.3"]'}, ["1.16.3"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-web": "1.22.0"}, "pnpm": {"overrides": {"onnxruntime-web": "1.14.0"}}}'}, ["web:1.14.0"]),
+        ({"package.json": '{"dependencies": {"@xenova/transformers": "2.17.2"}, "overrides": {"@xenova/transformers": {"onnxruntime-web": "1.16.3"}}}'}, ["web:1.16.3", "node:1.14.0"]),
         ({"package-lock.json": json.dumps(NPM_LOCK)}, ["web:1.14.0"]),
     ],
 )  # fmt: skip
@@ -118,6 +121,7 @@ def test_a_deployments_own_files(target, files, needs):
     [
         ("r.txt", "numpy\n", "does not mention"),
         ("r.txt", "onnxruntime=1.17", "not a requirement"),
+        ("r.txt", "onnxruntime\nonnxruntime-directml", "cannot install"),
         ("r.txt", "-r missing.txt", "Cannot read missing.txt"),
         ("uv.lock", "[[package", "not valid TOML"),
         ("uv.lock", "package = 3", "does not have the layout"),
@@ -128,3 +132,11 @@ def test_an_unusable_file_gets_its_cause(target, name, text, cause):
     Path(name).write_text(text)
     result = target(name)
     assert (result.code, cause in result.err) == (2, True)
+
+
+def test_a_name_with_parts_on_several_platforms_is_tied_to_none(target):
+    Path("pyproject.toml").write_text(
+        '[tool.ortmatrix.targets]\nall = ["1.16", "windows-arm64:3.12"]'
+    )
+    answer = target("all").json
+    assert (answer["platform"], "Windows arm64" in answer["note"]) == (None, True)

@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from ortmatrix.diagnosis.messages import gist
 from ortmatrix.explain.lab import Lab
-from ortmatrix.outputs.comparison import agree
+from ortmatrix.outputs.comparison import compare
 from ortmatrix.outputs.tolerance import Tolerance
 from ortmatrix.probing.bundle import Bundle
 from ortmatrix.probing.protocol import Answer, Level
@@ -38,18 +38,21 @@ class Fault:
     def on_reference(self, proto: ModelProto, inputs: Bundle | None) -> Answer:
         return self.reference.run(proto, inputs, self.reference_level, self.seed)
 
+    def on_runtime(self, proto: ModelProto, inputs: Bundle | None) -> Answer:
+        return self.lab.run(proto, inputs, "all", self.seed)
+
     def shows_in(self, proto: ModelProto, inputs: Bundle | None) -> bool:
         inputs = inputs if self.needs_inputs else None
-
-        def on_runtime(proto: ModelProto, inputs: Bundle | None) -> Answer:
-            return self.lab.run(proto, inputs, "all", self.seed)
-
         if self.failure is not None:
-            return signature(on_runtime(proto, inputs)) == self.failure
+            return signature(self.on_runtime(proto, inputs)) == self.failure
+        return self.differs_in({output.name for output in proto.graph.output}, proto, inputs)
+
+    def differs_in(self, names: set[str], proto: ModelProto, inputs: Bundle | None) -> bool:
         prober = self.lab.prober
         ours, theirs = prober.workspace.parallel(
-            lambda run: run(proto, inputs), (on_runtime, self.on_reference), prober.jobs
+            lambda run: run(proto, inputs), (self.on_runtime, self.on_reference), prober.jobs
         )
         if ours.outputs is None or theirs.outputs is None or ours.failure or theirs.failure:
             return False
-        return not agree(theirs.outputs, ours.outputs, self.tolerance)
+        found = compare(theirs.outputs, ours.outputs, self.tolerance).differences
+        return any(d.output in names and self.tolerance.is_exceeded_by(d) for d in found)

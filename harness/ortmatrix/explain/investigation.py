@@ -101,6 +101,8 @@ class Investigation:
             self.notes.append("The fault did not survive cutting the graph, so no node is named.")
             return known
         self.evidence = part.proto, part.inputs
+        if part.has_successor:
+            self.notes.append("This is the first divergence. Later nodes differ on their own too.")
         if any(re.match("Random|Bernoulli|Multinomial", label.op) for label in labels):
             self.notes.append("The graph first diverges at a random node, so no node is named.")
             return known

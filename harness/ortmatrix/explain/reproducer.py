@@ -23,6 +23,15 @@ from ortmatrix.workspace.workspace import Workspace
 _NUMBER_LISTS = (AttributeProto.FLOATS, AttributeProto.STRINGS)
 
 
+def reproducer_files(out: Path) -> list[Path]:
+    """Every file that writing a reproducer could replace."""
+    return [out, _inputs_file(out, ".npz"), _inputs_file(out, ".json")]
+
+
+def _inputs_file(out: Path, suffix: str) -> Path:
+    return out.parent / f"{out.stem}.inputs{suffix}"
+
+
 def write_reproducer(
     proto: ModelProto, inputs: Bundle | None, fault: Fault, out: Path, flags: list[str]
 ) -> Reproducer | None:
@@ -42,8 +51,7 @@ def write_reproducer(
     words = ["ortmatrix", "scan", path_argument(str(out)), *flags]
     inputs_file = None
     if inputs is not None and required_inputs(proto.graph):
-        inputs_file = out.with_name(f"{out.stem}.inputs{saved_suffix(proto.graph.input)}")
-        fault.lab.model.refuse_as_output(inputs_file)
+        inputs_file = _inputs_file(out, saved_suffix(proto.graph.input))
         save_samples(inputs, inputs_file)
         words += ["--inputs", path_argument(str(inputs_file))]
     write_atomically(out, proto.SerializeToString())

@@ -8,19 +8,22 @@ part is never exposed unless the model exposes it, so a fusion within the part s
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.operators import known_types
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.graph import copy_of, in_running_order, reads, replace_nodes, subgraphs
+from ortmatrix.outputs.comparison import agree
 from ortmatrix.probing.bundle import Bundle, Value
 
 # Up to this many, nodes are also taken out one at a time.
 _FEW = 12
+# Divergences that later nodes erase, before the search gives up.
+_MOST_FALSE_LEADS = 3
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,14 @@ class Part:
     inputs: Bundle | None
     # In running order, without the Constant nodes that feed them.
     nodes: tuple[NodeProto, ...]
+    # The nodes after it give a difference of their own.
+    has_successor: bool = False
 
 
 def smallest_part(model: ModelProto, inputs: Bundle | None, fault: Fault) -> Part | None:
     """None if the fault does not survive in a rebuilt copy of the graph."""
     part = _Slicer(model, inputs, fault).smallest()
-    for opened in _opened_up(part) if part else ():
+    for opened in _opened_up(part, fault) if part else ():
         if part and (inner := smallest_part(opened, part.inputs, fault)):
             return inner
     return part
@@ -59,13 +64,51 @@ class _Slicer:
         self._uses.update(output.name for output in model.graph.output)
 
     def smallest(self) -> Part | None:
-        total = len(self._nodes)
-        if not total or not self._showing(range(total)):
-            return None
-        last = bisect_left(range(total - 1), True, key=lambda n: bool(self._showing(range(n + 1))))
-        nearest = self._ancestors([last])
+        total, first = len(self._nodes), 0
+        for _ in range(_MOST_FALSE_LEADS + 1):
+            if first == total or not self._showing(range(first, total)):
+                return None
+            last = self._last_needed(first)
+            if self._fault.failure is not None or self._reaches_an_output(first, last):
+                part = self._around(first, last)
+                is_last = self._fault.failure is not None or not self._showing(
+                    range(last + 1, total)
+                )
+                return part and replace(part, has_successor=not is_last)
+            first = last + 1
+        return None
+
+    def _last_needed(self, first: int) -> int:
+        ends = range(first, len(self._nodes) - 1)
+        return first + bisect_left(
+            ends, True, key=lambda n: bool(self._showing(range(first, n + 1)))
+        )
+
+    def _reaches_an_output(self, first: int, last: int) -> bool:
+        """Whether the runtime's values at this cut change what the reference makes of the rest."""
+        head, fault = self._part(range(first, last + 1)), self._fault
+        theirs = fault.on_runtime(head.proto, head.inputs).outputs if head else None
+        tail = self._part(range(last + 1, len(self._nodes)))
+        if head is None or theirs is None or tail is None or tail.inputs is None:
+            return True
+        if fault.differs_in(
+            {output.name for output in self._model.graph.output}, head.proto, head.inputs
+        ):
+            return True
+        mixed = (
+            {name: (given if name in given else sample)[name] for name in sample}
+            for sample, given in zip(tail.inputs, theirs, strict=True)
+        )
+        bundle = Bundle.write(fault.lab.prober.workspace.new_path(), mixed)
+        one, other = (fault.on_reference(tail.proto, b) for b in (tail.inputs, bundle))
+        if one.outputs is None or other.outputs is None or not other.run.ok:
+            return True
+        return not agree(one.outputs, other.outputs, fault.tolerance)
+
+    def _around(self, first: int, last: int) -> Part | None:
+        nearest = [index for index in self._ancestors([last]) if index >= first]
         sizes = [2**power for power in range(len(nearest).bit_length())] + [len(nearest)]
-        everything = list(range(last, -1, -1))
+        everything = list(range(last, first - 1, -1))
         kept = next((nearest[:n] for n in sizes if self._showing(nearest[:n])), everything)
         if len(kept) > _FEW:
             enough = bisect_left(
@@ -87,14 +130,18 @@ class _Slicer:
         return found
 
     def _showing(self, indices: Sequence[int]) -> Part | None:
+        part = self._part(indices)
+        return part if part and self._fault.shows_in(part.proto, part.inputs) else None
+
+    def _part(self, indices: Sequence[int]) -> Part | None:
         inside = Counter(name for index in indices for name in self._reads[index])
         made = [name for index in sorted(indices) for name in self._nodes[index].output if name]
         outputs = [name for name in made if self._uses[name] > inside[name]]
         proto = self._cut(indices, outputs or made[-1:])
-        if proto is None:
+        if proto is None or not indices:
             return None
         inputs = self._feed(proto) if self._fault.needs_inputs else None
-        if (inputs is None and self._fault.needs_inputs) or not self._fault.shows_in(proto, inputs):
+        if inputs is None and self._fault.needs_inputs:
             return None
         return Part(proto, inputs, tuple(self._nodes[index] for index in sorted(indices)))
 
@@ -127,10 +174,24 @@ class _Slicer:
         return Bundle.write(self._fault.lab.prober.workspace.new_path(), samples)
 
 
-def _opened_up(part: Part) -> Iterator[ModelProto]:
+def _shows_without(branch: GraphProto, part: Part, fault: Fault) -> bool:
+    """With the other branch on both sides: one that fails only when forced to run is innocent."""
+    proto = copy_of(part.proto)
+    sides = list(subgraphs(next(node for node in proto.graph.node if node == part.nodes[-1])))
+    other = next((side for side in subgraphs(part.nodes[-1]) if side != branch), None)
+    if other is None:
+        return False
+    for side in sides:
+        side.CopyFrom(other)
+    return fault.shows_in(proto, part.inputs)
+
+
+def _opened_up(part: Part, fault: Fault) -> Iterator[ModelProto]:
     """The part with its last If or Loop replaced by one of its bodies, run once."""
     holder = part.nodes[-1]
     for body in subgraphs(holder) if holder.op_type in ("If", "Loop") else ():
+        if holder.op_type == "If" and _shows_without(body, part, fault):
+            continue
         opened = copy_of(part.proto)
         bindings = [
             helper.make_node(

@@ -17,7 +17,7 @@ _CHUNK = 1 << 20
 _NEGLIGIBLE = 1e-6
 _LARGEST_FLOOR = 1e-2
 # Equal values this large are masks, and would drown every real difference beside them.
-_MASKED = 1e30
+_MASKED = 1e4
 _SEVERITY = ("values", "labels", "non_finite", "shape")
 
 

@@ -34,7 +34,7 @@ class Conformer:
                 raise self._misfit(f"{self.role}s", listing(expected, 20), "one unnamed array")
             raw = {expected[0]: raw[UNNAMED]}
         unknown = [name for name in raw if name not in types]
-        if unknown or not set(self.required) <= set(raw):
+        if unknown or not set(self.required) <= set(raw) or (self.role == "output" and not raw):
             hint = did_you_mean(unknown[0], types) if unknown else ""
             given = listing(raw, 20) or "none"
             raise self._misfit(f"{self.role} names", listing(expected, 20) or "none", given, hint)
@@ -126,7 +126,7 @@ class Conformer:
         return converted
 
     def _check_range(self, name: str, array: Array, low: int, high: int, why: str) -> None:
-        if array.size and (int(array.min()) < low or int(array.max()) > high):
+        if array.size and (float(array.min()) < low or float(array.max()) >= high + 1):
             given = f"{array.min()} to {array.max()}"
             raise self._misfit(f"value range of '{name}'", f"0 to {high}{why}", given)
 

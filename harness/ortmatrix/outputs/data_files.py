@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import ValueInfoProto, numpy_helper
 
 from ortmatrix.errors import OrtmatrixError
@@ -33,7 +32,9 @@ def read_samples(path: Path, declared: Sequence[ValueInfoProto], role: str) -> l
         raise OrtmatrixError(f"{path} does not exist.", "Check the path.")
     try:
         samples = _read_folders(path, declared, role) if path.is_dir() else _read_file(path)
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, DecodeError) as error:
+    except (OrtmatrixError, OSError, MemoryError):
+        raise
+    except Exception as error:  # NumPy, zipfile, zlib and protobuf each have their own classes.
         if "pickle" in str(error):
             raise OrtmatrixError(
                 f"{path} holds pickled Python objects, which are never loaded.",

@@ -133,9 +133,8 @@ class _Filler:
         if "mask" in self.name and not self.name.startswith("has"):
             return np.ones(shape, np.float32)
         if dtype.kind == "b":
-            return (
-                np.full(shape, self.number % 2 == 0) if fixed_size == 1 else self._unit(shape) < 0.5
-            )
+            is_set = self.number % 2 == 0 and self.style is not STYLES[-1]
+            return np.full(shape, is_set) if fixed_size == 1 else self._unit(shape) < 0.5
         if not is_float(np.empty(0, dtype)):
             return self._integers(dtype, shape, fixed_size)
         if self.hint.limit:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
+from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from ortmatrix.model.facts import dims_of, required_inputs
 from ortmatrix.model.graph import (
@@ -23,6 +23,7 @@ from ortmatrix.model.weights import array_of
 
 # Every value of the first input comes out of these.
 _KEEPS_ALL = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"}
+_INDEX_TYPES = (TensorProto.INT32, TensorProto.INT64)
 _KEEPS_SOME = {"Slice", "Split", "Expand", "Tile", "Pad", "Imputer", "StringNormalizer"}
 _SPLITS_WORDS = {"Tokenizer", "StringSplit"}
 _SELECTS = {"Gather", "ArrayFeatureExtractor"}
@@ -147,8 +148,9 @@ class _Tracer:
             columns = {i: _scaled(column, i, *affine) for i, column in columns.items()}
         elif op not in _KEEPS_ALL | _KEEPS_SOME | _SPLITS_WORDS:
             return
+        is_lossy = op == "Cast" and int_attribute(node, "to", 0) not in _INDEX_TYPES
         for name in node.output:
-            yield _Trail(name, columns, trail.has_every_value and op in _KEEPS_ALL)
+            yield _Trail(name, columns, trail.has_every_value and op in _KEEPS_ALL and not is_lossy)
 
     def _affine(self, node: NodeProto) -> tuple[list[float], list[float]] | None:
         """Offsets and scales, where the node computes (x - offset) * scale."""
@@ -184,7 +186,7 @@ class _Tracer:
         if tensor is None or np.prod(tensor.dims) > _MOST_COLUMNS:
             return []
         try:
-            return list(array_of(tensor).astype(float).reshape(-1))
+            return list(np.nan_to_num(array_of(tensor).astype(float), posinf=0, neginf=0).flat)
         except (ValueError, TypeError, KeyError):  # A damaged tensor is for the runtime to refuse.
             return []
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ortmatrix.model.model import Model
 from ortmatrix.outputs.baseline import Baseline
 from ortmatrix.outputs.comparison import compare, worst_by_output
-from ortmatrix.outputs.noise import Noise, measure_noise
+from ortmatrix.outputs.noise import RANDOM, Noise, measure_noise
 from ortmatrix.outputs.ties import Ties, measure_ties
 from ortmatrix.outputs.tolerance import WORTH_A_NOTE, Tolerance
 from ortmatrix.probing.bundle import Bundle
@@ -27,6 +27,7 @@ class Judgement:
     differences: tuple[Difference, ...] = ()
     not_compared: tuple[str, ...] = ()
     agrees: bool = False
+    is_random: bool = False
 
 
 class Judge:
@@ -54,7 +55,8 @@ class Judge:
             return Trial(subject=subject, level=level)
         return self.baseline.trial(subject, level)
 
-    def judge(self, answer: Answer) -> Judgement:
+    def judge(self, answer: Answer, *, shares_seed: bool = False) -> Judgement:
+        """`shares_seed`: this runtime is known to draw the baseline's random numbers."""
         baseline = self.baseline
         if not answer.load.ok:
             return Judgement("load_failed")
@@ -68,7 +70,7 @@ class Judge:
             return Judgement("run_failed")
         if baseline.outputs is None:
             return Judgement("unverified", "no baseline ran, so there is nothing to compare with")
-        return self._on_outputs(baseline, baseline.outputs, answer.outputs)
+        return self._on_outputs(baseline, baseline.outputs, answer.outputs, shares_seed)
 
     def is_cure(self, answer: Answer, *, of_difference: bool) -> bool:
         """Whether a trial with other options is free of the fault, and of any new one."""
@@ -76,7 +78,9 @@ class Judge:
         works = judgement.verdict in ("ok", "unverified") and not answer.failure
         return works and (judgement.agrees or not of_difference)
 
-    def _on_outputs(self, baseline: Baseline, expected: Bundle, outputs: Bundle) -> Judgement:
+    def _on_outputs(
+        self, baseline: Baseline, expected: Bundle, outputs: Bundle, shares_seed: bool
+    ) -> Judgement:
         comparison = compare(expected, outputs, self.tolerance)
         if not comparison.compared:
             reason = f"no output could be compared: {listing(comparison.not_compared)}"
@@ -90,20 +94,22 @@ class Judge:
         if not beyond:
             return replace(found, reason=_remarks(found, tied), agrees=True)
         noise = self._measured_noise(baseline)
-        if real := worst_by_output(d for d in beyond if not noise.explanation(d)):
+        excuses = {d: noise.explanation(d, shares_seed=shares_seed) for d in beyond}
+        if real := worst_by_output(d for d in beyond if not excuses[d]):
             where = f" (sample {real[0].sample} {real[0].worst})" if real[0].worst else ""
             reason = f"{real[0].output}: {real[0].detail}{where}"
             return replace(found, verdict="differs", reason=reason)
         worst = worst_by_output(beyond)[0]
-        reason = f"noise hides any difference in {worst.output}: {noise.explanation(worst)}"
-        return replace(found, verdict="unverified", reason=reason)
+        reason = f"noise hides any difference in {worst.output}: {excuses[worst]}"
+        return replace(
+            found, verdict="unverified", reason=reason, is_random=RANDOM in excuses.values()
+        )
 
     def _measured_noise(self, baseline: Baseline) -> Noise:
         with self._lock:
             if self._noise is None and baseline.witness:
-                self._noise = measure_noise(
-                    baseline, baseline.witness, self.tolerance, self._prober
-                )
+                arguments = (baseline, baseline.witness, self.tolerance, self._prober)
+                self._noise = measure_noise(self._model, *arguments)
         return self._noise or Noise()
 
     def _is_tie(

@@ -6,12 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from ortmatrix.model.graph import all_nodes, attribute_of, copy_of
+from ortmatrix.model.model import Model
 from ortmatrix.outputs.baseline import Baseline, Witness
 from ortmatrix.outputs.comparison import compare
 from ortmatrix.outputs.tolerance import Tolerance
 from ortmatrix.probing.bundle import Bundle, Sample, Value
 from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.subject import Subject, staged
 from ortmatrix.results.matrix import Difference
+from ortmatrix.workspace.workspace import Workspace
 
 # All on one side of the input. Comparing them with each other, and never with the input itself,
 # keeps a jump at exactly that input, such as a rounding tie, from passing as noise.
@@ -20,6 +24,7 @@ _FLOAT_STEPS = (2, 4, 8)
 _MARGIN = 4
 # Not 1: onnxruntime's generator gives the same numbers for the seeds 0 and 1.
 _OTHER_SEED = 7919
+RANDOM = "the model is random"
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,11 @@ class Noise:
     on_repeating: tuple[Difference, ...] = ()
     on_nudging: tuple[Difference, ...] = ()
 
-    def explanation(self, difference: Difference) -> str | None:
-        if any(_covers(noise, difference) for noise in self.on_repeating):
-            return "the model is random"
-        if any(_covers(noise, difference) for noise in self.on_nudging):
+    def explanation(self, difference: Difference, *, shares_seed: bool) -> str | None:
+        if not shares_seed and any(_covers(noise, difference) for noise in self.on_repeating):
+            return RANDOM
+        nearby = (noise for noise in self.on_nudging if noise.sample == difference.sample)
+        if any(_covers(noise, difference) for noise in nearby):
             return "a change of a few float steps in the inputs moves it as far"
         return None
 
@@ -44,10 +50,11 @@ def _covers(noise: Difference, difference: Difference) -> bool:
 
 
 def measure_noise(
-    baseline: Baseline, witness: Witness, tolerance: Tolerance, prober: Prober
+    model: Model, baseline: Baseline, witness: Witness, tolerance: Tolerance, prober: Prober
 ) -> Noise:
     trial = baseline.trial(baseline.subject, witness.level)
-    trials = [trial, replace(trial, seed=trial.seed + _OTHER_SEED)]
+    subject = _reseeded(model, prober.workspace) or trial.subject
+    trials = [trial, replace(trial, subject=subject, seed=trial.seed + _OTHER_SEED)]
     for steps in _FLOAT_STEPS:
         nudged = Bundle.write(prober.workspace.new_path(), _nudged(baseline.inputs.bundle, steps))
         if nudged.sha256 != baseline.inputs.bundle.sha256:
@@ -62,6 +69,18 @@ def measure_noise(
         return tuple(d for one, other in pairs for d in compare(one, other, tolerance).differences)
 
     return Noise(between(outputs[:2]), between(outputs[2:]))
+
+
+def _reseeded(model: Model, workspace: Workspace) -> Subject | None:
+    """A node's own seed overrides the runtime's, yet gives other numbers on another platform."""
+    proto = copy_of(model.proto)
+    seeds = [seed for node in all_nodes(proto) if (seed := attribute_of(node, "seed"))]
+    for seed in seeds:
+        if seed.HasField("f"):
+            seed.f += _OTHER_SEED
+        else:
+            seed.i += _OTHER_SEED
+    return staged(proto, model, workspace) if seeds else None
 
 
 def _nudged(inputs: Bundle, steps: int) -> Iterator[Sample]:

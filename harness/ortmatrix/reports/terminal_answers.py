@@ -15,7 +15,11 @@ def render_explanation(model: str, explanation: Explanation, step: NextStep) -> 
         lines += wrapped(f"Nodes: {listing(finding.nodes)}", indent="   ") if finding.nodes else []
         lines.append("")
     if not explanation.findings:
-        lines += [*wrapped(f"Nothing stands in the way. {explanation.reason}"), ""]
+        opening = (
+            "Nothing stands in the way" if explanation.verdict == "ok" else "No fault was found"
+        )
+        remark = f" ({explanation.reason})" if explanation.reason else ""
+        lines += [*wrapped(f"{opening}{remark}."), ""]
     # A later remedy often repeats an earlier one and adds to it.
     remedies = list(dict.fromkeys(finding.remedy for finding in explanation.findings))
     for remedy in remedies:

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.conclusions import conclude
 from ortmatrix.results.matrix import Matrix, ModelFacts, RuntimeResult, TargetResult
 
 # When a runtime was measured twice, a failure outweighs a success, and either outweighs a blank.
-_WEIGHT = ("unavailable", "unverified", "ok", "differs", "run_failed", "load_failed")
+_VERDICTS = ("unavailable", "unverified", "ok", "differs", "run_failed", "load_failed")
 
 
 def merge(parts: Sequence[Matrix]) -> Matrix:
@@ -20,15 +21,19 @@ def merge(parts: Sequence[Matrix]) -> Matrix:
         offset = len(merged.measurements)
         merged = replace(merged, measurements=merged.measurements + part.measurements)
         for row in part.runtimes:
-            key = (row.id, part.series_of(row))
+            key = (row.id, row.version, part.series_of(row))
             moved = replace(
                 row,
                 measurement=row.measurement + offset,
                 output_group=groups.number_for(row, part, number),
             )
             rivals = (moved, chosen.get(key, moved))
-            chosen[key] = max(rivals, key=lambda r: (_WEIGHT.index(r.verdict), r.run.ok))
+            chosen[key] = max(rivals, key=partial(_weight, matrix=merged))
     return conclude(replace(merged, runtimes=tuple(chosen.values()), targets=_targets(parts)))
+
+
+def _weight(row: RuntimeResult, matrix: Matrix) -> tuple[int, bool, bool]:
+    return _VERDICTS.index(row.verdict), row.run.ok, matrix.measurement_of(row).run_asked
 
 
 def _require_one_model(models: Sequence[ModelFacts]) -> None:

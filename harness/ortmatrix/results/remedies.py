@@ -18,7 +18,7 @@ _MODEL_ADVICE: dict[Cause, str] = {
     "bad_attribute": "Export with the opset that the nodes were written for.",
     "invalid_model": "Export it again; `modelmeta check` may say more.",
 }
-_FIND_THE_NODE = "Export without the node that `ortmatrix explain` finds."
+_FIND_THE_NODE = "Export without the node at fault."
 
 
 def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:

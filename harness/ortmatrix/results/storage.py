@@ -36,7 +36,8 @@ def read_matrix(path: str | os.PathLike[str]) -> Matrix:
         )
     try:
         matrix = msgspec.convert(stored, Matrix)
-    except msgspec.ValidationError as error:
+        to_json(matrix)  # Refuses NaN, which Python's reader lets in.
+    except (msgspec.ValidationError, ValueError) as error:
         raise OrtmatrixError(f"{path} is damaged: {error}.", remedy) from None
     known = range(len(matrix.measurements))
     if not known or any(row.measurement not in known for row in matrix.runtimes):

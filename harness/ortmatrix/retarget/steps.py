@@ -31,7 +31,7 @@ from ortmatrix.targets.target import Target
 from ortmatrix.wording import command_line, count, listing, path_argument, sentence
 
 _HEADER_PROOF = (
-    "The model is too noisy to compare on {}. The proof there is only this: no node or weight "
+    "Not every output could be compared on {}. The proof there is only this: no node or weight "
     "changed, the copy runs, and on the baseline it agrees with the original."
 )
 
@@ -39,7 +39,7 @@ _HEADER_PROOF = (
 def repair(case: Case, targets: Sequence[Target], out: Path, environments: Environments) -> Repair:
     model = case.model
     model.require_graph("rewrite")
-    model.refuse_as_output(out)
+    case.refuse_as_output(out)
     own_weight_names(model, out)
     runtimes = tuple(dict.fromkeys(runtime for target in targets for runtime in target.needs))
     scan = run_scan(case, Plan(runtimes, tuple(targets)), environments)
@@ -107,10 +107,10 @@ def _verify_and_write(
         title = f"{out.name}: verifying on {count(len(runtimes), 'runtime')}"
         measured = Examiner(copy, scan.judge, prober).examine_all(runtimes, prepared, title)
         rows = [item.row for item in measured]
-        doubtful = [row for row in rows if row.verdict != "ok"]
-        is_noise = all(row.verdict == "unverified" and row.run.ok for row in doubtful)
+        doubtful = [row for row in rows if not _is_verified(row)]
+        do_all_run = all(row.works and row.run.ok for row in doubtful)
         if doubtful and not (
-            is_noise and _is_same_but_for_header(scan, candidate.proto, copy, prober)
+            do_all_run and _is_same_but_for_header(scan, candidate.proto, copy, prober)
         ):
             return _refusal(scan, candidate, labs, _failures(rows))
         as_shipped(model).require_unchanged()
@@ -119,6 +119,10 @@ def _verify_and_write(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     return _success(scan, candidate, rows, out, [file.name for file in files[:-1]])
+
+
+def _is_verified(row: RuntimeResult) -> bool:
+    return row.verdict == "ok" and not row.not_compared
 
 
 def _is_same_but_for_header(scan: Scan, proto: ModelProto, copy: Model, prober: Prober) -> bool:
@@ -137,14 +141,14 @@ def _success(
     scan: Scan, candidate: Candidate, rows: Sequence[RuntimeResult], out: Path, weights: list[str]
 ) -> Repair:
     baseline, notes = scan.judge.baseline, []
-    if baseline and (compared := [row for row in rows if row.verdict == "ok"]):
+    if baseline and (compared := list(filter(_is_verified, rows))):
         worst = max((d.size or 0 for row in compared for d in row.differences), default=0)
         notes.append(
             f"On {count(len(baseline.inputs.bundle), 'sample')} it agrees with the original on "
             f"{baseline.name}: relative L2 at most {worst:.2g}, within "
             f"{scan.judge.tolerance.relative_l2:g}."
         )
-    if noisy := [row.id for row in rows if row.verdict != "ok"]:
+    if noisy := [f"{row.id} ({row.reason})" for row in rows if not _is_verified(row)]:
         notes.append(_HEADER_PROOF.format(listing(noisy)))
     notes += [f"Keep its weights beside it: {listing(weights)}."] if weights else []
     again = command_line(["ortmatrix", "scan", path_argument(str(out))])
@@ -160,7 +164,7 @@ def _success(
 
 
 def _failures(rows: Sequence[RuntimeResult]) -> list[str]:
-    return [sentence(f"{row.id}: {row.reason}") for row in rows if row.verdict != "ok"]
+    return [sentence(f"{row.id}: {row.reason}") for row in rows if not _is_verified(row)]
 
 
 def _refusal(scan: Scan, candidate: Candidate, labs: Sequence[Lab], remaining: list[str]) -> Repair:

@@ -141,7 +141,7 @@ def python_in(folder: Path) -> Path | None:
 
 
 def _interpreter(text: str) -> Runtime:
-    path = Path(shutil.which(text) or text).expanduser()
+    path = Path(os.path.expanduser(shutil.which(text) or text))
     python = python_in(path) if path.is_dir() else path
     if python is None or not (python.is_symlink() or os.access(python, os.X_OK)):
         raise NotASelectorError(f"There is no Python interpreter or virtualenv at {text}.", _FORMS)

@@ -8,6 +8,7 @@ from onnx import GraphProto
 
 from ortmatrix.diagnosis.messages import gist
 from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.files import is_same_file
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.outputs.baseline import Baseline, BaselineSearch, Witness
 from ortmatrix.outputs.judge import Judge
@@ -40,6 +41,13 @@ class Case:
     prober: Prober
     # What the model's files and the data held before anything was measured.
     sources: dict[str, str]
+
+    def refuse_as_output(self, out: Path) -> None:
+        self.model.refuse_as_output(out)
+        if any(is_same_file(out, Path(source)) for source in self.sources):
+            raise OrtmatrixError(
+                f"{out} holds your data, which is never overwritten.", "Name another."
+            )
 
 
 def open_cases(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from ortmatrix.diagnosis.messages import gist
 from ortmatrix.errors import UnavailableError
 from ortmatrix.model.facts import model_facts
 from ortmatrix.outputs.baseline import Baseline
@@ -82,8 +83,14 @@ def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[R
 
 
 def _baseline_notes(baseline: Baseline | None, rows: Sequence[RuntimeResult]) -> list[str]:
-    if baseline is None or baseline.facts is None:
+    if baseline is None:
         return []
+    if baseline.facts is None:
+        rejected = [row for row in rows if row.works and row.run.failed]
+        said = (
+            f"{row.id} said of the generated inputs: {gist(row.run.message)}." for row in rejected
+        )
+        return list(said)[-1:]
     version = baseline.facts.version or ""
     ran = [row for row in rows if row.output_group is not None]
     others = [row for row in ran if row.output_group or minor_of(row.version) != minor_of(version)]

@@ -57,8 +57,12 @@ class Examiner:
             return Measured(_unavailable(runtime, error))
 
     def _examine(self, runtime: Runtime, environment: Environment) -> Measured:
-        answer = self.prober.ask_one(environment, self.judge.trial(as_shipped(self.model)))
+        subject = as_shipped(self.model)
+        answer = self.prober.ask_one(environment, self.judge.trial(subject))
         judgement, build = self.judge.judge(answer), environment.build
+        if judgement.is_random:  # If it agrees unoptimised, chance is not what differs.
+            plain = self.prober.ask_one(environment, self.judge.trial(subject, "off"))
+            judgement = self.judge.judge(answer, shares_seed=self.judge.judge(plain).agrees)
         outputs = answer.outputs if answer.run.ok else None
         row = RuntimeResult(
             id=runtime.id,

@@ -12,6 +12,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS, TRANSFORMERS_JS_NAMES
 
 _SECTIONS = ("dependencies", "optionalDependencies", "peerDependencies", "devDependencies")
+_OVERRIDES = ("resolutions", "overrides")
 _EXACT = re.compile(r"[=v]?(\d+\.\d+\.\d+(?:-[\w.-]+)?)")
 
 
@@ -55,7 +56,8 @@ def _locked(node: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _declared(document: dict[str, Any], catalogue: Catalogue) -> Iterator[tuple[str, str]]:
-    overrides = document.get("resolutions", {}) | document.get("overrides", {})
+    tables = (document.get("pnpm", {}).get("overrides"), *map(document.get, _OVERRIDES))
+    overrides = dict(pair for table in tables for pair in _overrides(table or {}))
     for name, wanted in (item for key in _SECTIONS for item in document.get(key, {}).items()):
         builds = [f"{name}@{wanted}"] if name in NPM_PACKAGES else []
         if name in TRANSFORMERS_JS_NAMES:
@@ -63,5 +65,14 @@ def _declared(document: dict[str, Any], catalogue: Catalogue) -> Iterator[tuple[
             releases = [r for r in catalogue.releases(TRANSFORMERS_JS) if r.version in versions]
             builds = [build for release in releases for build in release.ships]
         for package, _, version in (build.partition("@") for build in builds):
-            forced = overrides.get(package)
-            yield package, forced if isinstance(forced, str) and "$" not in forced else version
+            yield package, overrides.get(package, version)
+
+
+def _overrides(table: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """npm nests them under the dependent; Yarn and pnpm put its name before theirs."""
+    for key, forced in table.items():
+        name = re.split("[/>]", key)[-1].partition("@")[0]
+        if isinstance(forced, dict):
+            yield from _overrides({name if k == "." else k: value for k, value in forced.items()})
+        elif name in NPM_PACKAGES and not forced.startswith("$"):
+            yield name, forced

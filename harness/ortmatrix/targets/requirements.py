@@ -13,6 +13,9 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
 from ortmatrix.runtimes.packages import PACKAGES
 
+_OTHER_BUILDS = re.compile(
+    r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
+)
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _WHEEL = re.compile(r"(?:^|/|\\)(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
 
@@ -27,6 +30,11 @@ class Demand:
 
 
 def is_measurable(name: str) -> bool:
+    if _OTHER_BUILDS.fullmatch(canonicalize_name(name)):
+        raise OrtmatrixError(
+            f"The target installs {name}, a build that ortmatrix cannot install.",
+            "Name the Python of an environment that has it as the target, with --provider.",
+        )
     package = PACKAGES.get(canonicalize_name(name))
     return package is not None and not package.is_npm
 

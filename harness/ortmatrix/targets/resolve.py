@@ -1,5 +1,6 @@
 """What `--target T` means."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,8 @@ from ortmatrix.targets.platforms import named_platforms, platform_target
 from ortmatrix.targets.products import transformers_js_target, triton_target
 from ortmatrix.targets.project_files import SUFFIXES, file_target
 from ortmatrix.targets.target import Target, versions_of
-from ortmatrix.wording import did_you_mean
+from ortmatrix.wording import did_you_mean, listing
+from ortmatrix.workspace.machine import this_host
 
 PRODUCTS = {"triton": triton_target, "transformers.js": transformers_js_target}
 
@@ -34,7 +36,7 @@ class TargetResolver:
             return replace(PRODUCTS[kind.lower()](version, self.catalogue), name=text)
         if platform := platform_target(text, self.catalogue, all_patches=self.all_patches):
             return platform
-        path = Path(text).expanduser()
+        path = Path(os.path.expanduser(text))
         if path.suffix.lower() in SUFFIXES or (path.is_file() and "python" not in path.name):
             return file_target(text, path, self.catalogue, all_patches=self.all_patches)
         return self._from_selector(text)
@@ -62,12 +64,17 @@ def _joined(name: str, parts: Sequence[Target]) -> Target:
         return replace(impossible, name=name)
     if not parts:
         raise OrtmatrixError(f"The target '{name}' is empty.", "Define it in pyproject.toml.")
-    platforms = list(dict.fromkeys(part.platform for part in parts if part.platform))
+    # With no one platform, rows from every platform count.
+    platforms = {part.platform for part in parts}
+    notes = [part.note for part in parts]
+    if len(platforms) > 1 and (foreign := platforms - {None, this_host().platform}):
+        names = listing(sorted(map(str, foreign)))
+        notes.append(f"Parts of it deploy on {names}, but were measured on another platform.")
     return Target(
         name=name,
         versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
         needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
-        platform=" and ".join(platforms) or None,
+        platform=parts[0].platform if len(platforms) == 1 else None,
         about=" ".join(filter(None, (part.about for part in parts))),
-        note=" ".join(dict.fromkeys(filter(None, (part.note for part in parts)))),
+        note=" ".join(dict.fromkeys(filter(None, notes))),
     )

@@ -29,7 +29,13 @@ def toml_demands(document: dict[str, Any], path: Path) -> Iterator[Demand]:
     files = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
     for name in [files] if isinstance(files, str) else files:
         found += requirements_file_demands(path.parent / name)
-    yield from found or _group_demands(document, path)
+    found = found or list(_group_demands(document, path))
+    uv = tool.get("uv", {})
+    for line in uv.get("constraint-dependencies", []):
+        found += demand_in(line, path, is_constraint=True)
+    forced = [d for line in uv.get("override-dependencies", []) for d in demand_in(line, path)]
+    overridden = {demand.package for demand in forced}
+    yield from [demand for demand in found if demand.package not in overridden] + forced
 
 
 def _group_demands(document: dict[str, Any], path: Path) -> Iterator[Demand]:

@@ -4,6 +4,7 @@ import argparse
 
 from ortmatrix.cli.options import options_for
 from ortmatrix.config import find_config
+from ortmatrix.explain.reproducer import reproducer_files
 from ortmatrix.explain.steps import explain
 from ortmatrix.reports.folder import require_writable
 from ortmatrix.reports.stories import NextStep
@@ -24,7 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
         runtime = select_one(arguments.runtime, environments.catalogue)
         if arguments.reproducer:
             case.model.require_graph("cut a reproducer from")
-            case.model.refuse_as_output(arguments.reproducer)
+            for out in reproducer_files(arguments.reproducer):
+                case.refuse_as_output(out)
             require_writable(arguments.reproducer.parent)
         explanation = explain(case, runtime, environments, arguments.reproducer)
     if arguments.format == "json":
