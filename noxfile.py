@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -28,12 +29,8 @@ def scan(session: nox.Session) -> None:
     install(session)
     command = [str(Path(session.bin).absolute() / "ortmatrix"), "scan", *session.posargs]
     with subprocess.Popen(command, cwd=session.invoked_from) as process:
-        try:
-            process.wait()
-        except KeyboardInterrupt:
-            process.terminate()
-            process.wait()
-            raise
+        for number in (signal.SIGINT, signal.SIGTERM):  # The scan cleans up, and then ends.
+            signal.signal(number, lambda *_: process.terminate())
     if process.returncode:
         raise SystemExit(process.returncode)  # nox itself would turn every failure into 1.
 

@@ -194,7 +194,7 @@ def model_source(ort: Any, step: dict[str, Any], scratch: str) -> str | bytes:
     """What to open: the path as given, or a relabelled model that still finds its weights."""
     path: str = step["model"]
     if not step.get("stamp") and not step.get("weights_dir"):
-        return path
+        return os.fsencode(path).decode()  # The runtime takes UTF-8, whatever the locale.
     with open(path, "rb") as file:
         data = file.read()
     if step.get("stamp"):

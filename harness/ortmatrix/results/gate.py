@@ -13,7 +13,7 @@ def judge_target(target: TargetResult, matrix: Matrix) -> TargetResult:
     doubts = [doubt for runtime in target.needs if (doubt := _doubt(runtime, target, matrix))]
     target = replace(target, met=False, pin=None, caveat=_caveat(target, rows, matrix))
     if not target.needs:
-        return replace(target, status="not_met", reason="it has no onnxruntime wheel")
+        return replace(target, status="not_met", reason="no release can be installed there")
     if failing:
         names = listing(dict.fromkeys(row.id for row in failing))
         reason = f"fails on {names}: {failing[-1].reason}"

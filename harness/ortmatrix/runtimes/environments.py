@@ -87,7 +87,7 @@ class Environments:
                     command = probe_command(runtime, folder)
                     build = self._proven(command, folder / _MARKER)
                     return Environment(command=command, build=build)
-            elif not (self.workspace.scratch.parent / folder.name.split("@")[1]).exists():
+            elif not self.workspace.cache.has_run(folder.name.split("@")[1]):
                 shutil.rmtree(folder, ignore_errors=True)  # The run that was building it is dead.
         return None
 

@@ -133,7 +133,7 @@ def _limits(versions: list[str], releases: list[Release], system: _System, pytho
     known = [release.version for release in releases]
     earlier = releases[: known.index(versions[0])][-1:]
     later = releases[known.index(versions[-1]) + 1 :]
-    sentences = ["Earlier releases have no wheel for it."] if earlier else []
+    sentences = [f"Releases before {versions[0]} have no wheel for it."] if earlier else []
     if later:
         sentences.append(f"It ends at {versions[-1]}: {_obstacle(later, system, python, 'later')}.")
     return " ".join(sentences)

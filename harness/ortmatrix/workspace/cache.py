@@ -65,6 +65,10 @@ class Cache:
             lease.release()
             shutil.rmtree(folder, ignore_errors=True)
 
+    def has_run(self, scratch_name: str) -> bool:
+        """Whether the run that got this scratch folder is still going."""
+        return (self._root / "scratch" / scratch_name).exists()
+
     def usage(self) -> list[Section]:
         return [_measure(self._root / name) for name in _SECTIONS]
 
@@ -88,7 +92,7 @@ class Cache:
     def _clear_dead_runs(self) -> int:
         """Remove what killed runs left behind, and count the runs that are alive."""
         alive = 0
-        for folder in (self._root / "scratch").iterdir():
+        for folder in filter(Path.is_dir, (self._root / "scratch").iterdir()):
             try:
                 with suppress(FileNotFoundError), FileLock(folder / "lease", timeout=0):
                     pass
