@@ -19,7 +19,9 @@ def install(session: nox.Session, extra: str = "") -> None:
     wanted = hashlib.sha256(Path("pyproject.toml").read_bytes() + os.getcwdb()).hexdigest()
     marker = Path(session.virtualenv.location) / "installed-from"
     if not marker.exists() or marker.read_text() != wanted:
-        session.install("-e", f".[{extra}]" if extra else ".")
+        # Compiled, as pip would leave it: imports are a good part of a short scan.
+        package = f".[{extra}]" if extra else "."
+        session.install("-e", package, env={"UV_COMPILE_BYTECODE": "1"})
         marker.write_text(wanted)
 
 

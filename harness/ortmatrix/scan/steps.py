@@ -1,6 +1,5 @@
 """A scan, step by step."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -60,7 +59,7 @@ def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[R
     sweeper, jobs = Sweeper(case.model, case.prober), case.prober.jobs
     ready = [item for item in measured if item.environment]
     # The last runtimes share the cores that would otherwise stand idle.
-    last = ready[len(ready) - len(ready) % jobs :]
+    last = ready[-(len(ready) % jobs or 1) :]
 
     def swept(item: Measured) -> RuntimeResult:
         if item.environment is None:
@@ -71,7 +70,7 @@ def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[R
                 ir_version=min(case.model.proto.ir_version, item.environment.build.max_ir),
                 max_opset=NEWEST_OPSET,
                 own=item.row.load,
-                lanes=min(4, math.floor(jobs / len(last))) if item in last else 1,
+                lanes=min(4, jobs // len(last)) if item in last else 1,
             )
         except UnavailableError as error:
             notes.append(f"The sweep on {item.row.id} could not be measured. {error}")
