@@ -91,10 +91,11 @@ def test_an_ort_file_loads_and_runs_with_no_sweep(scan, pythons):
         "import onnxruntime as ort; o = ort.SessionOptions(); o.optimized_model_filepath = 'm.ort';"
         "ort.InferenceSession('model.onnx', o, providers=['CPUExecutionProvider'])"
     )
-    save(RELU)
+    save("g (float[4] x) => (uint8[4] y) { y, s, z = DynamicQuantizeLinear(x) }")
     subprocess.run([pythons[OLD], "-c", script], check=True)
-    row = scan("m.ort", OLD, sweep=True).rows[OLD]
-    assert (row["verdict"], row["scan"]) == ("ok", None)
+    result = scan("m.ort", OLD, sweep=True)
+    assert (result.verdicts, result.rows[OLD]["scan"]) == (["ok"], None)
+    assert result.json["measurements"][0]["tolerance"] == 0.15
 
 
 def test_two_models_of_one_name_get_a_folder_each(ortmatrix, pythons):

@@ -1,9 +1,11 @@
 """How far outputs may differ, by the precision that a model computes in."""
 
+import mmap
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from ortmatrix.model.graph import all_nodes, all_tensors, int_attribute, text_of
 from ortmatrix.results.matrix import Difference
@@ -11,6 +13,14 @@ from ortmatrix.results.matrix import Difference
 FP32, FP16, QUANTISED = 1e-4, 1e-2, 0.15
 WORTH_A_NOTE = 1e-2
 _HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
+_COMMON_QUANTISED_OPS = (
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "DynamicQuantize",
+    "QLinearConv",
+    "MatMulInteger",
+    "MatMulNBits",
+)
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4|FpQ4")
 
 
@@ -22,6 +32,15 @@ class Tolerance:
 
     def is_exceeded_by(self, difference: Difference) -> bool:
         return difference.kind != "values" or (difference.size or 0) > self.relative_l2
+
+
+def outline_of_ort_file(path: Path, ports: GraphProto) -> ModelProto:
+    """As much of an .ort file as sets its tolerance; operator names are plain text in it."""
+    outline = ModelProto(graph=ports)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        found = [op for op in _COMMON_QUANTISED_OPS if data.find(op.encode()) >= 0]
+    outline.graph.node.extend(NodeProto(op_type=op) for op in found)
+    return outline
 
 
 def tolerance_for(model: ModelProto, override: float | None) -> Tolerance:

@@ -51,6 +51,11 @@ class Catalogue:
         releases = self.releases(name)
         return [r for r in releases if not r.yanked and not release_order(r.version).is_prerelease]
 
+    def download_size(self, name: str, release: Release) -> int:
+        """Not every index gives sizes; the shipped list then has a near enough one."""
+        shipped = {known.version: known.size for known in self._snapshot.packages[name]}
+        return release.size or shipped.get(release.version) or max(shipped.values())
+
     @cached_property
     def _snapshot(self) -> Snapshot:
         return msgspec.json.decode(SNAPSHOT.read_bytes(), type=Snapshot)

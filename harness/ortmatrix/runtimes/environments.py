@@ -95,8 +95,9 @@ class Environments:
         known = {r.version: r for r in self.catalogue.releases(runtime.package.name)}
         release = known.get(runtime.version, Release(version=runtime.version))
         folder = self._new_folder(runtime)
-        if release.size > _LARGE_DOWNLOAD_BYTES:
-            self.workspace.progress.item(runtime.id, f"downloading up to {byte_size(release.size)}")
+        size = self.catalogue.download_size(runtime.package.name, release)
+        if size > _LARGE_DOWNLOAD_BYTES:
+            self.workspace.progress.item(runtime.id, f"downloading up to {byte_size(size)}")
         try:
             install(runtime, release, folder, self.workspace)
             command = probe_command(runtime, folder)

@@ -14,7 +14,7 @@ from ortmatrix.outputs.baseline import Baseline, BaselineSearch, Witness
 from ortmatrix.outputs.judge import Judge
 from ortmatrix.outputs.shapes import axis_names
 from ortmatrix.outputs.signature import graph_from_ports
-from ortmatrix.outputs.tolerance import tolerance_for
+from ortmatrix.outputs.tolerance import outline_of_ort_file, tolerance_for
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.store import Store
@@ -95,8 +95,10 @@ def _open_case(path: Path, options: Options, environments: Environments) -> Case
 
 def appoint_judge(case: Case, environments: Environments, selected: Sequence[Environment]) -> Judge:
     baseline = _baseline(case, environments, selected)
-    tolerance = tolerance_for(case.model.proto, case.options.tolerance)
-    return Judge(case.model, baseline, tolerance, case.prober, case.feed.not_run)
+    model = case.model
+    proto = outline_of_ort_file(model.path, case.graph) if model.is_ort_format else model.proto
+    tolerance = tolerance_for(proto, case.options.tolerance)
+    return Judge(model, baseline, tolerance, case.prober, case.feed.not_run)
 
 
 def _baseline(
