@@ -111,3 +111,9 @@ def test_the_python_api(pythons, capfd):
     assert capfd.readouterr() == ("", "")
     with pytest.raises(package.OrtmatrixError, match="does not exist"):
         package.scan_model("missing.onnx")
+
+
+def test_a_fault_of_our_own_never_reads_as_a_verdict(ortmatrix, monkeypatch):
+    monkeypatch.setattr("ortmatrix.cli.commands.scan.make_plan", lambda *_, **__: 1 / 0)
+    result = ortmatrix("scan")
+    assert (result.code, "ZeroDivisionError" in result.err) == (3, True)

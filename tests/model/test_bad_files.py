@@ -72,6 +72,12 @@ def oversized():
         (lambda: located_at("..\\model.onnx.data"), "leads out"),
         (linked_outside, "leads out"),
         (lambda: nested(40), "nests its subgraphs"),
+        (
+            lambda: PATH.write_bytes(
+                model(RELU).SerializeToString().replace(b"\x01x", b"\x01\xff")
+            ),
+            "not UTF-8",
+        ),
         (oversized, "larger than 2 GiB"),
     ],
 )

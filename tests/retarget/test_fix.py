@@ -171,3 +171,12 @@ def test_a_rewrite_whose_output_was_not_compared_is_refused(ortmatrix, pythons):
     result = ortmatrix(*command, "--expect", "z.json", "-o", "out.onnx")
     assert (result.code, "not compared: y" in result.words) == (1, True)
     assert ortmatrix(*command, "-o", "in.json").code == 2
+
+
+def test_a_model_that_opens_nowhere_is_verified_against_expected_outputs(ortmatrix, pythons):
+    path = save(RELU, ir=onnx.IR_VERSION + 9, opset=onnx.defs.onnx_opset_version())
+    command = ("fix", path, "--target", OLD, "-o", "out.onnx")
+    assert (ortmatrix(*command).code, Path("out.onnx").exists()) == (1, False)
+    Path("in.json").write_text("[[-1, 0, 2]]")
+    Path("out.json").write_text("[[0, 0, 2]]")
+    assert ortmatrix(*command, "--inputs", "in.json", "--expect", "out.json").code == 0

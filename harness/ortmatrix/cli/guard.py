@@ -5,10 +5,12 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from ortmatrix.errors import OrtmatrixError, from_os_error
+from ortmatrix.errors import OrtmatrixError, UnavailableError, from_os_error
 
 
 class _Signalled(BaseException):
@@ -34,6 +36,12 @@ def guarded(work: Callable[[], int], complain: Callable[[OrtmatrixError], int]) 
         return complain(from_os_error(error))
     except MemoryError:
         return complain(OrtmatrixError("Out of memory.", "Free some, or use smaller inputs."))
+    except Exception as error:  # Python's own exit code, 1, would read as "target not met".
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        problem = f"ortmatrix failed at {Path(place.filename).name}:{place.lineno}: {error!r}."
+        return complain(
+            UnavailableError(problem, "That is a fault of ortmatrix; please report it.")
+        )
     except _Signalled as stop:
         complain(OrtmatrixError("Interrupted.", "Run again to go on from what is cached."))
         return 128 + stop.number

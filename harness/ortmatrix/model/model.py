@@ -69,6 +69,11 @@ def open_model(path: Path, workspace: Workspace) -> Model:
     # Taken before the read, so that a change during it is noticed afterwards.
     states = [FileState.of(path.absolute())] if path.exists() else []
     proto = read_graph(path) or ModelProto()
+    if any(isinstance(value.name, bytes) for value in (*proto.graph.input, *proto.graph.output)):
+        raise OrtmatrixError(
+            f"{path} has an input or output whose name is not UTF-8, so no program can name it.",
+            "Export it again with plain names.",
+        )
     files = find_weights(proto, path)
     states += [FileState.of(path.absolute().parent / location) for location in files]
     real = {OWN_FILE: path.resolve(), **files}

@@ -83,7 +83,8 @@ def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
     if scan.judge.baseline is None or scan.judge.baseline.outputs is None:
         remedy = (
             "The original ran on no baseline, so there is nothing to verify a copy against. Pass "
-            "--inputs FILE if it needs real ones; if it is invalid, export it again."
+            "--inputs FILE, with --expect FILE if it opens nowhere. If it is invalid, "
+            "export it again."
         )
         primary = Examiner(scan.case.model, scan.judge, scan.case.prober).examine(
             PRIMARY, environments.prepare(PRIMARY)
