@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 from ortmatrix import read_matrix
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown
-from ortmatrix.reports.stories import next_step, series_in
+from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.stories import series_in
 from ortmatrix.reports.terminal import render_terminal
 from ortmatrix.results.conclusions import conclude
 from ortmatrix.results.storage import to_json

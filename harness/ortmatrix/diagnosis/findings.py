@@ -10,7 +10,7 @@ from ortmatrix.outputs.judge import Judge, Judgement
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Level
 from ortmatrix.probing.subject import Subject
-from ortmatrix.results.matrix import CPU, Finding, Placement
+from ortmatrix.results.matrix import CPU, Cause, Finding, Placement
 from ortmatrix.results.remedies import HEADER_CAUSES
 from ortmatrix.wording import count
 
@@ -67,12 +67,18 @@ def with_optimizer(finding: Finding, level: Level, environment: Environment) -> 
         line = f"options.graph_optimization_level = {constant}"
     cure = "it works with optimisation off" if level == "off" else f"it works at level '{level}'"
     workaround = f"To stay on this release, set `{line}`."
+    return _blamed(finding, "optimizer", "graph optimisation", cure, workaround)
+
+
+def _blamed(
+    finding: Finding, cause: Cause, culprit: str, cure: str, workaround: str
+) -> list[Finding]:
+    blame = Finding(cause=cause, summary=f"{culprit} causes that; {cure}", workaround=workaround)
     if finding.cause in _SYMPTOMS:
-        summary = f"graph optimisation causes that; {cure}"
-        return [finding, Finding(cause="optimizer", summary=summary, workaround=workaround)]
-    # The refusal is about a graph that the optimiser made, so its own cause would mislead.
-    summary = f"graph optimisation breaks it ({finding.summary}); {cure}"
-    return [Finding(cause="optimizer", op=finding.op, summary=summary, workaround=workaround)]
+        return [finding, blame]
+    # The refusal is about a graph that the culprit made, so its own cause would mislead.
+    summary = f"{culprit} breaks it ({finding.summary}); {cure}"
+    return [replace(blame, op=finding.op, summary=summary)]
 
 
 def placement_of(answer: Answer, provider: str) -> Placement | None:
@@ -95,11 +101,7 @@ def provider_findings(
     if not judge.is_cure(on_cpu, of_difference=is_difference):
         return []
     workaround = f"To stay on this release, use {CPU}."
-    if finding.cause in _SYMPTOMS:
-        summary = f"{environment.provider} causes that; it works on the CPU"
-        return [finding, Finding(cause="provider", summary=summary, workaround=workaround)]
-    summary = f"{environment.provider} cannot take it ({finding.summary}); it works on the CPU"
-    return [Finding(cause="provider", op=finding.op, summary=summary, workaround=workaround)]
+    return _blamed(finding, "provider", environment.provider, "it works on the CPU", workaround)
 
 
 def idle_provider_finding(placement: Placement, provider: str) -> Finding:

@@ -4,6 +4,7 @@ from tabulate import tabulate
 
 from ortmatrix.reports import stories
 from ortmatrix.reports.markdown_text import code, code_block, escaped, paragraph, with_code
+from ortmatrix.reports.next_step import next_step
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import sentence
 
@@ -28,7 +29,7 @@ def render_markdown(matrix: Matrix) -> str:
         "### How it was measured",
         _bullets([*map(escaped, facts + stories.notes_in(matrix))]),
     ]
-    step = stories.next_step(matrix)
+    step = next_step(matrix)
     blocks += [
         "### Next",
         code_block(step.command) if step.command else paragraph(with_code(step.words)),

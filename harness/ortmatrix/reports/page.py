@@ -7,6 +7,7 @@ import jinja2
 from ortmatrix import wording
 from ortmatrix.reports import stories
 from ortmatrix.reports.chart import chart_of
+from ortmatrix.reports.next_step import next_step
 from ortmatrix.results.matrix import Matrix
 
 _MARKS = {
@@ -38,6 +39,7 @@ def render_page(matrix: Matrix) -> str:
         headline=_headline(matrix),
         opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
         reasons={reason: f"r{number}" for number, reason in enumerate(reasons)},
+        step=next_step(matrix),
         chart=chart_of(matrix),
         marks=_MARKS,
         stories=stories,

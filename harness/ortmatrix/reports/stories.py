@@ -1,9 +1,8 @@
-"""What every format tells: rows folded into stories, the facts around them, and the next step."""
+"""What every format tells: rows folded into stories, and the facts around them."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import PurePath
 
 from ortmatrix.results.matrix import (
     CPU,
@@ -15,13 +14,10 @@ from ortmatrix.results.matrix import (
     Verdict,
 )
 from ortmatrix.results.pins import minor_of
-from ortmatrix.results.remedies import FIXABLE
 from ortmatrix.wording import (
-    command_line,
     count,
     domain_name,
     listing,
-    path_argument,
     sentence,
     spans,
 )
@@ -196,49 +192,3 @@ def _admitted_unmeasured(matrix: Matrix) -> list[str]:
 def target_text(target: TargetResult) -> str:
     pin = f"An older release does work: pin {target.pin}" if target.pin else ""
     return " ".join(filter(None, (sentence(target.reason), target.caveat, pin)))
-
-
-@dataclass(frozen=True)
-class NextStep:
-    words: str = ""
-    command: str = ""
-
-
-def next_step(matrix: Matrix) -> NextStep:
-    path = path_argument(matrix.model.path or matrix.model.name)
-    unmet = [target for target in matrix.targets if not target.met]
-    needed = {runtime for target in unmet for runtime in target.needs}
-    rows = [row for row in matrix.runtimes if row.id in needed or not matrix.targets]
-    failing = [row for row in rows if row.fails and row.findings]
-    stubborn = [row for row in failing if row.findings[0].cause not in FIXABLE]
-    if stubborn and all(row.findings[0].cause == "host" for row in stubborn):
-        return NextStep(stubborn[0].findings[0].remedy)
-    if failing and matrix.model.ir_version is not None:
-        row = (stubborn or failing)[-1]
-        flags = matrix.measurement_of(row).run_flags
-        if stubborn or row.findings[0].pattern == "everywhere":
-            return _run("explain", path, "--runtime", row.id, *flags)
-        goal = next((target.name for target in unmet if row.id in target.needs), failing[0].id)
-        out = path_argument(f"{PurePath(path).stem}-fixed.onnx")
-        return _run("fix", path, "--target", goal, "-o", out, *flags)
-    if blocked := [row for row in rows if row.verdict == "unavailable" and row.findings]:
-        return NextStep(blocked[0].findings[0].remedy)
-    if unmet and not rows:
-        return NextStep("Deploy on a platform that has a wheel, or measure the missing runtimes.")
-    if any(row.works and not row.run.ok for row in rows or matrix.runtimes):
-        if not all(measurement.run_asked for measurement in matrix.measurements):
-            return NextStep(
-                "Scan without --no-run: a model that loads can still give other answers."
-            )
-        return NextStep("Scan again with real inputs: --inputs FILE.")
-    if matrix.exit_code:
-        return NextStep("Use a release that works, or export the model again.")
-    if matrix.targets:
-        return NextStep("Release it, with the report.")
-    return NextStep(
-        "Copy the pin, or gate a release with --target; `ortmatrix targets` lists them."
-    )
-
-
-def _run(*words: str) -> NextStep:
-    return NextStep(command=command_line(["ortmatrix", *words]))

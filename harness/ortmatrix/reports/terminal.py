@@ -4,6 +4,7 @@ import re
 
 from ortmatrix.reports import stories
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
+from ortmatrix.reports.next_step import next_step
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import printable
 
@@ -27,7 +28,7 @@ def render_terminal(matrix: Matrix, report: str | None = None) -> str:
         status = stories.STATUS_WORDS[target.status]
         line = labelled("Target", f"{target.name}: {status}: {stories.target_text(target)}")
         lines.append(paint(line, "good" if target.met else "bad"))
-    step = stories.next_step(matrix)
+    step = next_step(matrix)
     lines.append(to_copy("Next", step.command) if step.command else labelled("Next", step.words))
     return "\n\n".join(filter(None, [*blocks, "\n".join(lines)]))
 

@@ -1,7 +1,8 @@
 """The answers of `explain` and `fix` for the terminal."""
 
 from ortmatrix.reports.layout import labelled, paint, to_copy, wrapped
-from ortmatrix.reports.stories import VERDICT_WORDS, NextStep
+from ortmatrix.reports.next_step import NextStep
+from ortmatrix.reports.stories import VERDICT_WORDS
 from ortmatrix.results.answers import Explanation, Repair
 from ortmatrix.wording import count, listing
 

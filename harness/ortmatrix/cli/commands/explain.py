@@ -7,15 +7,12 @@ from ortmatrix.config import find_config
 from ortmatrix.explain.reproducer import reproducer_files
 from ortmatrix.explain.steps import explain
 from ortmatrix.reports.folder import require_writable
-from ortmatrix.reports.stories import NextStep
+from ortmatrix.reports.next_step import step_after
 from ortmatrix.reports.terminal_answers import render_explanation
-from ortmatrix.results.answers import Explanation
-from ortmatrix.results.remedies import FIXABLE
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
-from ortmatrix.scan.case import Case, open_cases
-from ortmatrix.wording import command_line, path_argument
+from ortmatrix.scan.case import open_cases
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -32,14 +29,6 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         print(to_json(explanation))
     else:
-        print(render_explanation(case.model.path.name, explanation, _next_step(case, explanation)))
+        step = step_after(explanation, str(case.model.path), options.run_flags())
+        print(render_explanation(case.model.path.name, explanation, step))
     return 3 if explanation.verdict == "unavailable" else 0
-
-
-def _next_step(case: Case, explanation: Explanation) -> NextStep:
-    path, findings = case.model.path, explanation.findings
-    words = ["scan", path_argument(str(path))]
-    if any(f.cause in FIXABLE and f.pattern != "everywhere" for f in findings):
-        out = path_argument(f"{path.stem}-fixed.onnx")
-        words = ["fix", words[1], "--target", explanation.runtime, "-o", out]
-    return NextStep(command=command_line(["ortmatrix", *words, *case.options.run_flags()]))
