@@ -123,5 +123,5 @@ class _Question:
             self._environment,
             ir_version=self._model.proto.ir_version,
             max_opset=self.arguments.max_opset or HAND_OVER_MAX_OPSET,
-            lanes=min(4, self._prober.jobs),
+            lanes=self._prober.jobs,
         )

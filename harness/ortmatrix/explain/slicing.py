@@ -39,8 +39,10 @@ class Part:
 def smallest_part(model: ModelProto, inputs: Bundle | None, fault: Fault) -> Part | None:
     """None if the fault does not survive in a rebuilt copy of the graph."""
     part = _Slicer(model, inputs, fault).smallest()
-    for opened in _opened_up(part, fault) if part else ():
-        if part and (inner := smallest_part(opened, part.inputs, fault)):
+    if part is None:
+        return None
+    for opened in _opened_up(part, fault):
+        if inner := smallest_part(opened, part.inputs, fault):
             return inner
     return part
 

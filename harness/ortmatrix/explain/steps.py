@@ -10,7 +10,6 @@ from ortmatrix.explain.lab import Lab
 from ortmatrix.explain.reproducer import write_reproducer
 from ortmatrix.explain.slicing import smallest_part
 from ortmatrix.probing.bundle import Bundle
-from ortmatrix.probing.prober import Prober
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.remedies import with_remedy
 from ortmatrix.runtimes.environments import Environments
@@ -38,10 +37,8 @@ def explain(
     if not row.fails or case.model.is_ort_format:
         notes += ["There is no fault to reproduce, so nothing was written."] if reproducer else []
         return replace(explanation, notes=tuple(notes))
-    workspace = environments.workspace
-    workspace.progress.say(f"{case.model.path.name}: experimenting on {row.id}")
-    # Experiments are not stored: their outputs can be large, and are of no use to a later scan.
-    prober = Prober(workspace, jobs=case.prober.jobs, timeout=case.prober.timeout)
+    environments.workspace.progress.say(f"{case.model.path.name}: experimenting on {row.id}")
+    prober = case.prober.for_experiments()
     witness = baseline.witness if baseline else None
     investigation = Investigation(
         row=row,

@@ -43,6 +43,10 @@ class Prober:
     def trials_answered(self) -> int:
         return len(self._answers)
 
+    def for_experiments(self) -> "Prober":
+        """One that stores nothing: such outputs can be large, and no later scan needs them."""
+        return Prober(self.workspace, jobs=self.jobs, timeout=self.timeout)
+
     def ask_one(self, environment: Environment, trial: Trial) -> Answer:
         return self.ask(environment, [trial])[0]
 

@@ -46,7 +46,7 @@ def repair(case: Case, targets: Sequence[Target], out: Path, environments: Envir
     caveats = tuple(dict.fromkeys(t.caveat for t in scan.matrix.targets if t.caveat))
     if early := _without_rewriting(scan, environments):
         return replace(early, notes=caveats)
-    prober = Prober(environments.workspace, jobs=case.prober.jobs, timeout=case.prober.timeout)
+    prober = case.prober.for_experiments()
     labs = [Lab(model, environment, prober) for environment in scan.environments.values()]
     environments.workspace.progress.say(f"{model.path.name}: rewriting")
     candidate = find_candidate(labs, scan.judge)
@@ -74,8 +74,7 @@ def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
             remedy="Use it as it is.",
             exit_code=0,
         )
-    summary = f"No fix for {names} could be verified, so nothing was written."
-    refusal = Repair(out=None, summary=summary, remaining=unmet, exit_code=1)
+    refusal = _nothing_written(scan, unmet)
     if not all(target.needs for target in matrix.targets):
         return replace(refusal, remedy="Choose a target that has a wheel.")
     if missing := [row for row in matrix.runtimes if row.verdict == "unavailable"]:
@@ -170,7 +169,6 @@ def _failures(rows: Sequence[RuntimeResult]) -> list[str]:
 
 def _refusal(scan: Scan, candidate: Candidate, labs: Sequence[Lab], remaining: list[str]) -> Repair:
     failing = [row for row in scan.matrix.runtimes if row.fails]
-    names = listing(target.name for target in scan.matrix.targets)
     remedy = failing[0].findings[-1].workaround if failing else ""
     if any(row.findings[0].cause in FIXABLE for row in failing):
         opset = min(lab.environment.build.max_opset for lab in labs)
@@ -183,11 +181,14 @@ def _refusal(scan: Scan, candidate: Candidate, labs: Sequence[Lab], remaining: l
     explain = command_line(
         ["ortmatrix", "explain", model, "--runtime", (failing or scan.matrix.runtimes)[0].id]
     )
-    return Repair(
-        out=None,
+    return replace(
+        _nothing_written(scan, remaining),
         steps=tuple(candidate.steps),
-        summary=f"No fix for {names} could be verified, so nothing was written.",
-        remaining=tuple(remaining),
         remedy=f"{remedy or 'Export again without the nodes at fault.'} `{explain}` names them.",
-        exit_code=1,
     )
+
+
+def _nothing_written(scan: Scan, remaining: Sequence[str]) -> Repair:
+    names = listing(target.name for target in scan.matrix.targets)
+    summary = f"No fix for {names} could be verified, so nothing was written."
+    return Repair(out=None, summary=summary, remaining=tuple(remaining), exit_code=1)

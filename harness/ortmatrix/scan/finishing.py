@@ -59,7 +59,7 @@ def _primary_hand_over(scan: Scan, environments: Environments) -> HandOver | Non
                 ir_version=model.proto.ir_version,
                 max_opset=HAND_OVER_MAX_OPSET,
                 own=own.load,
-                lanes=min(4, prober.jobs),
+                lanes=prober.jobs,
             )
         return hand_over(model, environment, own, sweep, prober.workspace)
     return None

@@ -14,9 +14,9 @@ from ortmatrix.workspace.workspace import Workspace
 
 
 def opset_range(sweep: Sweep | None) -> OpsetRange:
-    ok, failed = (sweep.ok, sweep.failed) if sweep else ((), ())
-    bounds = min(ok, default=None), max(ok, default=None)
-    return OpsetRange(min_ok=bounds[0], max_ok=bounds[1], ok=ok, failed=failed)
+    if sweep is None:
+        return OpsetRange(min_ok=None, max_ok=None, ok=(), failed=())
+    return OpsetRange(min_ok=sweep.min_ok, max_ok=sweep.max_ok, ok=sweep.ok, failed=sweep.failed)
 
 
 def runtime_inputs(answer: Answer) -> tuple[str, ...] | None:

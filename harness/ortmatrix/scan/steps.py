@@ -70,7 +70,7 @@ def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[R
                 ir_version=min(case.model.proto.ir_version, item.environment.build.max_ir),
                 max_opset=NEWEST_OPSET,
                 own=item.row.load,
-                lanes=min(4, jobs // len(last)) if item in last else 1,
+                lanes=jobs // len(last) if item in last else 1,
             )
         except UnavailableError as error:
             notes.append(f"The sweep on {item.row.id} could not be measured. {error}")

@@ -18,6 +18,8 @@ from ortmatrix.results.matrix import Outcome, Refusal, Sweep
 
 HAND_OVER_MAX_OPSET = 27
 NEWEST_OPSET = max(HAND_OVER_MAX_OPSET, defs.onnx_opset_version())
+# Each lane starts the runtime again, and only a few stamps of a sweep are slow.
+_MOST_LANES = 4
 _ABOUT_WEIGHTS = re.compile(
     r"[Ee]xternal (data|tensor|init)|MountedFiles|model_path must|GetFileLength|GetExtData"
 )
@@ -45,7 +47,7 @@ class Sweeper:
     ) -> Sweep:
         """`own` is how the user's file loaded, if that is known already."""
         own = own or self._prober.ask_one(environment, Trial(subject=as_shipped(self._model))).load
-        opsets = range(1, max_opset + 1)
+        opsets, lanes = range(1, max_opset + 1), min(lanes, _MOST_LANES)
         is_own_header = ir_version == self._model.proto.ir_version
         own_opset = self._model.opsets.get("") if is_own_header else None
         stamps = [(opset, ir_version) for opset in opsets if opset != own_opset]
