@@ -104,7 +104,8 @@ def test_scan_keeps_the_ir_version(modelmeta, pythons, mlp):
 def test_a_stamp_opens_where_it_is_written(modelmeta, out):
     path = hub_layout(two_layers())
     Path("taken").mkdir()
-    Path("taken/model.onnx.data").write_text("another model's weights")
+    for name in ("model.onnx.data", "s.onnx.data"):
+        Path("taken", name).write_text("another model's weights")
     before = contents(".")
     answer = modelmeta("stamp", path, 15, 9, out).json
     assert answer == {

@@ -14,6 +14,7 @@ from support import (
     OLD,
     REGRESSED,
     RELU,
+    TWO_LAYERS,
     contents,
     hub_layout,
     model,
@@ -180,3 +181,17 @@ def test_a_model_that_opens_nowhere_is_verified_against_expected_outputs(ortmatr
     Path("in.json").write_text("[[-1, 0, 2]]")
     Path("out.json").write_text("[[0, 0, 2]]")
     assert ortmatrix(*command, "--inputs", "in.json", "--expect", "out.json").code == 0
+
+
+def test_it_replaces_only_the_weights_that_the_old_copy_used(fix):
+    save(two_layers(ir=9), "out/fixed.onnx", external=True).rename("out/renamed.onnx")
+    before = contents("out")
+    path = save(model(TWO_LAYERS, ir=10, weights={"w1": normal(32, 32, seed=5), "w2": normal(32, 32)}), external=True)  # fmt: skip
+    for _ in range(2):
+        assert fix(path).code == 0
+        assert before.items() <= contents("out").items()
+        assert len(contents("out")) == 4
+    assert (
+        onnx.load("out/fixed.onnx").graph.initializer[0].raw_data
+        == normal(32, 32, seed=5).tobytes()
+    )

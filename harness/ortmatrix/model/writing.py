@@ -1,7 +1,10 @@
 """Writing a model that finds its weights where it is written."""
 
 import filecmp
+import itertools
+import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from onnx import ModelProto
@@ -10,26 +13,39 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import copy_atomically, is_same_file, replacing
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
-from ortmatrix.model.weights import embed, extent_of, external_tensors, relocate
+from ortmatrix.model.reading import read_graph
+from ortmatrix.model.weights import embed, extent_of, external_tensors, find_weights, relocate
 from ortmatrix.paths import PROBES
 from ortmatrix.workspace.workspace import Workspace
 
 _STAMP_SECONDS = 3600
 
 
-def own_weight_names(model: Model, out: Path) -> dict[Path, str]:
-    """For each of the model's weight files, a name that belongs to `out`."""
-    files = list(dict.fromkeys(model.weight_files.values()))
-    numbers = [f".{number}" for number in range(len(files))] if len(files) > 1 else [""]
-    names = {file: f"{out.name}{n}.data" for file, n in zip(files, numbers, strict=False)}
-    for name in names.values():
-        model.refuse_as_output(out.parent / name)
-    return names
+def weight_names(model: Model, out: Path) -> dict[Path, str]:
+    """For each of the model's weight files, a name beside `out` that is no other file's."""
+    replaceable = {
+        location
+        for location, file in _weights_of(out).items()
+        if not any(is_same_file(file, own) for own in (model.path, *model.weight_files.values()))
+    }
+    numbered = (f"{out.name}.{number}.data" for number in itertools.count(1))
+    names = (
+        name
+        for name in itertools.chain([f"{out.name}.data"], numbered)
+        if name in replaceable or not os.path.lexists(out.parent / name)
+    )
+    return dict(zip(dict.fromkeys(model.weight_files.values()), names, strict=False))
 
 
-def write_variant(proto: ModelProto, model: Model, out: Path) -> list[Path]:
-    """Write a variant of `model`, with each tensor stored as it was. The model file is last."""
-    names = own_weight_names(model, out)
+def _weights_of(path: Path) -> dict[str, Path]:
+    try:
+        return find_weights(read_graph(path) or ModelProto(), path)
+    except OrtmatrixError:
+        return {}
+
+
+def write_variant(proto: ModelProto, names: Mapping[Path, str], out: Path) -> list[Path]:
+    """Write a model whose weight files get these names. The model file is last."""
     proto = copy_of(proto)
     embed(proto, lambda extent: Path(extent.location) not in names)
     needed = {Path(extent_of(tensor).location) for tensor in external_tensors(proto)}
@@ -45,7 +61,7 @@ def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace:
     model.refuse_as_output(out)
     source, locations = model.path, {location: location for location in model.weight_files}
     if not all(_can_hold(out, location, file) for location, file in model.weight_files.items()):
-        names = own_weight_names(model, out)
+        names = weight_names(model, out)
         locations = {location: names[file] for location, file in model.weight_files.items()}
         renamed = ModelProto.FromString(model.path.read_bytes())
         relocate(renamed, locations.__getitem__)

@@ -12,7 +12,7 @@ from ortmatrix.explain.lab import Lab
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
-from ortmatrix.model.writing import own_weight_names, write_variant
+from ortmatrix.model.writing import weight_names, write_variant
 from ortmatrix.outputs.comparison import agree
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.subject import as_shipped
@@ -40,7 +40,6 @@ def repair(case: Case, targets: Sequence[Target], out: Path, environments: Envir
     model = case.model
     model.require_graph("rewrite")
     case.refuse_as_output(out)
-    own_weight_names(model, out)
     runtimes = tuple(dict.fromkeys(runtime for target in targets for runtime in target.needs))
     scan = run_scan(case, Plan(runtimes, tuple(targets)), environments)
     caveats = tuple(dict.fromkeys(t.caveat for t in scan.matrix.targets if t.caveat))
@@ -101,7 +100,7 @@ def _verify_and_write(
     # Beside OUT, so that the very files that were verified can be renamed into place.
     folder = Path(tempfile.mkdtemp(prefix=".ortmatrix-", dir=out.parent))
     try:
-        files = write_variant(candidate.proto, model, folder / out.name)
+        files = write_variant(candidate.proto, weight_names(model, out), folder / out.name)
         copy = open_model(files[-1], prober.workspace)
         prepared = [scan.environments[runtime.id] for runtime in runtimes]
         title = f"{out.name}: verifying on {count(len(runtimes), 'runtime')}"
