@@ -5,6 +5,7 @@ Keep other Python files out of this folder: nox works in it, where they would sh
 
 import json
 import os
+from pathlib import Path
 
 import nox
 
@@ -13,6 +14,8 @@ PLAN = json.loads(os.environ["ORTMATRIX_PLAN"])
 
 @nox.session(python=PLAN.get("python"), venv_backend="uv|virtualenv")
 def wheel(session: nox.Session) -> None:
+    # uv takes the pins of any project above its working folder, and this file can lie in one.
+    session.chdir(Path.cwd().anchor)
     session.install("--only-binary", ":all:", *PLAN["requirements"])
 
 

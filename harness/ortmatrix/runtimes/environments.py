@@ -15,6 +15,7 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.paths import PROBES
 from ortmatrix.probing.protocol import Build, Environment
 from ortmatrix.results.matrix import CPU
+from ortmatrix.results.pins import release_order
 from ortmatrix.runtimes.canary import prove, require_provider
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
@@ -35,8 +36,11 @@ class Environments:
     catalogue: Catalogue
 
     def is_built(self, runtime: Runtime) -> bool:
-        markers = (recall(folder / _MARKER, Build) for folder in self._folders(runtime))
-        return any(build and all(Path(f.path).exists() for f in build.files) for build in markers)
+        builds = filter(None, (recall(f / _MARKER, Build) for f in self._folders(runtime)))
+        return any(
+            _holds(build, runtime) and all(Path(file.path).exists() for file in build.files)
+            for build in builds
+        )
 
     def prepare_all(
         self, runtimes: Sequence[Runtime], provider: str | None, jobs: int | None
@@ -85,7 +89,7 @@ class Environments:
             if (folder / _MARKER).exists():
                 with suppress(UnavailableError):
                     command = probe_command(runtime, folder)
-                    build = self._proven(command, folder / _MARKER)
+                    build = _as_named(self._proven(command, folder / _MARKER), runtime)
                     return Environment(command=command, build=build)
             elif not self.workspace.cache.has_run(folder.name.split("@")[1]):
                 shutil.rmtree(folder, ignore_errors=True)  # The run that was building it is dead.
@@ -94,19 +98,26 @@ class Environments:
     def _build(self, runtime: Runtime) -> Environment:
         known = {r.version: r for r in self.catalogue.releases(runtime.package.name)}
         release = known.get(runtime.version, Release(version=runtime.version))
-        folder = self._new_folder(runtime)
         size = self.catalogue.download_size(runtime.package.name, release)
         if size > _LARGE_DOWNLOAD_BYTES:
             self.workspace.progress.item(runtime.id, f"downloading up to {byte_size(size)}")
         try:
-            install(runtime, release, folder, self.workspace)
+            environment = self._install(runtime, release, isolated=False)
+        except UnavailableError:  # Pins in the user's own uv.toml can have bent it.
+            environment = self._install(runtime, release, isolated=True)
+        self.workspace.progress.item(runtime.id, "built")
+        return environment
+
+    def _install(self, runtime: Runtime, release: Release, *, isolated: bool) -> Environment:
+        folder = self._new_folder(runtime)
+        try:
+            install(runtime, release, folder, self.workspace, isolated=isolated)
             command = probe_command(runtime, folder)
-            build = prove(command, self.workspace)
+            build = _as_named(prove(command, self.workspace), runtime)
             write_record(folder / _MARKER, build)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        self.workspace.progress.item(runtime.id, "built")
         return Environment(command=command, build=build)
 
     def _new_folder(self, runtime: Runtime) -> Path:
@@ -130,3 +141,17 @@ def open_environments(*, offline: bool = False, quiet: bool = False) -> Iterator
 
 def _stem(runtime: Runtime) -> str:
     return f"{runtime.package.name}-{runtime.version}"
+
+
+def _holds(build: Build, runtime: Runtime) -> bool:
+    held, named = (release_order(one.version).release for one in (build, runtime))
+    return (build.package, held) == (runtime.package.name, named)
+
+
+def _as_named(build: Build, runtime: Runtime) -> Build:
+    if not _holds(build, runtime):
+        raise UnavailableError(
+            f"The installer gave {build.package} {build.version} in its place.",
+            "Remove the override from your installer's settings.",
+        )
+    return build

@@ -25,7 +25,8 @@ _INSTALL_SECONDS = 1800
 _FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
 # These are about the user's own project, and would bend the environment or break the build.
 _DROPPED = re.compile(
-    r"NOX.*|PYTHONPATH|VIRTUAL_ENV|UV_(PYTHON|SYSTEM_PYTHON)|(UV|PIP)_(CONSTRAINT|OVERRIDE)"
+    r"NOX.*|PYTHONPATH|VIRTUAL_ENV|(UV|PIP)_(CONSTRAINT|OVERRIDE|REQUIRE_HASHES|NO_DEPS)"
+    r"|UV_(PYTHON|SYSTEM_PYTHON|PROJECT|WORKING_DIR(ECTORY)?|EXCLUDE|RESOLUTION)"
 )
 
 
@@ -37,7 +38,10 @@ def probe_command(runtime: Runtime, folder: Path) -> tuple[str, ...]:
     return (str(python), "-I", str(PROBES / "probe.py"))
 
 
-def install(runtime: Runtime, release: Release, folder: Path, workspace: Workspace) -> None:
+def install(
+    runtime: Runtime, release: Release, folder: Path, workspace: Workspace, *, isolated: bool
+) -> None:
+    """`isolated` sets the user's own uv.toml aside too, all but its index."""
     name, version = runtime.package.name, runtime.version
     plan: dict[str, object]
     if runtime.package.is_npm:
@@ -52,7 +56,7 @@ def install(runtime: Runtime, release: Release, folder: Path, workspace: Workspa
     ended = workspace.children.run(
         [*command, "--non-interactive", "-s", session],
         timeout=_INSTALL_SECONDS,
-        env=_variables(workspace.offline) | {"ORTMATRIX_PLAN": json.dumps(plan)},
+        env=_variables(workspace.offline, isolated) | {"ORTMATRIX_PLAN": json.dumps(plan)},
     )
     if ended.code:
         raise _failure(ended, str(plan.get("python")), workspace.offline)
@@ -66,7 +70,7 @@ def _node_program(name: str) -> str:
     )
 
 
-def _variables(offline: bool) -> dict[str, str]:
+def _variables(offline: bool, isolated: bool) -> dict[str, str]:
     variables = {name: value for name, value in os.environ.items() if not _DROPPED.fullmatch(name)}
     variables |= {"ORT_DISABLE_TELEMETRY": "1", "npm_config_update_notifier": "false"}
     # uv reads none of pip's settings.
@@ -74,6 +78,9 @@ def _variables(offline: bool) -> dict[str, str]:
         variables["UV_DEFAULT_INDEX"] = url
     if certificates := pip_setting("cert"):
         variables.setdefault("SSL_CERT_FILE", certificates)
+    if isolated:
+        variables.pop("UV_CONFIG_FILE", None)
+        variables["UV_NO_CONFIG"] = "1"
     if offline:
         variables |= {"UV_OFFLINE": "1", "PIP_NO_INDEX": "1", "npm_config_offline": "true"}
     return variables
