@@ -1,26 +1,59 @@
-"""Builds one runtime's environment. The harness passes the plan as JSON in ORTMATRIX_PLAN.
+"""Fills one folder of the cache. The harness passes the plan as JSON in ORTMATRIX_PLAN.
 
 Keep other Python files out of this folder: nox works in it, where they would shadow modules.
 """
 
 import json
 import os
+import signal
+import sys
+import threading
 from pathlib import Path
 
 import nox
 
 PLAN = json.loads(os.environ["ORTMATRIX_PLAN"])
+FOLDER = Path(PLAN["folder"])
+FETCH_EMULATOR = Path(__file__).resolve().parents[1] / "probes" / "fetch_emulator.py"
 
 
-@nox.session(python=PLAN.get("python"), venv_backend="uv|virtualenv")
-def wheel(session: nox.Session) -> None:
+def end_with_the_harness() -> None:
+    """It holds our standard input open, even until it is killed."""
+    os.read(0, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+if sys.platform != "win32":
+    threading.Thread(target=end_with_the_harness, daemon=True).start()
+
+
+def install(session: nox.Session, *arguments: str) -> None:
     # uv takes the pins of any project above its working folder, and this file can lie in one.
-    session.chdir(Path.cwd().anchor)
-    session.install("--only-binary", ":all:", *PLAN["requirements"])
+    session.chdir(FOLDER.anchor)
+    session.install("--only-binary", ":all:", *["--no-index"] * PLAN["no_index"], *arguments)
+
+
+@nox.session(python=PLAN.get("python"), venv_backend="uv")
+def wheel(session: nox.Session) -> None:
+    install(session, *PLAN["requirements"])
+
+
+@nox.session(venv_backend="uv")
+def arm_wheel(session: nox.Session) -> None:
+    guest = ["--python-version", PLAN["guest"], "--python-platform", "aarch64-manylinux_2_28"]
+    target = FOLDER / f"python{PLAN['guest']}"
+    install(session, *guest, "--target", str(target), *PLAN["requirements"])
+
+
+@nox.session(venv_backend="uv")
+def emulator(session: nox.Session) -> None:
+    # Its interface changes between minor releases.
+    install(session, "py-rattler==0.30.*")
+    session.run("python", "-I", str(FETCH_EMULATOR), str(FOLDER), PLAN["guest"], silent=True)
 
 
 @nox.session(venv_backend="none")
 def npm(session: nox.Session) -> None:
-    session.chdir(PLAN["folder"])
+    session.chdir(FOLDER)
     options = ["--prefix", ".", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
     session.run("npm", "install", *options, *PLAN["requirements"], external=True, silent=True)

@@ -1,15 +1,19 @@
-// The probe for onnxruntime-web and onnxruntime-node. It speaks the protocol of probe.py:
+// The probe for onnxruntime-web and onnxruntime-node. It speaks the protocol of serve.py:
 //
-//     node probe.mjs PACKAGE FOLDER serve REQUEST
+//     node probe.mjs PACKAGE FOLDER
+import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
+import readline from "node:readline";
 import { Worker } from "node:worker_threads";
+
+import { stamp } from "./stamp.mjs";
 
 const PROBE_FAULT = 70;
 const ABORTED = 134;
 const RESTART_ABOVE_BYTES = 1.5e9;
-const LEVELS = { extended: "extended", basic: "basic", off: "disabled" };
+const LEVELS = { all: "all", extended: "extended", basic: "basic", off: "disabled" };
 const TYPES = [
   [1, "float32", Float32Array], [2, "uint8", Uint8Array], [3, "int8", Int8Array],
   [4, "uint16", Uint16Array], [5, "int16", Int16Array], [6, "int32", Int32Array],
@@ -18,7 +22,8 @@ const TYPES = [
   [21, "uint4", Uint8Array], [22, "int4", Int8Array],
 ];
 
-const [packageName, folder, , requestPath] = process.argv.slice(2);
+const [packageName, folder] = process.argv.slice(2);
+const scratch = process.cwd();
 const isWeb = packageName === "onnxruntime-web";
 const root = path.join(folder, "node_modules", packageName);
 const { version } = JSON.parse(fs.readFileSync(path.join(root, "package.json"), "utf8"));
@@ -26,56 +31,30 @@ const [major, minor] = version.split(".").map(Number);
 const isAtLeast = (wanted) => major > 1 || minor >= wanted;
 let printed = [];
 
-// Stamping
-
-function readVarint(data, at) {
-  for (let value = 0, scale = 1; at < data.length; scale *= 128) {
-    value += (data[at] & 0x7f) * scale;
-    if (data[at++] < 0x80) return [value, at];
-  }
-  throw new Error("not an ONNX model: a number in it is cut short");
-}
-
-const varint = (n) => (n < 0x80 ? [n] : [(n & 0x7f) | 0x80, ...varint(Math.floor(n / 128))]);
-
-function* fields(data) {
-  for (let at = 0; at < data.length; ) {
-    let [tag, start] = readVarint(data, at);
-    let size = { 1: 8, 5: 4 }[tag & 7];
-    if ((tag & 7) === 0) size = readVarint(data, start)[1] - start;
-    if ((tag & 7) === 2) [size, start] = readVarint(data, start);
-    if (size === undefined) throw new Error("not an ONNX model: unknown protobuf wire type");
-    yield { tag, payload: data.subarray(start, start + size), whole: data.subarray(at, start + size) };
-    at = start + size;
-  }
-}
-
-function stamp(model, opset, irVersion) {
-  const opsetImport = (kept) => {
-    const body = Buffer.concat([...kept, Buffer.from([0x10, ...varint(opset)])]);
-    return Buffer.concat([Buffer.from([0x42, ...varint(body.length)]), body]);
-  };
-  const pieces = [Buffer.from([0x08, ...varint(irVersion)])];
-  let imported = false;
-  for (const { tag, payload, whole } of fields(model)) {
-    const entry = tag === 0x42 ? [...fields(payload)] : null;
-    const domain = entry?.filter((field) => field.tag === 0x0a).pop()?.payload.toString() ?? "";
-    if (entry && ["", "ai.onnx"].includes(domain)) {
-      pieces.push(opsetImport(entry.filter((f) => f.tag !== 0x10).map((f) => f.whole)));
-      imported = true;
-    } else if (tag !== 0x08) pieces.push(whole);
-  }
-  return Buffer.concat(imported ? pieces : [...pieces, opsetImport([Buffer.from([0x0a, 0])])]);
-}
-
 // Values, as raw bytes followed by a JSON index
+
+class Unable extends Error {}
 
 function decode(ort, entry, data) {
   if (entry.strings) return new ort.Tensor("string", entry.strings, entry.shape);
   const [, name, Elements] = TYPES.find(([number]) => number === entry.type) ?? [];
   if (!name) throw new TypeError("the JavaScript API cannot pass an input of this type");
-  const bytes = new Uint8Array(data.subarray(entry.offset, entry.offset + entry.size));
-  return new ort.Tensor(name, new Elements(bytes.buffer), entry.shape);
+  const { buffer } = new Uint8Array(data.subarray(entry.offset, entry.offset + entry.size));
+  try {
+    return new ort.Tensor(name, new Elements(buffer), entry.shape);
+  } catch (error) {
+    // Some releases insist on Float16Array wherever it exists.
+    if (name !== "float16" || !globalThis.Float16Array) throw error;
+    return new ort.Tensor(name, new Float16Array(buffer), entry.shape);
+  }
+}
+
+function readValues(ort, file) {
+  const data = fs.readFileSync(file);
+  const size = Number(data.readBigUInt64LE(data.length - 8));
+  const index = JSON.parse(data.subarray(data.length - 8 - size, data.length - 8));
+  const given = Object.entries(index).filter(([, entry]) => entry !== null);
+  return Object.fromEntries(given.map(([name, entry]) => [name, decode(ort, entry, data)]));
 }
 
 function encode(tensor, file) {
@@ -86,6 +65,16 @@ function encode(tensor, file) {
   const offset = fs.fstatSync(file).size;
   fs.appendFileSync(file, new Uint8Array(buffer, byteOffset, byteLength));
   return { type, shape: tensor.dims, offset, size: byteLength };
+}
+
+function writeValues(values, name) {
+  const file = fs.openSync(name, "w");
+  const index = Object.fromEntries(Object.entries(values).map(([k, v]) => [k, encode(v, file)]));
+  const text = Buffer.from(JSON.stringify(index));
+  const length = Buffer.alloc(8);
+  length.writeBigUInt64LE(BigInt(text.length));
+  fs.appendFileSync(file, Buffer.concat([text, length]));
+  fs.closeSync(file);
 }
 
 // Loading and running
@@ -113,7 +102,7 @@ function failure(error) {
   return { status: "error", error_type: isBare ? "Number" : error.name, message };
 }
 
-function modelSource(step, scratch) {
+function modelSource(step) {
   if (!isWeb && !step.stamp && !step.weights_dir) return step.model;
   let data = fs.readFileSync(step.model);
   if (step.stamp) data = stamp(data, ...step.stamp);
@@ -122,28 +111,46 @@ function modelSource(step, scratch) {
     process.chdir(step.weights_dir);
     return data;
   }
+  const beside = path.join(scratch, createHash("sha256").update(step.weights_dir).digest("hex"));
   for (const location of step.weights) {
-    const [source, link] = [step.weights_dir, scratch].map((at) => path.join(at, location));
+    const [source, link] = [step.weights_dir, beside].map((at) => path.join(at, location));
     if (fs.existsSync(link)) continue;
     fs.mkdirSync(path.dirname(link), { recursive: true });
     (process.platform === "win32" ? fs.copyFileSync : fs.symlinkSync)(source, link);
   }
-  const copy = path.join(scratch, "ortmatrix-stamp.onnx");
+  const copy = path.join(beside, "ortmatrix-stamp.onnx");
   fs.writeFileSync(copy, data);
   return copy;
 }
 
 const weightFiles = new Map();
 
+// The compiled runtime, or the part of it that reads JavaScript's options.
+function isCompiledIn(word, ending = isWeb ? /\.wasm$/ : /\.(so[.\d]*|dylib|dll)$/) {
+  const files = fs.readdirSync(root, { recursive: true }).filter((name) => ending.test(name));
+  return files.some((name) => fs.readFileSync(path.join(root, name)).includes(word));
+}
+
 function sessionOptions(step) {
-  const options = { executionProviders: [isWeb ? "wasm" : "cpu"], intraOpNumThreads: 1 };
-  const session = {};
-  if (step.level in LEVELS) options.graphOptimizationLevel = LEVELS[step.level];
-  if (!step.prepack) session.disable_prepacking = "1";
-  const optimization = step.disabled.length
-    ? { disable_specified_optimizers: step.disabled.join(";") }
-    : {};
-  options.extra = { session, optimization };
+  const { optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, ...entries } =
+    step.session;
+  if (custom_ops) throw new Unable(`${packageName} cannot load a library of custom operators`);
+  if (mem_reuse === false) throw new Unable(`${packageName} has no option for mem_reuse`);
+  if (isWeb && threads > 1) throw new Unable("the web build is measured on one thread only");
+  if (disabled_optimizers) {
+    entries["optimization.disable_specified_optimizers"] = disabled_optimizers.replaceAll(",", ";");
+  }
+  const readsEntries = () => isWeb || isCompiledIn("sessionOptions.extra", /\.node$/);
+  if (Object.keys(entries).length && !readsEntries()) {
+    throw new Unable(`this release of ${packageName} takes no ${Object.keys(entries).join(", ")}`);
+  }
+  const options = {
+    executionProviders: [isWeb ? "wasm" : "cpu"],
+    intraOpNumThreads: isWeb ? 1 : (threads ?? step.threads),
+    extra: { ...step.entries, ...entries },
+  };
+  if (optimization) options.graphOptimizationLevel = LEVELS[optimization];
+  if (mem_pattern !== undefined) options.enableMemPattern = mem_pattern;
   if (isWeb && step.weights.length) {
     options.externalData = step.weights.map((location) => {
       const file = path.join(step.weights_dir ?? path.dirname(step.model), location);
@@ -151,65 +158,87 @@ function sessionOptions(step) {
       return { path: location, data: weightFiles.get(file) };
     });
   }
-  return options;
+  return [options, Object.keys(entries).filter((key) => !isCompiledIn(key))];
 }
 
-async function runSamples(ort, session, step) {
-  const data = fs.readFileSync(step.inputs);
-  const size = Number(data.readBigUInt64LE(data.length - 8));
-  const samples = JSON.parse(data.subarray(data.length - 8 - size, data.length - 8));
-  const file = fs.openSync(step.outputs, "w");
-  const [errors, accepted, index] = [[], [], []];
-  for (const [number, sample] of samples.entries()) {
-    let values;
+const now = () => performance.now() / 1000;
+let ort, session, restingBytes;
+
+const COMMANDS = {
+  describe() {
+    const binary = path.join(root, "package.json");
+    const node = process.versions.node;
+    return { package: packageName, version, node, binary, files: [process.execPath] };
+  },
+
+  async open(step) {
+    printed = [];
+    const source = modelSource(step);
+    const [options, ignored] = sessionOptions(step);
+    restingBytes = process.memoryUsage.rss();
+    const started = now();
     try {
-      const given = Object.entries(sample).filter(([, entry]) => entry !== null);
-      values = await session.run(Object.fromEntries(given.map(([k, v]) => [k, decode(ort, v, data)])));
+      session = await ort.InferenceSession.create(source, options);
     } catch (error) {
-      errors.push(failure(error));
-      continue;
+      return { load: failure(error) };
     }
-    accepted.push(number);
-    index.push(Object.fromEntries(Object.entries(values).map(([k, v]) => [k, encode(v, file)])));
-  }
-  const text = Buffer.from(JSON.stringify(index));
-  const length = Buffer.alloc(8);
-  length.writeBigUInt64LE(BigInt(text.length));
-  fs.appendFileSync(file, Buffer.concat([text, length]));
-  fs.closeSync(file);
-  return { run: errors[0] ?? { status: "ok" }, accepted };
-}
+    const named = (names) => names.map((name) => ({ name }));
+    const ports = { takes: named(session.inputNames), gives: named(session.outputNames) };
+    return { load: { status: "ok" }, ...ports, ignored, seconds: now() - started };
+  },
 
-async function tryModel(ort, step, scratch, say) {
-  printed = [];
-  const source = modelSource(step, scratch);
-  let session;
-  try {
-    session = await ort.InferenceSession.create(source, sessionOptions(step));
-  } catch (error) {
-    return say({ load: failure(error), done: true });
-  }
-  const named = (names) => names.map((name) => ({ name }));
-  say({ load: { status: "ok" }, takes: named(session.inputNames), gives: named(session.outputNames) });
-  const answer = step.inputs ? await runSamples(ort, session, step) : {};
-  await session.release?.();
-  say({ ...answer, done: true });
-}
+  async run({ inputs, outputs }) {
+    let values, seconds;
+    try {
+      const feed = readValues(ort, inputs);
+      const started = now();
+      values = await session.run(feed);
+      seconds = now() - started;
+    } catch (error) {
+      return { run: failure(error) };
+    }
+    writeValues(values, outputs);
+    return { run: { status: "ok" }, seconds };
+  },
+
+  async time({ inputs, seconds }) {
+    const [feed, times, end] = [readValues(ort, inputs), [], now() + seconds];
+    do {
+      const started = now();
+      await session.run(feed);
+      times.push(now() - started);
+    } while (now() < end);
+    return { times };
+  },
+
+  // WebAssembly reserves gigabytes whatever the model, so only resident memory says anything.
+  memory: () => ({ grown: process.resourceUsage().maxRSS * 1024 - restingBytes }),
+
+  async close() {
+    await session.release?.();
+    return {};
+  },
+};
+
+const say = (line) => new Promise((done) => process.stdout.write(`\n${JSON.stringify(line)}\n`, done));
 
 async function serve() {
   // The main thread can be stuck in a model, so another one notices a killed harness.
   const watch = `setInterval(() => process.ppid === ${process.ppid} || process.kill(process.pid, 9), 500)`;
   new Worker(watch, { eval: true }).unref();
-  const request = JSON.parse(fs.readFileSync(requestPath, "utf8"));
-  const say = (line) => fs.appendFileSync(request.answers, `${JSON.stringify(line)}\n`);
-  const ort = importRuntime();
-  const binary = path.join(root, "package.json");
-  const facts = { package: packageName, version, node: process.versions.node, binary };
-  say({ ready: request.describe ? { ...facts, files: [process.execPath] } : {} });
-  for (const step of request.steps) {
-    await tryModel(ort, step, path.dirname(requestPath), say);
+  ort = importRuntime();
+  await say({ answer: {} });
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    const { command, ...given } = JSON.parse(line);
+    let answer;
+    try {
+      answer = await COMMANDS[command](given);
+    } catch (error) {
+      if (!(error instanceof Unable)) throw error;
+      answer = { unable: error.message };
+    }
     // Refused models leak WebAssembly memory. The harness goes on in a new process.
-    if (process.memoryUsage.rss() > RESTART_ABOVE_BYTES) break;
+    await say({ answer, spent: process.memoryUsage.rss() > RESTART_ABOVE_BYTES });
   }
 }
 

@@ -37,8 +37,10 @@ def pythons(shared_cache):
     """Real environments, built by nox: the interpreter of each, by version."""
     with FileLock(shared_cache / "tests.lock"), open_environments(quiet=True) as environments:
         runtimes = select(f"{OLD},{MIDDLE},{REGRESSED},{NEW}", environments.catalogue)
-        environments.prepare_all(runtimes, None, None)
-        return {runtime.id: environments.prepare(runtime).command[0] for runtime in runtimes}
+        environments.prepare_all(runtimes, None)
+        return {
+            runtime.id: environments.prepare(runtime).launcher.command[0] for runtime in runtimes
+        }
 
 
 @pytest.fixture(autouse=True)

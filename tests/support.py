@@ -13,13 +13,14 @@ import onnx
 import onnx.parser
 
 from ortmatrix import read_matrix
-from ortmatrix.results.conclusions import conclude
+from ortmatrix.policy.conclusions import conclude
 
 ROOT = Path(__file__).parents[1]
 # Written by the first release. It must never be regenerated: every later one has to read it.
 STORED = ROOT / "tests" / "data" / "matrix-format-1.json"
 HOSTILE = "<script>alert(1)</script> ![x](y) `a` | *b* \x1b[2J\x07\n# 모델 $(rm x) '"
 OLD, MIDDLE, REGRESSED, NEW = "1.16.3", "1.20.1", "1.26.0", "1.32.0"
+NEWEST = {"onnxruntime": NEW}
 RELU = "g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }"
 FOREVER = """g (float[2] x) => (float[2] y) <bool go = {1}> {
     y = Loop("", go, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
@@ -54,6 +55,22 @@ DIVIDES_BY_ZERO = """g (int64[2] x, bool c) => (int64[2] y) <int64 one = {1}, in
     y = If(c) <
         then_branch = t () => (int64[2] a) { zero = Sub(one, one) [divide] q = Div(ten, zero) a = Mul(x, q) },
         else_branch = e () => (int64[2] b) { b = Identity(x) }>
+}"""
+# Releases up to 1.31 fail when there are no candidates.
+SCORER = """g (float[candidates, 8] x) => (float[candidates] y) { h = Neg(x) [score] y = MatMul(h, w) }"""
+# One axis name on the past and the present cache.
+SHARED_AXIS = """g (float[B, 1, 8] x, float[B, len, 8] past) => (float[B, len, 8] present) <float[B, len, 8] both> {
+    a = Neg(past)
+    b = Abs(a)
+    c = Sigmoid(b)
+    both = Concat <axis = 1> (c, x)
+    present = Tanh(both)
+}"""
+SIGNED_PRODUCTS = """g (float[N, 64] x) => (float[N, 16] y) <int8 none = {0}> {
+    q, scale, zero = DynamicQuantizeLinear(x)
+    sums = MatMulInteger(q, w, zero, none)
+    wide = Cast <to = 1> (sums)
+    y = Mul(wide, scale)
 }"""
 TWO_LAYERS = (
     "g (float[N, 32] x) => (float[N, 32] y) { h = MatMul(x, w1) r = Relu(h) y = MatMul(r, w2) }"
@@ -173,4 +190,4 @@ def hostile_matrix():
     ]
     texts = {"metadata": {HOSTILE: HOSTILE}, "operators": {HOSTILE: 1}, "producer": HOSTILE}
     facts = replace(matrix.model, name=HOSTILE, path=HOSTILE, **texts)
-    return conclude(replace(matrix, model=facts, runtimes=tuple(rows)))
+    return conclude(replace(matrix, model=facts, runtimes=tuple(rows)), NEWEST)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ortmatrix.errors import from_os_error
 from ortmatrix.results.matrix import Matrix
+from ortmatrix.wording import as_list
 
 
 def scan_model(
@@ -17,10 +18,18 @@ def scan_model(
     expect: str | os.PathLike[str] | None = None,
     baseline: str | None = None,
     dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    edges: bool = True,
     tolerance: float | None = None,
     provider: str | None = None,
+    cpu: str | Sequence[str] | None = None,
+    emulate: bool = True,
+    session: Mapping[str, object] | None = None,
+    accept: Sequence[Mapping[str, str]] = (),
+    strict: bool = False,
     run: bool = True,
     sweep: bool = True,
+    bench: bool = False,
     offline: bool = False,
 ) -> Matrix:
     """Do what `ortmatrix scan` does, but print nothing, write no report and read no pyproject.toml.
@@ -28,30 +37,46 @@ def scan_model(
     A model that fails is a result. Unusable input raises OrtmatrixError.
     """
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
+    from ortmatrix.policy.conclusions import with_idle_entries_noted
     from ortmatrix.runtimes.environments import open_environments
-    from ortmatrix.scan.case import open_cases
+    from ortmatrix.scan.acceptances import parse_acceptance
+    from ortmatrix.scan.axis_flags import require_named
     from ortmatrix.scan.options import Options
-    from ortmatrix.scan.plan import make_plan
+    from ortmatrix.scan.plan import Choice, make_plan
+    from ortmatrix.scan.prepared_model import prepare_model
+    from ortmatrix.scan.session_options import parse_session
     from ortmatrix.scan.steps import run_scan
 
+    entries = map(parse_acceptance, accept)
     options = Options(
         inputs=Path(inputs) if inputs else None,
         expect=Path(expect) if expect else None,
         baseline=baseline,
         dims=dims or {},
+        shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
+        edges=edges,
         tolerance=tolerance,
         provider=provider,
+        session=parse_session(session or {}),
+        accept=tuple(
+            e for e in entries if e.model is None or Path(model).absolute().match(e.model)
+        ),
+        strict=strict,
         run=run,
         sweep=sweep,
+        bench=bench,
+    )
+    choice = Choice(
+        selectors=as_list(runtimes),
+        targets=as_list(targets),
+        cpus=as_list(cpu or ()),
+        emulate=emulate,
     )
     try:
         with open_environments(offline=offline, quiet=True) as environments:
-            [case] = open_cases([(Path(model), options)], environments, dims=options.dims)
-            plan = make_plan(_listed(runtimes), _listed(targets), environments.catalogue, names={})
-            return run_scan(case, plan, environments).matrix
+            prepared = prepare_model(Path(model), options, environments)
+            require_named([prepared.facts], options.dims, options.shapes)
+            scan = run_scan(prepared, make_plan(choice, environments.catalogue), environments)
     except OSError as error:
         raise from_os_error(error) from error
-
-
-def _listed(choice: str | Sequence[str]) -> Sequence[str]:
-    return [choice] if isinstance(choice, str) else choice
+    return with_idle_entries_noted([scan.matrix])[0]

@@ -1,9 +1,12 @@
 """Where the shipped files and the user's cache are."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+from ortmatrix.files import FileState, digest_of
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds these two folders inside the package; a checkout holds them at its root.
@@ -12,9 +15,11 @@ PROBES = _ROOT / "probes"
 MATRIX = _ROOT / "matrix"
 
 
-def shipped_files() -> list[Path]:
-    """The code and data whose change could change an answer."""
-    return sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
+@cache
+def code_digest() -> str:
+    """Of the code and data whose change could change an answer."""
+    files = sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
+    return digest_of([FileState.of(file) for file in files])
 
 
 def cache_folder() -> Path:

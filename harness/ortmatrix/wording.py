@@ -28,6 +28,10 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def as_list(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
 def spans(numbers: Sequence[int]) -> str:
     """[7, 8, 9, 13] as "7-9, 13"."""
     runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
@@ -46,10 +50,14 @@ def sentence(text: str) -> str:
     return text if not text or text.endswith((".", "?")) else text + "."
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def statement(text: str) -> str:
+    return sentence(text[:1].upper() + text[1:])
+
+
+def did_you_mean(word: str, known: Iterable[str], ending: str = "") -> str:
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
-    return f"Did you mean '{by_lower[close[0]]}'? " if close else ""
+    return f"Did you mean '{by_lower[close[0]]}{ending}'? " if close else ""
 
 
 def domain_name(domain: str) -> str:
@@ -58,7 +66,19 @@ def domain_name(domain: str) -> str:
 
 def command_line(words: Iterable[str]) -> str:
     """The words as this machine's shell would need them typed."""
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    # bash, zsh and POSIX 2024 read these escapes; the character itself cannot be shown.
+    plain = (c if c.isprintable() and c not in "'\\" else _escape(c) for c in word)
+    return f"$'{''.join(plain)}'"
+
+
+def _escape(character: str) -> str:
+    return "".join(f"\\{byte:03o}" for byte in character.encode(errors="surrogateescape"))
 
 
 def path_argument(path: str) -> str:

@@ -30,8 +30,8 @@ LAST_OPSET = 27
 def pythons_for(selector):
     with open_environments() as environments:
         runtimes = select(selector, environments.catalogue)
-        environments.prepare_all(runtimes, None, None)
-        return [environments.prepare(runtime).command[0] for runtime in runtimes]
+        environments.prepare_all(runtimes, None)
+        return [environments.prepare(runtime).launcher.command[0] for runtime in runtimes]
 
 
 def compare(name, path, selector, out):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import ortmatrix as package
-from ortmatrix.results.conclusions import conclude
-from support import FOREST, MIDDLE, NEW, OLD, REGRESSED, RELU, save
+from ortmatrix.policy.conclusions import conclude
+from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
 
 # Stored by users of the first release: every later one has to read it.
 CONFIG = f"""
@@ -81,7 +81,13 @@ def test_a_mistake_in_the_configuration_stops_the_check(ortmatrix, lines, words)
 def test_a_foreign_platform_is_named_as_not_measured_in_every_report(ortmatrix, pythons):
     path, caveat = save(RELU), "not on Linux arm64"
     for output_format in ("table", "json", "markdown", "junit"):
-        flags = ("--target", "manylinux_2_17_aarch64:3.11", "--format", output_format)
+        flags = (
+            "--target",
+            "manylinux_2_17_aarch64:3.11",
+            "--format",
+            output_format,
+            "--no-emulate",
+        )
         result = ortmatrix("scan", path, *flags, "--no-sweep")
         assert (result.code, caveat in result.words) == (0, True)
     assert caveat in Path("ortmatrix-report/model/matrix.html").read_text(encoding="utf-8")
@@ -90,7 +96,7 @@ def test_a_foreign_platform_is_named_as_not_measured_in_every_report(ortmatrix, 
 def test_a_platform_whose_newest_release_fails_gets_the_pin_that_works(pythons):
     matrix = package.scan_model(save(FOREST), runtimes=[MIDDLE, REGRESSED], sweep=False)
     target = package.TargetResult(name="box", needs=(REGRESSED,), fallbacks=(MIDDLE,))
-    [judged] = conclude(replace(matrix, targets=(target,))).targets
+    [judged] = conclude(replace(matrix, targets=(target,)), NEWEST).targets
     assert (judged.met, judged.pin) == (False, "onnxruntime>=1.20,<1.21")
 
 
@@ -114,6 +120,6 @@ def test_the_python_api(pythons, capfd):
 
 
 def test_a_fault_of_our_own_never_reads_as_a_verdict(ortmatrix, monkeypatch):
-    monkeypatch.setattr("ortmatrix.cli.commands.scan.make_plan", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("ortmatrix.cli.commands.scan.request_for", lambda *_, **__: 1 / 0)
     result = ortmatrix("scan")
     assert (result.code, "ZeroDivisionError" in result.err) == (3, True)

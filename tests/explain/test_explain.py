@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -11,6 +12,8 @@ from support import (
     OLD,
     PAD_THEN_POOL,
     RELU,
+    SCORER,
+    normal,
     save,
 )
 
@@ -131,3 +134,18 @@ def test_a_branch_that_never_ran_is_not_blamed(explain):
     Path("in.json").write_text('{"c": false, "x": [1, 2, 3], "i": 7, "j": 9}')
     [finding] = explain(save(graph), MIDDLE, "--inputs", "in.json")["findings"]
     assert finding["nodes"] in (["busy"], ["y"])
+
+
+@pytest.mark.parametrize(
+    ("runtime", "baseline", "side"), [(MIDDLE, NEW, "baseline"), (NEW, MIDDLE, "runtime")]
+)
+def test_onnx_reference_says_which_side_it_takes(explain, runtime, baseline, side):
+    answer = explain(save(PAD_THEN_POOL), runtime, "--baseline", baseline)
+    assert answer["reference_agrees_with"] == side
+
+
+def test_a_caution_is_traced_to_its_node_and_reproduced(explain):
+    answer = explain(save(SCORER, weights={"w": normal(8)}), MIDDLE, "--reproducer", "bug.onnx")
+    assert (answer["verdict"], answer["findings"]) == ("ok", [])
+    assert "MatMul 'score' alone shows it" in answer["cautions"][0]["summary"]
+    assert np.load(answer["reproducer"]["inputs"])["h"].shape == (0, 8)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from ortmatrix.probing.bundle import Bundle
+from ortmatrix.probing.values import Values
 from support import DIVIDES_BY_ZERO, NEW, OLD, ROOT, contents, save, two_layers
 
 
@@ -33,10 +33,10 @@ def test_copied_alone_it_survives_a_crash(pythons):
     "name", ["FLOAT", "BOOL", "INT64", "FLOAT16", "BFLOAT16", "FLOAT8E5M2", "INT4", "COMPLEX64"]
 )
 @pytest.mark.parametrize("shape", [(), (0, 2), (3,)])
-def test_values_come_back_from_a_bundle_as_they_went_in(name, shape):
+def test_values_come_back_from_their_file_as_they_went_in(name, shape):
     dtype = helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(name))
     array = np.ones(shape, np.float32).astype(dtype)
-    [sample] = Bundle.write(Path("b"), [{"x": array, "list": [array, {"k": 1.5}], "none": None}])
+    sample = Values.write(Path("b"), {"x": array, "list": [array, {"k": 1.5}], "none": None})
     assert (sample["x"].dtype, sample["x"].shape) == (dtype, shape)
     assert sample["x"].tolist() == sample["list"][0].tolist() == array.tolist()
     assert (sample["list"][1], sample["none"]) == ({"k": 1.5}, None)

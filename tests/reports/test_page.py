@@ -9,9 +9,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from ortmatrix import read_matrix
+from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.page import render_page
-from ortmatrix.results.conclusions import conclude
-from support import STORED, hostile_matrix
+from support import NEWEST, STORED, hostile_matrix
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -74,4 +74,6 @@ def test_a_models_text_stays_text(show):
 def test_sixty_runtimes_take_less_than_500_kb():
     matrix = read_matrix(STORED)
     rows = [replace(matrix.runtimes[n % 4], id=f"1.{n}.0", version=f"1.{n}.0") for n in range(60)]
-    assert len(render_page(conclude(replace(matrix, runtimes=tuple(rows)))).encode()) < 500_000
+    assert (
+        len(render_page(conclude(replace(matrix, runtimes=tuple(rows)), NEWEST)).encode()) < 500_000
+    )

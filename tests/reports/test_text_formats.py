@@ -1,22 +1,22 @@
 import os
 import re
-import shlex
+import shutil
+import subprocess
 import xml.etree.ElementTree as ElementTree
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from ortmatrix.reports.series import series_in
 
 from ortmatrix import read_matrix
+from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown
-from ortmatrix.reports.next_step import next_step
-from ortmatrix.reports.stories import series_in
 from ortmatrix.reports.terminal import render_terminal
-from ortmatrix.results.conclusions import conclude
 from ortmatrix.results.storage import to_json
-from support import HOSTILE, STORED, finish, hostile_matrix, start
+from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])
@@ -31,8 +31,8 @@ def test_neighbours_fold_but_never_across_an_unmeasured_minor():
     matrix = read_matrix(STORED)
     versions = ["1.18.1", "1.19.2", "1.20.1", "1.25.1"]
     rows = tuple(replace(matrix.runtimes[-1], id=v, version=v) for v in versions)
-    [series] = series_in(conclude(replace(matrix, runtimes=rows)))
-    assert [story.releases for story in series.stories()] == ["1.18.1 - 1.20.1, 1.25.1"]
+    [series] = series_in(conclude(replace(matrix, runtimes=rows), NEWEST))
+    assert [span.releases for span in series.spans()] == ["1.18.1 - 1.20.1, 1.25.1"]
 
 
 def test_a_models_text_cannot_drive_the_terminal():
@@ -62,13 +62,15 @@ def test_a_models_text_stays_text_in_markdown():
     assert "&lt;script&gt;" in html
 
 
-def test_a_models_name_stays_one_word_in_a_command():
-    matrix = hostile_matrix()
-    assert shlex.split(next_step(matrix).command)[2] == HOSTILE
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_a_models_name_stays_one_word_in_the_command_that_is_shown():
+    shown = render_terminal(hostile_matrix()).splitlines()[-1].removeprefix("Next")
+    script = 'ortmatrix() { printf %s "$2"; };' + shown
+    assert subprocess.check_output(["bash", "-c", script]).decode() == HOSTILE
 
 
 def test_junit_is_well_formed_and_fails_only_what_a_target_needs():
-    root = ElementTree.fromstring(render_junit([hostile_matrix()]))
+    root = ElementTree.fromstring(render_junit([hostile_matrix()], {}))
     failed = [
         case.get("name") for case in root.iter("testcase") if case.find("failure") is not None
     ]
@@ -94,3 +96,10 @@ def test_colour_is_for_a_terminal_and_respects_no_color(monkeypatch, no_color, i
         text = render_terminal(read_matrix(STORED))
         monkeypatch.undo()
     assert ("\x1b[1;31mDIFFERS" in text) == is_coloured
+
+
+def test_piped_markdown_is_utf_8_whatever_the_console():
+    Path("m.json").write_text(to_json(hostile_matrix()))
+    variables = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    process = start("report", "m.json", "--format", "markdown", env=variables, encoding="utf-8")
+    assert "모델" in finish(process).out

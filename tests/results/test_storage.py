@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
+import ortmatrix as package
 from ortmatrix import OrtmatrixError, read_matrix
 from ortmatrix.results.storage import to_json
-from support import STORED
+from support import FOREST, STORED, save
 
 
 def holds(whole, part):
@@ -14,6 +15,18 @@ def holds(whole, part):
     if isinstance(part, list):
         return len(whole) == len(part) and all(map(holds, whole, part))
     return whole == part
+
+
+def keys_in(value, path=""):
+    if isinstance(value, dict):
+        return {
+            key
+            for name, item in value.items()
+            for key in (f"{path}.{name}", *keys_in(item, f"{path}.{name}"))
+        }
+    return (
+        {key for item in value for key in keys_in(item, path)} if isinstance(value, list) else set()
+    )
 
 
 def test_format_1_opens_with_nothing_lost():
@@ -49,3 +62,30 @@ def test_other_files_are_refused_with_the_cause(text, cause):
     Path("m.json").write_text(text)
     with pytest.raises(OrtmatrixError, match=cause):
         read_matrix("m.json")
+
+
+def test_format_1_gets_its_evidence_and_a_corrected_pin(ortmatrix):
+    assert [row.evidence for row in read_matrix(STORED).runtimes] == [
+        "none",
+        "agrees",
+        "runs",
+        "agrees",
+    ]
+    assert "admits minors that were not scanned" in ortmatrix("report", STORED).words
+    judged = ortmatrix("report", STORED, "--target", "1.20", "--format", "json")
+    assert (judged.code, "!=1.27.*" in judged.json["supported"]) == (0, True)
+
+
+def test_the_first_releases_python_names_and_json_keys_are_all_there(scan):
+    names = {
+        "Finding",
+        "Matrix",
+        "OrtmatrixError",
+        "RuntimeResult",
+        "TargetResult",
+        "read_matrix",
+        "scan_model",
+    }
+    assert names <= set(package.__all__)
+    result = scan(save(FOREST, ir=10), "1.16,1.20,1.32", "--target", "1.26", sweep=True)
+    assert keys_in(json.loads(STORED.read_text())) <= keys_in(result.json)

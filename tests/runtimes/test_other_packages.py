@@ -24,7 +24,7 @@ def test_the_web_build_loads_sweeps_and_agrees_with_external_weights(scan):
     assert result.verdicts == ["ok", "ok"]
     assert result.rows["web:1.22.0"]["scan"]["ok"] == list(range(6, 23))
     pins = [pin["requirement"] for pin in result.json["pins"]]
-    assert pins == ["onnxruntime>=1.32", '"onnxruntime-web": ">=1.22.0"']
+    assert pins == ["onnxruntime>=1.32", '"onnxruntime-web": "1.22.0"']
 
 
 @needs_node

@@ -1,6 +1,8 @@
 """A bad day gives no wrong verdict, no traceback and no half-written report."""
 
+import os
 import signal
+import socket
 import sys
 import time
 from contextlib import suppress
@@ -12,6 +14,7 @@ import pytest
 from support import (
     FOREVER,
     NEW,
+    OLD,
     RELU,
     contents,
     finish,
@@ -34,14 +37,12 @@ def eventually(condition):
 
 
 def probes_running(process):
-    """Those that have loaded their model and are running it."""
+    """Those that have been busy for longer than a start takes."""
     found = []
     with suppress(psutil.Error, OSError):
         for child in psutil.Process(process.pid).children():
-            request = Path((child.cmdline() or [""])[-1])
-            if request.name == "ortmatrix-request.json" and "model.onnx" in request.read_text():
-                answers = request.with_name("ortmatrix-answers.jsonl").read_text()
-                found += [child] if '"load"' in answers else []
+            if (child.cmdline() or [""])[-1].endswith("serve.py") and child.cpu_times().user > 0.7:
+                found.append(child)
     return found
 
 
@@ -152,7 +153,7 @@ def test_a_full_disk_leaves_the_last_report_whole(ortmatrix, own_cache, room):
     result = finish(
         start(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
     )
-    assert (result.code, "no space left" in result.err) == (2, True)
+    assert (result.code, "larger than this system allows" in result.err) == (2, True)
     assert contents("ortmatrix-report") == before
 
 
@@ -172,3 +173,57 @@ def test_a_read_only_output_folder_is_refused_before_the_work():
     result = finish(start("scan", save(RELU), "--out", "out/x", preexec_fn=obey_permissions))
     assert (result.code, "Cannot write to out/x" in result.err) == (2, True)
     assert "trying" not in result.err
+
+
+def test_the_time_limit_is_for_each_sample(scan):
+    graph = """g (float[2] x) => (float[2] y) <bool go = {1}, int64 n = {3000}> {
+        y = Loop(n, go, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+            d = Identity(c) w = Neg(v)
+        }>
+    }"""
+    result = scan(save(graph), "primary", "--samples", "400", "--timeout", "1", "--no-edges")
+    assert (result.verdicts, result.json["measurements"][0]["inputs"]["samples"]) == (["ok"], 400)
+
+
+@pytest.mark.parametrize("file", ["core/_internal.py", "core/multiarray.py", "core/fromnumeric.py"])
+def test_a_damaged_environment_never_blames_the_model(ortmatrix, own_cache, file):
+    command = ("scan", save(RELU), "--runtime", OLD, *JSON)
+    ortmatrix(*command)
+    [path] = own_cache.glob(f"*/environments/*/*/lib/*/site-packages/numpy/{file}")
+    path.rename("aside.py")
+    assert ortmatrix(*command, "--seed", "1").verdicts in (["ok"], ["unavailable"])
+    Path("aside.py").rename(path)
+    assert ortmatrix(*command, "--seed", "1").verdicts == ["ok"]
+
+
+def test_too_little_memory_is_not_blamed_on_the_inputs(own_cache):
+    import resource
+
+    graph = """g (float[1] x) => (float y) <int64[1] n = {2000000000}> {
+        big = Expand(x, n) y = ReduceSum <keepdims = 0> (big)
+    }"""
+    limit = (4 << 30, 4 << 30)
+    command = ("scan", save(graph), "--runtime", "primary", *JSON)
+    result = finish(
+        start(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
+    )
+    assert (result.code, result.verdicts) == (3, ["unavailable"])
+    assert "out of memory" in result.json["runtimes"][0]["reason"]
+
+
+def test_after_sigkill_no_installer_lives_on(own_cache):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        index = f"http://127.0.0.1:{silent.getsockname()[1]}/simple"
+        variables = os.environ | {"UV_DEFAULT_INDEX": index, "UV_HTTP_TIMEOUT": "600"}
+        process = start("scan", save(RELU), "--runtime", NEW, env=variables)
+
+        def installers():
+            with suppress(psutil.Error):
+                family = psutil.Process(process.pid).children(recursive=True)
+                return [member for member in family if "install" in member.cmdline()]
+
+        running = eventually(installers)
+        process.kill()
+        finish(process)
+        eventually(lambda: all(map(is_gone, running)))
+        assert running

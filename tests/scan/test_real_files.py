@@ -102,7 +102,10 @@ def test_two_models_of_one_name_get_a_folder_each(ortmatrix, pythons):
     paths = save(RELU, "a/model.onnx"), save(RELU, "b/model.onnx", ir=10)
     result = ortmatrix("scan", *paths, "--runtime", OLD, "--format", "json")
     assert result.code == 1
-    assert [json.loads(line)["supported"] for line in result.out.splitlines()] == [">=1.16", None]
+    assert [json.loads(line)["supported"] for line in result.out.splitlines()] == [
+        ">=1.16,<1.17",
+        None,
+    ]
     for folder in ("a-model", "b-model"):
         assert sorted(file.name for file in Path("ortmatrix-report", folder).iterdir()) == [
             "export_report.json", "export_report.md", "inputs.npz", "matrix.html", "matrix.json",

@@ -1,6 +1,7 @@
 """Each kind of fault, on the releases that really have it."""
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from support import (
     DIVIDES_BY_ZERO,
@@ -74,7 +75,10 @@ def test_a_forest_differs_on_one_release_with_no_input_from_the_user(scan):
     result = scan(save(FOREST), f"{OLD},{MIDDLE},{REGRESSED},{NEW}")
     assert result.verdicts == ["ok", "ok", "differs", "ok"]
     assert [row["output_group"] for row in result.json["runtimes"]] == [0, 0, 1, 0]
-    assert result.json["supported"] == ">=1.16,!=1.26.*"
+    admitted = SpecifierSet(result.json["supported"]).filter(
+        [OLD, "1.17.3", MIDDLE, REGRESSED, "1.27.0", NEW]
+    )
+    assert list(admitted) == [OLD, MIDDLE, NEW]
     assert result.rows[NEW]["load"] == {"status": "ok", "error_type": None, "message": ""}
     [finding] = result.rows[REGRESSED]["findings"]
     assert (finding["pattern"], MIDDLE in finding["remedy"]) == ("regression", True)
@@ -98,7 +102,9 @@ def test_a_missing_locale_is_the_hosts_fault_and_is_not_cached(scan):
         y = StringNormalizer <case_change_action = "LOWER", locale = "xx_XX.UTF-8"> (x)
     }"""
     for _ in range(2):
-        row = scan(save(graph), NEW).rows[NEW]
+        result = scan(save(graph), NEW, "--target", NEW)
+        row = result.rows[NEW]
+        assert (result.code, row["verdict"]) == (3, "unavailable")
         assert (row["findings"][0]["cause"], row["cached"]) == ("host", False)
 
 

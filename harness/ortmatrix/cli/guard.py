@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import textwrap
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -11,11 +12,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError, from_os_error
+from ortmatrix.wording import printable
 
 
 class _Signalled(BaseException):
     def __init__(self, number: int) -> None:
         self.number = number
+
+
+def complain(error: OrtmatrixError) -> int:
+    # The cause stays on one line, for logs and for grep.
+    remedy = textwrap.wrap(
+        printable(error.remedy), 73, break_long_words=False, break_on_hyphens=False
+    )
+    print(f"error: {printable(error.problem)}", *remedy, sep="\n       ", file=sys.stderr)
+    return error.exit_code
 
 
 def guarded(work: Callable[[], int], complain: Callable[[OrtmatrixError], int]) -> int:

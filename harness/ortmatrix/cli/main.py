@@ -1,14 +1,13 @@
 """`ortmatrix`: one model, many runtimes."""
 
 import importlib
+import io
 import sys
-import textwrap
 from collections.abc import Sequence
 
-from ortmatrix.cli.guard import guarded
+from ortmatrix.cli.guard import complain, guarded
 from ortmatrix.cli.parser import build_parser
-from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.wording import command_line, printable
+from ortmatrix.wording import command_line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,16 +16,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.command_line = command_line(["ortmatrix", *words])
 
     def run() -> int:
+        if arguments.format == "markdown" and isinstance(sys.stdout, io.TextIOWrapper):
+            # Windows pipes text in its own code page, and whatever reads Markdown expects UTF-8.
+            sys.stdout.reconfigure(
+                encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
+            )
         command = importlib.import_module(f"ortmatrix.cli.commands.{arguments.command}")
         return int(command.run(arguments))
 
-    return guarded(run, _complain)
-
-
-def _complain(error: OrtmatrixError) -> int:
-    # The cause stays on one line, for logs and for grep.
-    remedy = textwrap.wrap(
-        printable(error.remedy), 73, break_long_words=False, break_on_hyphens=False
-    )
-    print(f"error: {printable(error.problem)}", *remedy, sep="\n       ", file=sys.stderr)
-    return 3 if isinstance(error, UnavailableError) else 2
+    return guarded(run, complain)

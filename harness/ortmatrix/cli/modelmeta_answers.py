@@ -1,7 +1,7 @@
 """The answers of `modelmeta`."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,19 +9,22 @@ from onnx import ModelProto
 
 from ortmatrix.cli.parser import DEFAULT_OUT
 from ortmatrix.errors import OrtmatrixError, UnsafeWeightsError
+from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.model.checking import check
 from ortmatrix.model.facts import node_types, required_inputs, value_info
 from ortmatrix.model.graph import initializer_names, opsets_of, text_of
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.writing import write_stamp
-from ortmatrix.outputs.signature import graph_from_ports
+from ortmatrix.probing.model_file import ModelFile, as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
+from ortmatrix.probing.process import WrongCpuError
 from ortmatrix.probing.protocol import Answer, Environment, Trial
-from ortmatrix.probing.subject import Subject, as_shipped
 from ortmatrix.reports.folder import folder_names, require_writable, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
-from ortmatrix.results.matrix import CPU, Outcome, Sweep
+from ortmatrix.results.deployment import CPU
+from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.matrix import Sweep
 from ortmatrix.runtimes.environments import Environments, open_environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
 from ortmatrix.scan.hand_over import hand_over, opset_range, runtime_inputs
@@ -98,25 +101,28 @@ class _Question:
     def _environment(self) -> Environment:
         selector = self.arguments.runtime
         runtime = select_one(selector, self.environments.catalogue) if selector else PRIMARY
-        return self.environments.prepare(runtime, CPU)
+        return self.environments.prepare(replace(runtime, provider=CPU))
 
     @cached_property
     def _prober(self) -> Prober:
         jobs = default_jobs(self._model.total_bytes) if "max_opset" in self.arguments else 1
         timeout = self.arguments.timeout or DEFAULT_TIMEOUT
-        return Prober(self.environments.workspace, jobs=jobs, timeout=timeout)
+        return Prober(self.environments.pool, jobs=jobs, timeout=timeout)
 
     def _load(self) -> Answer:
         try:
-            subject = as_shipped(self._model)
+            file = as_shipped(self._model)
         except UnsafeWeightsError as error:  # Some releases would read that file.
             refusal = Outcome(status="error", error_type=type(error).__name__, message=str(error))
             return Answer(load=refusal)
         except (OrtmatrixError, OSError) as error:  # The runtime's word on it is the answer.
-            if self._environment.build.node:  # Those probes read the file themselves.
+            if not self._environment.launcher.takes_paths:
                 return Answer(load=Outcome(status="error", error_type="Error", message=str(error)))
-            subject = Subject(path=self.path.absolute(), digest="unusable")
-        return self._prober.ask_one(self._environment, Trial(subject=subject))
+            file = ModelFile(path=self.path.absolute(), digest="unusable")
+        try:
+            return self._prober.ask(self._environment, Trial(model=file))
+        except WrongCpuError as error:
+            return Answer(load=error.outcome)
 
     def _sweep(self) -> Sweep:
         return Sweeper(self._model, self._prober).sweep(

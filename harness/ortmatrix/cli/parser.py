@@ -1,7 +1,9 @@
 """The flags and help of `ortmatrix`."""
 
 import argparse
+import re
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
 _MATRIX_FORMATS = ("table", "json", "markdown", "junit")
-_SELECTOR = "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or gpu: before a version"  # noqa: E501
+_SELECTOR = "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
+_STRICT = "a caution fails the gate, and unverified outputs leave it open"
+_OUT = f"for the reports (default {DEFAULT_OUT})"
 _EXIT_CODES = """
 exit codes:
   0  every target is met; with no target, the model works somewhere
@@ -34,20 +38,65 @@ def _dim(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
+def _shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    words = [word for word in re.split(r"[\s,x]+", sizes.strip("[]() ")) if word]
+    if not name or not all(word.isdecimal() for word in words):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N,N,..., such as audio=1,576")
+    return name, [int(word) for word in words]
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"'{text}' is not KEY=VALUE, such as optimization=off")
+    return key.strip(), value
+
+
+def _add_deployment(parser: argparse.ArgumentParser, *, cpus: bool = True) -> None:
+    add = parser.add_argument_group("the deployment").add_argument
+    add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
+    options = "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config entry"
+    add("--session", metavar="KEY=VALUE", type=_setting, action="append", default=[], help=options)
+    if cpus:
+        _add_cpus(add)
+
+
+def _add_cpus(add: Callable[..., object]) -> None:
+    add("--cpu", action="append", default=[], help="emulate this Arm core for all that is selected")
+    add("--no-emulate", action="store_true", help="measure Arm targets on this machine's CPU")
+
+
+def _add_scanning(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--runtime", metavar="R", action="append", default=[], help=_SELECTOR)
+    _add_target(parser, "where it must work; see `ortmatrix targets`")
+    add("--strict", action="store_true", help=_STRICT)
+    add("--no-run", action="store_true", help="only load the model")
+    add("--no-sweep", action="store_true", help="leave out the opset sweep")
+    add("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
+    _add_releases(parser)
+    _add_running(parser)
+
+
 def _add_running(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inputs and comparison").add_argument
     add("--inputs", metavar="FILE", type=Path, help=".npz, .npy, JSON or a test_data_set folder")
     add("--expect", metavar="FILE", type=Path, help="the outputs to compare with")
-    add("--baseline", metavar="R", help="compare with this runtime, not with the primary one")
+    add("--baseline", metavar="R", help="compare with this runtime, or with `reference`")
     add("--dim", metavar="NAME=N", type=_dim, action="append", default=[], help="size an open axis")
-    add("--samples", metavar="N", type=int, help="how many inputs to generate (default 3)")
+    add("--shape", metavar="NAME=N,N", type=_shape, action="append", default=[], help="of an input")
+    add("--samples", metavar="N", type=int, help="ordinary ones to generate (default: as needed)")
+    add("--no-edges", action="store_true", help="leave out the edge samples, and their cautions")
     add("--seed", metavar="N", type=int, default=0, help="for inputs and random operators")
     add("--tolerance", metavar="X", type=float, help="relative L2 (default: by precision)")
+    _add_deployment(parser)
     add = parser.add_argument_group("measuring").add_argument
-    add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
     add("--no-cache", action="store_true", help="measure again; environments are kept")
     add("--jobs", metavar="N", type=int, help="probes at once (default: by cores and memory)")
-    add("--timeout", metavar="SECONDS", type=float, help="for each load and run (default 120)")
+    add(
+        "--timeout", metavar="SECONDS", type=float, help="for each load, and each run (default 120)"
+    )
 
 
 def _add_releases(parser: argparse.ArgumentParser, *, patches: bool = True) -> None:
@@ -74,6 +123,8 @@ def build_parser() -> argparse.ArgumentParser:
         ),
     )
     parser.add_argument("--version", action="version", version=f"ortmatrix {VERSION}")
+    # For the commands that lack these flags.
+    parser.set_defaults(runtime=[], no_run=False, no_sweep=True, bench=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
@@ -91,16 +142,9 @@ def build_parser() -> argparse.ArgumentParser:
         "model.onnx --runtime '>=1.20' --inputs real.npz",
         "model.onnx --target requirements.txt --format junit",
     )
-    models = "default: those of [tool.ortmatrix], else an example"
+    models = "or a folder of them (default: those of [tool.ortmatrix], else an example)"
     scan.add_argument("models", metavar="MODEL", nargs="*", type=Path, help=models)
-    scan.add_argument("--runtime", metavar="R", action="append", default=[], help=_SELECTOR)
-    _add_target(scan, "where it must work; see `ortmatrix targets`")
-    scan.add_argument("--no-run", action="store_true", help="only load the model")
-    scan.add_argument("--no-sweep", action="store_true", help="leave out the opset sweep")
-    out = f"for the reports (default {DEFAULT_OUT})"
-    scan.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=out)
-    _add_releases(scan)
-    _add_running(scan)
+    _add_scanning(scan)
 
     explain = command(
         "explain",
@@ -143,6 +187,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     runtimes.add_argument("selectors", metavar="R", nargs="*", help=_SELECTOR)
     _add_target(runtimes, "add the runtimes that a scan for this target measures")
+    _add_cpus(runtimes.add_argument)
     _add_releases(runtimes)
 
     report = command(
@@ -153,8 +198,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     report.add_argument("files", metavar="MATRIX.json", nargs="+", type=Path)
     _add_target(report, "judge this target in place of the stored ones")
-    report.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=out)
+    report.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
+    report.add_argument("--strict", action="store_true", help=_STRICT)
     _add_releases(report)
+    _add_deployment(report, cpus=False)
 
     cache = command("cache", "What is stored, and freeing it.", "", "prune")
     cache.add_argument("action", nargs="?", choices=["prune"], help="remove all that is stored")

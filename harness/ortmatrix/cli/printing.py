@@ -1,25 +1,29 @@
-"""Matrices on standard output, and the exit code that they add up to."""
+"""The results of a scan on standard output."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
+from ortmatrix.cli.guard import complain
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.overview import Overview, overview_as_markdown, overview_for_terminal
 from ortmatrix.reports.terminal import render_terminal
-from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.storage import to_json
 
 
-def print_matrices(results: Sequence[tuple[Matrix, Path]], output_format: str) -> int:
-    """Each matrix comes with its report folder."""
-    matrices = [matrix for matrix, _ in results]
+def print_overview(overview: Overview, output_format: str) -> int:
+    """Returns the exit code that its models add up to."""
+    results = [(entry.matrix, entry.folder) for entry in overview.entries if entry.matrix]
+    errors = {entry.folder.name: entry.error for entry in overview.entries if entry.error}
+    are_several = len(overview.entries) > 1
+    for error in errors.values():
+        complain(error)
     if output_format == "junit":
-        print(render_junit(matrices))
+        print(render_junit([matrix for matrix, _ in results], errors))
     elif output_format == "json":
-        print("\n".join(map(to_json, matrices)))
+        for matrix, _ in results:
+            print(to_json(matrix))
     elif output_format == "markdown":
-        print("\n\n".join(map(render_markdown, matrices)))
+        parts = [render_markdown(matrix, folder.name) for matrix, folder in results]
+        print("\n\n".join(parts + [overview_as_markdown(overview)] * are_several))
     else:
-        print("\n\n\n".join(render_terminal(m, str(at / "matrix.html")) for m, at in results))
-    codes = {matrix.exit_code for matrix in matrices}
-    return 1 if 1 in codes else max(codes)
+        parts = [render_terminal(matrix, folder) for matrix, folder in results]
+        print("\n\n\n".join(parts + [overview_for_terminal(overview)] * are_several))
+    return overview.exit_code

@@ -1,26 +1,28 @@
-"""The findings of a scan: why one runtime does not work."""
+"""Why one runtime does not work, and what its cautions are."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from onnx import ModelProto
 
-from ortmatrix.diagnosis.messages import Header, read_failure
+from ortmatrix.compare.observer import Observer
+from ortmatrix.diagnosis.cures import Cure, CureSearch
+from ortmatrix.diagnosis.messages import BUFFER_MISMATCH, Header, read_failure
+from ortmatrix.diagnosis.session_code import session_advice
 from ortmatrix.model.graph import op_types_in, opsets_of, used_domains
-from ortmatrix.outputs.judge import Judge, Judgement
+from ortmatrix.model.model import Model
+from ortmatrix.model.shape_hints import axes_with_two_sizes
+from ortmatrix.policy.assess import Assessment
+from ortmatrix.policy.reasons import difference_text, on_shapes, reason_text
+from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.protocol import Answer, Environment, Level
-from ortmatrix.probing.subject import Subject
-from ortmatrix.results.matrix import CPU, Cause, Finding, Placement
-from ortmatrix.results.remedies import HEADER_CAUSES
-from ortmatrix.wording import count
+from ortmatrix.probing.protocol import Environment, is_host_fault
+from ortmatrix.results.deployment import CPU
+from ortmatrix.results.evidence import Evidence, Placement, SampleResult, worst_by_output
+from ortmatrix.results.matrix import Caution, Finding
+from ortmatrix.wording import count, listing, statement
 
 _SYMPTOMS = ("crash", "timeout", "run_error", "output_differs")
-_LOWER_LEVELS: tuple[Level, ...] = ("extended", "basic", "off")
-_PYTHON_LEVELS = {
-    "extended": "ORT_ENABLE_EXTENDED",
-    "basic": "ORT_ENABLE_BASIC",
-    "off": "ORT_DISABLE_ALL",
-}
 
 
 def header_of(model: ModelProto) -> Header:
@@ -32,82 +34,103 @@ def header_of(model: ModelProto) -> Header:
     )
 
 
-def symptom(answer: Answer, header: Header, environment: Environment) -> Finding:
-    if answer.load.ok:
-        return read_failure(answer.run, "running", header, environment.build)
-    return read_failure(answer.load, "loading", header, environment.build)
+@dataclass(frozen=True)
+class Diagnosis:
+    # For the row: the symptom, and in a few words what cures it.
+    reason: str
+    findings: tuple[Finding, ...]
 
 
-def difference_finding(judgement: Judgement, judge: Judge) -> Finding:
-    name = judge.baseline.name if judge.baseline else ""
-    return Finding(cause="output_differs", summary=f"differs from {name} in {judgement.reason}")
+@dataclass(frozen=True)
+class Diagnoser:
+    model: Model
+    observer: Observer
+    prober: Prober
+
+    def diagnose(
+        self, environment: Environment, evidence: Evidence, found: Assessment
+    ) -> Diagnosis:
+        symptom = self._symptom(environment, evidence, found)
+        reason = reason_text(found, evidence) if found.verdict == "differs" else symptom.summary
+        search = CureSearch(as_shipped(self.model), self.observer, self.prober, found)
+        cure = search.find(environment, symptom, evidence)
+        findings = [symptom] if cure is None else _with_cure(symptom, cure, environment)
+        reason += f"; {cure.words}" if cure else ""
+        return Diagnosis(reason, tuple(replace(f, summary=statement(f.summary)) for f in findings))
+
+    def edge_caution(self, environment: Environment, result: SampleResult) -> Caution:
+        if result.run.failed:
+            summary = self._run_failure(environment, result).summary
+        else:
+            every = (*result.differences, *result.on_repeating)
+            worst = worst_by_output(every, self.observer.policy.edge_tolerance)[0]
+            summary = f"differs from the baseline in {difference_text(worst, result)}"
+        return Caution(kind="edge_input", when=result.edge or "", summary=statement(summary))
+
+    @cached_property
+    def _header(self) -> Header:
+        return header_of(self.model.proto)
+
+    def _symptom(self, environment: Environment, evidence: Evidence, found: Assessment) -> Finding:
+        baseline, sample = self.observer.baseline, found.sample
+        if found.reason == "obstructed":
+            outcomes = (evidence.load, *(result.run for result in evidence.samples))
+            fault = next(filter(is_host_fault, outcomes))
+            return read_failure(fault, "running", self._header, environment.build)
+        if found.reason == "idle_provider" and evidence.placement:
+            return self._idle_provider(evidence.placement, environment.deployment.provider)
+        if sample is None or baseline is None:
+            finding = read_failure(evidence.load, "loading", self._header, environment.build)
+        elif found.reason == "run_failed":
+            finding = self._run_failure(environment, sample)
+        elif found.reason == "unstable":
+            finding = Finding(cause="unstable", summary=reason_text(found, evidence))
+        else:
+            summary = f"differs from {baseline.name} in {reason_text(found, evidence)}"
+            finding = Finding(cause="output_differs", summary=summary)
+        suspects = self.model.op_types - {"Constant", "Identity"}
+        is_alone = len(suspects) == 1 and finding.cause in (*_SYMPTOMS, "unstable")
+        return replace(finding, op=min(suspects)) if is_alone and not finding.op else finding
+
+    def _run_failure(self, environment: Environment, result: SampleResult) -> Finding:
+        finding = read_failure(result.run, "running", self._header, environment.build)
+        baseline = self.observer.baseline
+        if baseline and BUFFER_MISMATCH in result.run.message:
+            shapes = baseline.samples[result.sample].values.shapes()
+            for name, sizes in axes_with_two_sizes(self.model.proto, shapes).items():
+                summary = (
+                    f"the axis name '{name}' stands for two sizes ({listing(map(str, sizes))}), "
+                    "so the runtime reuses a buffer that does not fit"
+                )
+                finding = replace(finding, summary=summary, op=None)
+        return replace(finding, summary=finding.summary + on_shapes(result))
+
+    def _idle_provider(self, placement: Placement, provider: str) -> Finding:
+        own = [op for op in placement.fell_back if op in self.model.op_types]
+        return Finding(
+            cause="provider",
+            op=own[0] if len(placement.fell_back) == 1 and own else None,
+            summary=f"{provider} took none of {count(placement.total, 'node')}; all ran on the CPU",
+            workaround="Use the CPU package, or export with operators that the provider has.",
+        )
 
 
-def curing_level(
-    finding: Finding, subject: Subject, environment: Environment, judge: Judge, prober: Prober
-) -> Level | None:
-    """The highest optimisation level at which the fault is gone."""
-    # A runtime reads the header before it optimises anything.
-    if finding.cause in HEADER_CAUSES or finding.cause == "host":
-        return None
-    # Each hang costs the whole time limit.
-    levels = _LOWER_LEVELS[-1:] if finding.cause == "timeout" else _LOWER_LEVELS
-    answers = prober.ask(environment, [judge.trial(subject, level) for level in levels])
-    for level, answer in zip(levels, answers, strict=True):
-        if judge.is_cure(answer, of_difference=finding.cause == "output_differs"):
-            return level
-    return None
-
-
-def with_optimizer(finding: Finding, level: Level, environment: Environment) -> list[Finding]:
-    if environment.build.node:
-        line = f"graphOptimizationLevel: '{'disabled' if level == 'off' else level}'"
-    else:
-        constant = f"onnxruntime.GraphOptimizationLevel.{_PYTHON_LEVELS[level]}"
-        line = f"options.graph_optimization_level = {constant}"
-    cure = "it works with optimisation off" if level == "off" else f"it works at level '{level}'"
-    workaround = f"To stay on this release, set `{line}`."
-    return _blamed(finding, "optimizer", "graph optimisation", cure, workaround)
-
-
-def _blamed(
-    finding: Finding, cause: Cause, culprit: str, cure: str, workaround: str
-) -> list[Finding]:
-    blame = Finding(cause=cause, summary=f"{culprit} causes that; {cure}", workaround=workaround)
-    if finding.cause in _SYMPTOMS:
-        return [finding, blame]
-    # The refusal is about a graph that the culprit made, so its own cause would mislead.
-    summary = f"{culprit} breaks it ({finding.summary}); {cure}"
-    return [replace(blame, op=finding.op, summary=summary)]
-
-
-def placement_of(answer: Answer, provider: str) -> Placement | None:
-    if not answer.placed:
-        return None
-    nodes = [(owner, op) for owner, op in answer.placed if not op.startswith("Memcpy")]
-    fell_back = [op for owner, op in nodes if owner != provider]
-    taken = len(nodes) - len(fell_back)
-    return Placement(taken=taken, total=len(nodes), fell_back=tuple(sorted(set(fell_back))))
-
-
-def provider_findings(
-    finding: Finding, subject: Subject, environment: Environment, judge: Judge, prober: Prober
-) -> list[Finding]:
-    """Empty unless the same build is free of the fault on the CPU."""
-    if environment.provider == CPU or finding.cause in HEADER_CAUSES:
-        return []
-    is_difference = finding.cause == "output_differs"
-    on_cpu = prober.ask_one(replace(environment, provider=CPU), judge.trial(subject))
-    if not judge.is_cure(on_cpu, of_difference=is_difference):
-        return []
-    workaround = f"To stay on this release, use {CPU}."
-    return _blamed(finding, "provider", environment.provider, "it works on the CPU", workaround)
-
-
-def idle_provider_finding(placement: Placement, provider: str) -> Finding:
-    return Finding(
-        cause="provider",
-        op=placement.fell_back[0] if len(placement.fell_back) == 1 else None,
-        summary=f"{provider} took none of {count(placement.total, 'node')}; all ran on the CPU",
-        workaround="Use the CPU package, or export with operators that the provider has.",
+def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[Finding]:
+    deployment = environment.deployment
+    if not cure.settings and cure.cause is None:
+        return [replace(symptom, summary=f"{symptom.summary}; {cure.words}")]
+    advice = session_advice(cure.settings, deployment.package) if cure.settings else f"use {CPU}"
+    cured = replace(
+        symptom, workaround=f"To stay on this release, {advice}.", session=cure.settings
     )
+    if cure.cause is None:
+        # Where fewer threads or no reuse of memory gives the right answers, the session is unstable.
+        cause = "unstable" if symptom.cause == "output_differs" else symptom.cause
+        return [replace(cured, cause=cause, summary=f"{symptom.summary}; {cure.words}")]
+    culprit = deployment.provider if cure.cause == "provider" else "graph optimisation"
+    if symptom.cause in (*_SYMPTOMS, "unstable"):
+        summary = f"{culprit} causes that; {cure.words}"
+        return [symptom, replace(cured, cause=cure.cause, op=None, summary=summary)]
+    # The refusal is about a graph that the culprit made, so its own cause would mislead.
+    summary = f"{culprit} breaks it ({symptom.summary}); {cure.words}"
+    return [replace(cured, cause=cure.cause, summary=summary)]

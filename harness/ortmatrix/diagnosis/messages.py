@@ -7,26 +7,15 @@ from dataclasses import dataclass, replace
 from onnx import defs
 
 from ortmatrix.model.graph import domain_key
+from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import LOCALE_FAULT, Build, is_host_fault
-from ortmatrix.results.matrix import Cause, Finding, Outcome
+from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.matrix import Cause, Finding
 from ortmatrix.wording import clip
 
-_GIST_CHARACTERS = 240
+BUFFER_MISMATCH = "attempting to re-use buffer"
 NO_EXTERNAL_WEIGHTS = "this build cannot read external weights; they must be inside the file"
 _NO_REASON = "this web build gives no reason, but `ortmatrix explain` finds the node"
-_CLUTTER = (
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
-    r"(Can't create a session|failed to call OrtRun\(\))\.?( ERROR_CODE: \d+, ERROR_MESSAGE:)?",
-    r"Load model from .*? failed:",
-    r"Failed to load model with error:",
-    r"Exception during (initialization|loading):",
-    # A source file and line, then the C++ signature of the function, if one follows.
-    r"\S+\.(?:cc|cpp|h):\d+ (?:(?:[\w:<>&*,~ ]*::[\w<>~]+|operator\(\))\(.*?\)(?: const)? )?",
-    r"\[with [^\]]*\]",
-    r"^.*? was false\.(?=\s*\S)",
-    r"This is an invalid model\.",
-    r"0x[0-9a-f]{6,}",
-)
 _NAMED_OPERATOR = (
     r"while running (\w+) node",
     r'In Node, \(".*?", (\w+),',
@@ -50,15 +39,6 @@ class Header:
     op_types: Collection[str]
 
 
-def gist(message: str) -> str:
-    """The message without its paths, signatures and addresses."""
-    text = " ".join(message.split())
-    text = text.rpartition("Status Message:")[2]
-    for clutter in _CLUTTER:
-        text = re.sub(clutter, " ", text[:5000])
-    return clip(" ".join(text.split()).rstrip("."), _GIST_CHARACTERS) or "it gave no reason"
-
-
 def ir_too_new(ir_version: int, highest: int) -> Finding:
     summary = f"IR {ir_version} is too new; it reads up to IR {highest}"
     return Finding(cause="ir_too_new", summary=summary)
@@ -79,22 +59,25 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
     text = " ".join(outcome.message.split())
     named = (found[1] for pattern in _NAMED_OPERATOR if (found := re.search(pattern, text)))
     op = next(named, None)
+    # Old web builds throw a bare number.
+    is_silent = outcome.error_type == "Number"
     if outcome.status == "crash":
-        signal = text.removeprefix("the process died with ").partition(":")[0]
-        finding = Finding(cause="crash", summary=f"crashes while {phase} ({signal})")
+        finding = Finding(cause="crash", summary=f"crashes while {phase}: {clip(text, 100)}")
     elif outcome.status == "timeout":
         workaround = "If it is only slow, raise --timeout."
         finding = Finding(cause="timeout", summary=f"{text} while {phase}", workaround=workaround)
     elif is_host_fault(outcome):
         finding = _host_fault(text)
     elif phase == "running":
-        finding = _run_error(text, op if op in header.op_types else None)
+        finding = _run_error(text, op if op in header.op_types else None, is_silent)
     else:
-        finding = _header_refusal(text, header, build) or _graph_refusal(text, op)
+        finding = _header_refusal(text, header, build, is_silent) or _graph_refusal(
+            text, op, is_silent
+        )
     return finding if finding.op in header.op_types else replace(finding, op=None)
 
 
-def _run_error(text: str, op: str | None) -> Finding:
+def _run_error(text: str, op: str | None, is_silent: bool) -> Finding:
     if re.search("[Nn]on.tensor type", text):
         return Finding(
             cause="run_error",
@@ -102,12 +85,8 @@ def _run_error(text: str, op: str | None) -> Finding:
             summary="the JavaScript API cannot return an output that is a sequence or a map",
             workaround="Export with tensor outputs only; in skl2onnx, options={'zipmap': False}.",
         )
-    why = _NO_REASON if _is_bare_number(text) else gist(text)
+    why = _NO_REASON if is_silent else gist(text)
     return Finding(cause="run_error", op=op, summary=f"{op or 'it'} fails at run time: {why}")
-
-
-def _is_bare_number(text: str) -> bool:
-    return bool(re.search(r"bare number \(\w+\)$", text))
 
 
 def _host_fault(text: str) -> Finding:
@@ -119,13 +98,13 @@ def _host_fault(text: str) -> Finding:
             workaround=f"Install it here and where you deploy: `locale-gen {locale[1]}` on Ubuntu. "
             "The release is not at fault.",
         )
-    workaround = "Free some memory, lower --jobs, or use smaller inputs."
+    workaround = "Free some memory, raise the limit, lower --jobs, or use smaller inputs."
     return Finding(cause="host", summary="this machine ran out of memory", workaround=workaround)
 
 
-def _header_refusal(text: str, header: Header, build: Build) -> Finding | None:
+def _header_refusal(text: str, header: Header, build: Build, is_silent: bool) -> Finding | None:
     # Old builds name no number, or say nothing at all; the canary has measured their ceilings.
-    is_silent = "bare number" in text or "Unknown model file format" in text
+    is_silent |= "Unknown model file format" in text
     if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", text):
         return ir_too_new(int(found[1]), int(found[2]))
     if (is_silent or "IR version" in text) and header.ir_version > build.max_ir:
@@ -142,7 +121,7 @@ def _header_refusal(text: str, header: Header, build: Build) -> Finding | None:
     return None
 
 
-def _graph_refusal(text: str, op: str | None) -> Finding:
+def _graph_refusal(text: str, op: str | None, is_silent: bool) -> Finding:
     def finding(cause: Cause, op: str | None, summary: str) -> Finding:
         return Finding(cause=cause, op=op, summary=summary)
 
@@ -168,7 +147,7 @@ def _graph_refusal(text: str, op: str | None) -> Finding:
         return finding("unknown", None, "it refuses weights that are reached through a symlink")
     if re.search("model_path must not be empty|MountedFiles is not available", text):
         return finding("unknown", None, NO_EXTERNAL_WEIGHTS)
-    if _is_bare_number(text):
+    if is_silent:
         return finding("unknown", None, f"it refuses the model: {_NO_REASON}")
     if _INVALID.search(text):
         return finding("invalid_model", op, f"rejected as invalid: {gist(text)}")

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from ortmatrix.diagnosis.messages import gist
-from ortmatrix.explain.lab import Lab
-from ortmatrix.outputs.comparison import compare
-from ortmatrix.outputs.tolerance import Tolerance
-from ortmatrix.probing.bundle import Bundle
-from ortmatrix.probing.protocol import Answer, Level
+from ortmatrix.compare.comparison import compare
+from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.probing.gist import gist
+from ortmatrix.probing.protocol import Answer
+from ortmatrix.probing.values import Values
 
 
 def signature(answer: Answer) -> Hashable:
@@ -25,34 +25,38 @@ def signature(answer: Answer) -> Hashable:
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    lab: Lab
+    runtime: Experimenter
     # Computes the values at a cut, and the outputs that the runtime's are held against.
-    reference: Lab
-    reference_level: Level
+    reference: Experimenter
     seed: int
     tolerance: Tolerance
     # None where the fault is a difference in outputs.
     failure: Hashable
     needs_inputs: bool
+    # For a fault that shows only on some runs.
+    repeat_seconds: float = 0
 
-    def on_reference(self, proto: ModelProto, inputs: Bundle | None) -> Answer:
-        return self.reference.run(proto, inputs, self.reference_level, self.seed)
+    def on_reference(self, proto: ModelProto, inputs: Values | None) -> Answer:
+        return self.reference.run(proto, inputs, self.seed)
 
-    def on_runtime(self, proto: ModelProto, inputs: Bundle | None) -> Answer:
-        return self.lab.run(proto, inputs, "all", self.seed)
+    def on_runtime(self, proto: ModelProto, inputs: Values | None) -> Answer:
+        return self.runtime.run(proto, inputs, self.seed, self.repeat_seconds)
 
-    def shows_in(self, proto: ModelProto, inputs: Bundle | None) -> bool:
+    def shows_in(self, proto: ModelProto, inputs: Values | None) -> bool:
         inputs = inputs if self.needs_inputs else None
         if self.failure is not None:
             return signature(self.on_runtime(proto, inputs)) == self.failure
         return self.differs_in({output.name for output in proto.graph.output}, proto, inputs)
 
-    def differs_in(self, names: set[str], proto: ModelProto, inputs: Bundle | None) -> bool:
-        prober = self.lab.prober
+    def differs_in(self, names: set[str], proto: ModelProto, inputs: Values | None) -> bool:
+        prober = self.runtime.prober
         ours, theirs = prober.workspace.parallel(
             lambda run: run(proto, inputs), (self.on_runtime, self.on_reference), prober.jobs
         )
-        if ours.outputs is None or theirs.outputs is None or ours.failure or theirs.failure:
+        if ours.outputs is None or theirs.outputs is None:
             return False
-        found = compare(theirs.outputs, ours.outputs, self.tolerance).differences
-        return any(d.output in names and self.tolerance.is_exceeded_by(d) for d in found)
+        return any(
+            difference.output in names and difference.exceeds(self.tolerance.relative_l2)
+            for given in (*ours.outputs, *ours.runs[0].later)
+            for difference in compare(theirs.outputs[0], given, self.tolerance).differences
+        )

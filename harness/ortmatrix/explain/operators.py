@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, defs, helper
 
-from ortmatrix.explain.lab import Lab
+from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.labels import Label, Labels
+from ortmatrix.inputs.signature import type_of_port
 from ortmatrix.model.extraction import extract, with_outputs
 from ortmatrix.model.facts import type_name
 from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.schemas import schema_at
-from ortmatrix.outputs.signature import type_of_port
 from ortmatrix.results.matrix import Finding
 from ortmatrix.wording import count
 
@@ -27,18 +27,18 @@ class Blocker:
     alone: ModelProto
 
 
-def known_types(model: ModelProto, reference: Lab | None) -> dict[str, TypeProto]:
+def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, TypeProto]:
     """onnx cannot infer past an operator that it lacks; a runtime that opens the model can."""
     types = types_of(model)
     untyped = [n for node in model.graph.node for n in node.output if n and n not in types]
     if untyped and reference:
-        ports = reference.load([with_outputs(model, untyped)], "off")[0].gives
+        ports = reference.unoptimised().load([with_outputs(model, untyped)])[0].gives
         types = {port.name: type_of_port(port) for port in ports if port.type} | types
     return types
 
 
 def operator_blockers(
-    model: ModelProto, lab: Lab, reference: Lab | None, labels: Labels
+    model: ModelProto, runtime: Experimenter, reference: Experimenter | None, labels: Labels
 ) -> list[Blocker]:
     """`reference` is a runtime that opens the whole model, if there is one."""
     types, constants = known_types(model, reference), constants_of(model)
@@ -50,10 +50,12 @@ def operator_blockers(
             alike[_kind(node, types)].append(node)
     cases = [(nodes, _alone(model, nodes[0], constants, types)) for nodes in alike.values()]
     isolated = [(nodes, alone) for nodes, alone in cases if alone]
-    relaxed = [lab.ceilings.applied_to(alone) for _, alone in isolated]
+    relaxed = [runtime.ceilings.applied_to(alone) for _, alone in isolated]
     refused = [
-        (nodes, alone, lab.symptom(answer, tried))
-        for (nodes, alone), tried, answer in zip(isolated, relaxed, lab.load(relaxed), strict=True)
+        (nodes, alone, runtime.symptom(answer, tried))
+        for (nodes, alone), tried, answer in zip(
+            isolated, relaxed, runtime.load(relaxed), strict=True
+        )
         if not answer.load.ok
     ]
     if reference:  # What it too refuses alone is spoilt by being cut out, not by the runtime.
@@ -61,7 +63,7 @@ def operator_blockers(
         refused = [case for case, answer in zip(refused, answers, strict=True) if answer.load.ok]
     blockers: dict[Hashable, Blocker] = {}
     for nodes, alone, symptom in refused:
-        finding = _restated(symptom, nodes[0], types, lab)
+        finding = _restated(symptom, nodes[0], types, runtime)
         names = tuple(label.name for node in nodes if (label := labels.of(node)))
         first = labels.of(nodes[0])
         known = blockers.get(finding, Blocker(finding, alone))
@@ -93,19 +95,21 @@ def _alone(
 
 
 def _restated(
-    symptom: Finding, node: NodeProto, types: Mapping[str, TypeProto], lab: Lab
+    symptom: Finding, node: NodeProto, types: Mapping[str, TypeProto], runtime: Experimenter
 ) -> Finding:
     """The runtime's message seldom has the types, and knows nothing of the opset we lowered."""
     op, domain = node.op_type, domain_key(node.domain)
     given = ", ".join(type_name(types[name]) for name in node.input if name in types) or "nothing"
-    if ceiling := lab.ceilings.opsets.get(domain):
-        own, older = (schema_at(op, domain, n) for n in (lab.model.opsets[domain], ceiling))
+    if ceiling := runtime.ceilings.opsets.get(domain):
+        own, older = (schema_at(op, domain, n) for n in (runtime.model.opsets[domain], ceiling))
         is_newer = own and own.since_version > ceiling
         if own and is_newer and (older is None or symptom.cause != "no_kernel"):
             how = op if older is None else f"{op}, as it is used here,"
             summary = f"{how} needs opset {own.since_version}; this runtime reads up to {ceiling}"
             return Finding(cause="op_undefined", op=op, summary=summary)
-    if symptom.cause in ("bad_attribute", "op_undefined") and (later := _written_for(node, lab)):
+    if symptom.cause in ("bad_attribute", "op_undefined") and (
+        later := _written_for(node, runtime)
+    ):
         summary = (
             f"{symptom.summary}: the model declares too low an opset for it, which needs {later}"
         )
@@ -115,10 +119,10 @@ def _restated(
     return replace(symptom, op=op)
 
 
-def _written_for(node: NodeProto, lab: Lab) -> int | None:
+def _written_for(node: NodeProto, runtime: Experimenter) -> int | None:
     """The first opset that has the operator with these attributes, if the model's own does not."""
     domain = domain_key(node.domain)
-    declared = lab.model.opsets.get(domain, 0)
+    declared = runtime.model.opsets.get(domain, 0)
     for opset in range(declared, defs.onnx_opset_version() + 1):
         schema = schema_at(node.op_type, domain, opset)
         if schema and all(attribute.name in schema.attributes for attribute in node.attribute):

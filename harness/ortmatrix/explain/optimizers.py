@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from ortmatrix.files import read_text
-from ortmatrix.paths import MATRIX
+from ortmatrix.scan.measurement import known_optimizers
 
 
 def guilty_optimizer(is_cured_without: Callable[[tuple[str, ...]], bool]) -> str | None:
     """Halves the candidates. A name is returned only if switching off that one alone cures it."""
-    lines = read_text(MATRIX / "optimizers.txt").splitlines()
-    suspects: Sequence[str] = [line for line in lines if line and not line.startswith("#")]
+    suspects: Sequence[str] = known_optimizers()
     if not is_cured_without(tuple(suspects)):
         return None
     while len(suspects) > 1:

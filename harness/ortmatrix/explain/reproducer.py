@@ -7,15 +7,15 @@ from onnx import AttributeProto, ModelProto
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.fault import Fault
 from ortmatrix.files import write_atomically
+from ortmatrix.inputs.data_files import save_samples, saved_suffix
+from ortmatrix.inputs.filling import CannotGenerateError
+from ortmatrix.inputs.generator import Generator
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.graph import all_nodes, all_tensors
 from ortmatrix.model.inference import with_types
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import data_bytes, embed
-from ortmatrix.outputs.data_files import save_samples, saved_suffix
-from ortmatrix.outputs.generation import VARIED, CannotGenerateError, Generator
-from ortmatrix.outputs.hints import hints_for
-from ortmatrix.probing.bundle import Bundle
+from ortmatrix.probing.values import Values
 from ortmatrix.results.answers import Reproducer
 from ortmatrix.wording import command_line, path_argument
 from ortmatrix.workspace.workspace import Workspace
@@ -33,7 +33,7 @@ def _inputs_file(out: Path, suffix: str) -> Path:
 
 
 def write_reproducer(
-    proto: ModelProto, inputs: Bundle | None, fault: Fault, out: Path, flags: list[str]
+    proto: ModelProto, inputs: Values | None, fault: Fault, out: Path, flags: list[str]
 ) -> Reproducer | None:
     """None, with nothing written, unless the very bytes to be written are seen to fail."""
     if sum(map(data_bytes, all_tensors(proto))) > MAX_FILE_BYTES:
@@ -45,14 +45,14 @@ def write_reproducer(
     for node in all_nodes(proto):
         node.ClearField("doc_string")
         node.ClearField("metadata_props")  # Exporters put stack traces with local paths there.
-    inputs = _generated(proto, fault.lab.prober.workspace) if inputs is None else inputs
+    inputs = _generated(proto, fault.runtime.prober.workspace) if inputs is None else inputs
     if not fault.shows_in(proto, inputs):
         return None
     words = ["ortmatrix", "scan", path_argument(str(out)), *flags]
     inputs_file = None
     if inputs is not None and required_inputs(proto.graph):
         inputs_file = _inputs_file(out, saved_suffix(proto.graph.input))
-        save_samples(inputs, inputs_file)
+        save_samples([inputs], inputs_file)
         words += ["--inputs", path_argument(str(inputs_file))]
     write_atomically(out, proto.SerializeToString())
     return Reproducer(
@@ -64,12 +64,11 @@ def write_reproducer(
     )
 
 
-def _generated(proto: ModelProto, workspace: Workspace) -> Bundle | None:
-    inputs = required_inputs(proto.graph)
-    generator = Generator(inputs=inputs, hints=hints_for(proto), dims={}, samples=1, seed=0)
+def _generated(proto: ModelProto, workspace: Workspace) -> Values | None:
+    generator = Generator(proto, required_inputs(proto.graph))
     try:
         generator.require_within_limit()
-        return Bundle.write(workspace.new_path(), generator.generate(VARIED))
+        return Values.write(workspace.new_path(), generator.make(generator.first_that_fits()))
     except (CannotGenerateError, OrtmatrixError):
         return None
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
+from ortmatrix.compare.comparison import agree
 from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.operators import known_types
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.graph import copy_of, in_running_order, reads, replace_nodes, subgraphs
-from ortmatrix.outputs.comparison import agree
-from ortmatrix.probing.bundle import Bundle, Value
+from ortmatrix.probing.values import Value, Values
 
 # Up to this many, nodes are also taken out one at a time.
 _FEW = 12
@@ -29,14 +29,14 @@ _MOST_FALSE_LEADS = 3
 @dataclass(frozen=True)
 class Part:
     proto: ModelProto
-    inputs: Bundle | None
+    inputs: Values | None
     # In running order, without the Constant nodes that feed them.
     nodes: tuple[NodeProto, ...]
     # The nodes after it give a difference of their own.
     has_successor: bool = False
 
 
-def smallest_part(model: ModelProto, inputs: Bundle | None, fault: Fault) -> Part | None:
+def smallest_part(model: ModelProto, inputs: Values | None, fault: Fault) -> Part | None:
     """None if the fault does not survive in a rebuilt copy of the graph."""
     part = _Slicer(model, inputs, fault).smallest()
     if part is None:
@@ -48,12 +48,12 @@ def smallest_part(model: ModelProto, inputs: Bundle | None, fault: Fault) -> Par
 
 
 class _Slicer:
-    def __init__(self, model: ModelProto, inputs: Bundle | None, fault: Fault) -> None:
+    def __init__(self, model: ModelProto, inputs: Values | None, fault: Fault) -> None:
         self._model, self._inputs, self._fault = model, inputs, fault
         self._types = known_types(model, fault.reference)
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
         if inputs is not None:  # An initializer that the user overrides is an input.
-            for name in next(iter(inputs)):
+            for name in inputs.names():
                 self._weights.pop(name, None)
         ordered = in_running_order(model.graph.node)
         self._literals = {n.output[0]: n for n in ordered if n.op_type == "Constant" and n.output}
@@ -97,15 +97,11 @@ class _Slicer:
             {output.name for output in self._model.graph.output}, head.proto, head.inputs
         ):
             return True
-        mixed = (
-            {name: (given if name in given else sample)[name] for name in sample}
-            for sample, given in zip(tail.inputs, theirs, strict=True)
-        )
-        bundle = Bundle.write(fault.lab.prober.workspace.new_path(), mixed)
-        one, other = (fault.on_reference(tail.proto, b) for b in (tail.inputs, bundle))
-        if one.outputs is None or other.outputs is None or not other.run.ok:
-            return True
-        return not agree(one.outputs, other.outputs, fault.tolerance)
+        given = theirs[0].names()
+        mixed = {n: (theirs[0] if n in given else tail.inputs)[n] for n in tail.inputs.names()}
+        swapped = Values.write(fault.runtime.prober.workspace.new_path(), mixed)
+        one, other = (fault.on_reference(tail.proto, v).outputs for v in (tail.inputs, swapped))
+        return not (one and other and agree(one[0], other[0], fault.tolerance))
 
     def _around(self, first: int, last: int) -> Part | None:
         nearest = [index for index in self._ancestors([last]) if index >= first]
@@ -155,25 +151,24 @@ class _Slicer:
             self._model, nodes, outputs=outputs, constants=self._weights, types=self._types
         )
 
-    def _feed(self, proto: ModelProto) -> Bundle | None:
+    def _feed(self, proto: ModelProto) -> Values | None:
         """The user's inputs that a part takes, and the reference's values for the rest."""
         if self._inputs is None:
             return None
         wanted = [value.name for value in required_inputs(proto.graph)]
-        samples = [dict[str, Value]() for _ in range(len(self._inputs))]
         sources = [self._inputs]
         if computed := [name for name in wanted if name in self._maker]:
             upstream = self._cut(
                 self._ancestors(list({self._maker[n] for n in computed})), computed
             )
             answer = upstream and self._fault.on_reference(upstream, self._feed(upstream))
-            if not answer or not answer.run.ok or answer.outputs is None:
+            if not answer or answer.outputs is None:
                 return None
-            sources.append(answer.outputs)
-        for source in sources:
-            for sample, values in zip(samples, source, strict=True):
-                sample.update({name: values[name] for name in wanted if name in values})
-        return Bundle.write(self._fault.lab.prober.workspace.new_path(), samples)
+            sources += answer.outputs
+        values: dict[str, Value] = {
+            name: source[name] for source in sources for name in source.names() if name in wanted
+        }
+        return Values.write(self._fault.runtime.prober.workspace.new_path(), values)
 
 
 def _shows_without(branch: GraphProto, part: Part, fault: Fault) -> bool:

@@ -3,80 +3,105 @@
 from dataclasses import replace
 from pathlib import Path
 
-from onnx import ModelProto
-
+from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.investigation import Investigation
-from ortmatrix.explain.lab import Lab
 from ortmatrix.explain.reproducer import write_reproducer
-from ortmatrix.explain.slicing import smallest_part
-from ortmatrix.probing.bundle import Bundle
+from ortmatrix.explain.witness import ask_onnx_reference
+from ortmatrix.policy.remedies import with_remedy
 from ortmatrix.results.answers import Explanation
-from ortmatrix.results.remedies import with_remedy
+from ortmatrix.results.deployment import Deployment
+from ortmatrix.results.matrix import RuntimeResult
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.packages import Runtime
-from ortmatrix.scan.case import Case
 from ortmatrix.scan.plan import Plan
-from ortmatrix.scan.steps import run_scan
-from ortmatrix.scan.verdicts import as_sentence
+from ortmatrix.scan.prepared_model import PreparedModel
+from ortmatrix.scan.steps import Scan, run_scan
+from ortmatrix.wording import statement
 
 
 def explain(
-    case: Case, runtime: Runtime, environments: Environments, reproducer: Path | None
+    prepared: PreparedModel, deployment: Deployment, environments: Environments, out: Path | None
 ) -> Explanation:
-    scan = run_scan(case, Plan((runtime,)), environments)
-    [row], baseline = scan.matrix.runtimes, scan.judge.baseline
-    notes = list(scan.matrix.measurements[0].notes)
+    """`out` is for a reproducer."""
+    scan = run_scan(prepared, Plan((deployment,)), environments)
+    [row], [how] = scan.matrix.runtimes, scan.matrix.measurements
     explanation = Explanation(
         runtime=row.id,
         verdict=row.verdict,
         findings=row.findings,
         reason=row.reason,
-        baseline=baseline.name if baseline and baseline.facts else None,
-        notes=tuple(notes),
+        baseline=how.baseline.name if how.baseline else None,
+        notes=how.notes,
+        cautions=row.cautions,
     )
-    if not row.fails or case.model.is_ort_format:
-        notes += ["There is no fault to reproduce, so nothing was written."] if reproducer else []
-        return replace(explanation, notes=tuple(notes))
-    environments.workspace.progress.say(f"{case.model.path.name}: experimenting on {row.id}")
-    prober = case.prober.for_experiments()
-    witness = baseline.witness if baseline else None
-    investigation = Investigation(
+    investigation = _investigation(scan, row)
+    if investigation is None:
+        nothing = "There is no fault to reproduce, so nothing was written."
+        return _noting(explanation, nothing) if out else explanation
+    environments.workspace.progress.say(f"{prepared.model.path.name}: experimenting on {row.id}")
+    if row.fails:
+        found = (replace(f, summary=statement(f.summary)) for f in investigation.findings())
+        explanation = replace(
+            explanation, findings=tuple(with_remedy(f, row, scan.matrix) for f in found)
+        )
+    else:
+        explanation = replace(explanation, cautions=investigation.cautions())
+    explanation = _with_testimony(explanation, investigation, scan)
+    if out:
+        explanation = _with_reproducer(explanation, investigation, scan, out)
+    experiments = investigation.runtime.prober.trials_answered
+    return _noting(replace(explanation, experiments=experiments), *investigation.notes)
+
+
+def _noting(explanation: Explanation, *notes: str) -> Explanation:
+    return replace(explanation, notes=(*explanation.notes, *notes))
+
+
+def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
+    """Of the failure, or else of the first edge sample that goes wrong."""
+    model, measured, baseline = scan.prepared.model, scan.measured[row.id], scan.observer.baseline
+    found = measured.assessment
+    if measured.environment is None or found is None or model.is_ort_format:
+        return None
+    if not row.fails and not (row.works and found.edges):
+        return None
+    prober = scan.prepared.prober.for_experiments()
+    reference = baseline.reference if baseline else None
+    return Investigation(
         row=row,
-        lab=Lab(case.model, scan.environments[row.id], prober),
-        judge=scan.judge,
-        reference=Lab(case.model, witness.environment, prober) if witness else None,
-    )
-    findings = [with_remedy(as_sentence(f), row, scan.matrix) for f in investigation.findings()]
-    written = None
-    if reproducer:
-        flags = [
-            "--runtime",
-            row.id,
-            *_comparison_flags(case, scan.judge.tolerance.relative_l2, row.verdict),
-        ]
-        if evidence := _evidence(investigation):
-            written = write_reproducer(*evidence, investigation.fault(), reproducer, flags)
-        notes += [] if written else ["No smaller model failed the same way, so none was written."]
-    return replace(
-        explanation,
-        findings=tuple(findings),
-        experiments=prober.trials_answered,
-        reproducer=written,
-        notes=tuple(notes + investigation.notes),
+        assessment=found,
+        result=found.sample if row.fails else found.edges[0],
+        runtime=Experimenter(model, measured.environment, prober),
+        observer=scan.observer,
+        reference=Experimenter(model, reference.environment, prober) if reference else None,
     )
 
 
-def _evidence(investigation: Investigation) -> tuple[ModelProto, Bundle | None] | None:
-    if investigation.evidence or investigation.row.load.ok:
-        return investigation.evidence
-    # The header alone is at fault, which the first node shows as well as any.
-    part = smallest_part(investigation.lab.model.proto, None, investigation.fault())
-    return (part.proto, None) if part else None
+def _with_testimony(
+    explanation: Explanation, investigation: Investigation, scan: Scan
+) -> Explanation:
+    result, baseline = investigation.result, scan.observer.baseline
+    if result is None or baseline is None or not result.run.ok or not baseline.has_outputs:
+        return explanation
+    sample = baseline.samples[result.sample]
+    proto, inputs = investigation.smallest or (None, None)
+    if proto is None or inputs is None or baseline.expected:
+        proto, inputs = scan.prepared.model.proto, sample.values
+    expected = baseline.outputs_for(sample) if baseline.expected else None
+    testimony = ask_onnx_reference(proto, inputs, expected, investigation.fault())
+    return _noting(replace(explanation, reference_agrees_with=testimony.side), testimony.note)
 
 
-def _comparison_flags(case: Case, tolerance: float, verdict: str) -> list[str]:
-    """A part can have another default tolerance than the whole model."""
-    flags = {"--provider": case.options.provider}
-    if verdict == "differs":
-        flags |= {"--baseline": case.options.baseline, "--tolerance": f"{tolerance:g}"}
-    return [word for flag, value in flags.items() if value for word in (flag, value)]
+def _with_reproducer(
+    explanation: Explanation, investigation: Investigation, scan: Scan, out: Path
+) -> Explanation:
+    options, fault = scan.prepared.options, investigation.fault()
+    flags = {"--runtime": explanation.runtime, "--provider": options.provider}
+    if fault.failure is None:  # A part can have another default tolerance than the whole model.
+        flags |= {"--baseline": options.baseline, "--tolerance": f"{fault.tolerance.relative_l2:g}"}
+    words = [word for flag, value in flags.items() if value for word in (flag, value)]
+    smallest = investigation.smallest_to_reproduce()
+    if written := smallest and write_reproducer(
+        *smallest, fault, out, words + options.session.flags()
+    ):
+        return replace(explanation, reproducer=written)
+    return _noting(explanation, "No smaller model failed the same way, so none was written.")

@@ -1,41 +1,40 @@
-"""Puts trials to runtimes. A crash or a hang costs the one trial that caused it."""
+"""Puts trials to runtimes, a limited number at once, and remembers the answers."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
-import msgspec
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.probing.bundle import Bundle
-from ortmatrix.probing.launch import Launch, launch
+from ortmatrix.probing.control import control_problem, control_trial, withdraw_proof
+from ortmatrix.probing.live_session import LiveSession
+from ortmatrix.probing.process import BrokenRuntimeError, KilledError, ProbePool, out_of_memory
 from ortmatrix.probing.protocol import Answer, Build, Environment, Trial
 from ortmatrix.probing.store import Store
-from ortmatrix.workspace.workspace import Workspace
 
 DEFAULT_TIMEOUT = 120.0
+Result = TypeVar("Result")
 
 
 class Prober:
     def __init__(
         self,
-        workspace: Workspace,
+        pool: ProbePool,
         *,
         jobs: int = 1,
         timeout: float = DEFAULT_TIMEOUT,
         store: Store | None = None,
     ) -> None:
-        self.workspace = workspace
+        self.pool = pool
+        self.workspace = pool.workspace
         self.jobs = jobs
         self.timeout = timeout
+        self.store = store
         self.builds_asked: set[Build] = set()
         # False once an answer has depended on the host's load, memory or locales.
         self.is_repeatable = True
-        self._store = store
         self._answers: dict[str, Answer] = {}
+        self._sound: set[Build] = set()
         self._slots = threading.Semaphore(jobs)
         self._queue = threading.Lock()
 
@@ -45,73 +44,70 @@ class Prober:
 
     def for_experiments(self) -> "Prober":
         """One that stores nothing: such outputs can be large, and no later scan needs them."""
-        return Prober(self.workspace, jobs=self.jobs, timeout=self.timeout)
+        return Prober(self.pool, jobs=self.jobs, timeout=self.timeout)
 
-    def ask_one(self, environment: Environment, trial: Trial) -> Answer:
-        return self.ask(environment, [trial])[0]
+    def ask_all(self, environment: Environment, trials: Sequence[Trial]) -> list[Answer]:
+        return [self.ask(environment, trial) for trial in trials]
 
-    def ask(self, environment: Environment, trials: Sequence[Trial]) -> list[Answer]:
+    def ask(self, environment: Environment, trial: Trial) -> Answer:
+        if not self.knows(environment, trial):
+            answer = self.drive(environment, trial, LiveSession.complete)
+            self._rule_out_a_broken_environment(environment, answer)
+            self.adopt(environment, trial, answer)
+        return self._answers[trial.key(environment)]
+
+    def knows(self, environment: Environment, trial: Trial) -> bool:
         self.builds_asked.add(environment.build)
-        keys = [trial.key(environment) for trial in trials]
-        for key in keys:
-            if key not in self._answers and self._store and (stored := self._store.get(key)):
-                self._answers[key] = stored
-        new = {k: trial for k, trial in zip(keys, trials, strict=True) if k not in self._answers}
-        try:
-            self._measure(environment, list(new.values()))
-        except UnavailableError:
-            self.is_repeatable = False
-            raise
-        return [self._answers[key] for key in keys]
-
-    def _measure(self, environment: Environment, pending: list[Trial]) -> None:
-        has_died = killed = False
-        while pending:
-            launched = self._launch(environment, pending, alone=killed)
-            pending = pending[len(launched.finished) :]
-            if not pending:
-                return
-            if launched.was_killed:
-                if killed and not launched.finished:
-                    raise UnavailableError(
-                        "The probe was killed twice, as happens when the system is out of memory.",
-                        "Free some memory, or scan on a larger machine.",
-                    )
-                killed = True
-            # A death counts only in a fresh process: an earlier trial can have corrupted memory.
-            elif not launched.finished and (has_died or launched.ended.timed_out):
-                phase = "run" if "load" in launched.unfinished and pending[0].inputs else "load"
-                line = launched.unfinished | {phase: launched.death(self.timeout)}
-                self._record(environment, pending.pop(0), line, None)
-            else:
-                has_died = launched.ended.code != 0
-
-    def _launch(self, environment: Environment, trials: list[Trial], *, alone: bool) -> Launch:
-        outputs = [self.workspace.new_path(".outputs") for _ in trials]
-        pairs = list(zip(trials, outputs, strict=True))
-        steps = [trial.as_step(environment.provider, path) for trial, path in pairs]
-        try:
-            with self._occupying(self.jobs if alone else 1):
-                launched = launch(environment.command, steps, self.workspace, timeout=self.timeout)
-        finally:
-            for subject in {trial.subject.digest: trial.subject for trial in trials}.values():
-                subject.require_unchanged()
-        for (trial, path), line in zip(pairs, launched.finished, strict=False):
-            self._record(environment, trial, line, path)
-        return launched
-
-    def _record(
-        self, environment: Environment, trial: Trial, line: dict[str, Any], outputs: Path | None
-    ) -> None:
-        answer = msgspec.convert(line, Answer)
-        if outputs and answer.accepted:
-            answer = replace(answer, outputs=Bundle.at(outputs))
         key = trial.key(environment)
-        self._answers[key] = answer
+        if key not in self._answers and self.store and (stored := self.store.get(key)):
+            self._answers[key] = stored
+        return key in self._answers
+
+    def adopt(self, environment: Environment, trial: Trial, answer: Answer) -> None:
+        """Take this as the trial's answer."""
+        self._answers[trial.key(environment)] = answer
         if not answer.is_repeatable:
             self.is_repeatable = False
-        elif self._store:
-            self._store.put(key, answer)
+        elif self.store:
+            self.store.put(trial.key(environment), answer)
+
+    def drive(
+        self, environment: Environment, trial: Trial, work: Callable[[LiveSession], Result]
+    ) -> Result:
+        """Open the trial's model for `work`. If the probe is killed, it gets one turn alone."""
+        self.builds_asked.add(environment.build)
+        try:
+            for slots in (1, self.jobs):
+                with suppress(KilledError), self._occupying(slots):
+                    live = LiveSession(self.pool, environment, trial, self.timeout)
+                    try:
+                        return work(live)
+                    finally:
+                        live.abandon()
+                self.pool.empty()
+            raise out_of_memory()
+        except UnavailableError as error:
+            self.is_repeatable = False
+            if isinstance(error, BrokenRuntimeError):
+                withdraw_proof(environment)
+            raise
+        finally:
+            trial.model.require_unchanged()
+
+    def _rule_out_a_broken_environment(self, environment: Environment, answer: Answer) -> None:
+        """Where a model loads and nothing runs, a trivial one must run before it is blamed."""
+        ran_nothing = answer.runs and all(run.run.failed for run in answer.runs)
+        if not ran_nothing or not environment.proof or environment.build in self._sound:
+            return
+        control = self.drive(environment, control_trial(self.workspace), LiveSession.complete)
+        if problem := control_problem(control):
+            self.is_repeatable = False
+            withdraw_proof(environment)
+            raise BrokenRuntimeError(
+                f"Its environment is damaged, and runs no model: {problem}.",
+                "Run again to have it built anew.",
+            )
+        self._sound.add(environment.build)
 
     @contextmanager
     def _occupying(self, slots: int) -> Iterator[None]:

@@ -1,23 +1,31 @@
 """One question for a probe, its answer, and the environment that it is put to."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Literal
 
 from ortmatrix.files import FileState, digest_of, file_sha256
 from ortmatrix.paths import PROBES
-from ortmatrix.probing.bundle import Bundle
-from ortmatrix.probing.subject import Subject
-from ortmatrix.results.matrix import CPU, SKIPPED, Dim, Outcome
+from ortmatrix.probing.launcher import Launcher
+from ortmatrix.probing.model_file import ModelFile
+from ortmatrix.probing.values import Sample, Values
+from ortmatrix.results.deployment import CPU, Deployment
+from ortmatrix.results.evidence import SKIPPED, Outcome
+from ortmatrix.results.matrix import Dim
+from ortmatrix.results.session import Session, Setting
 from ortmatrix.workspace.machine import machine_digest
 
-Level = Literal["all", "extended", "basic", "off"]
 LOCALE_FAULT = re.compile(r"Failed to construct locale with name:\s*([\w.-]*\w)")
-MEMORY_FAULT = re.compile(
+_MEMORY_FAULT = re.compile(
     r"bad_alloc|[Ff]ailed to allocate|[Oo]ut of memory|Cannot allocate memory"
+    r"|pthread_create failed|MemoryError"
 )
+# No machine has a petabyte, so asking for one is the runtime's mistake.
+_ABSURD_REQUEST = re.compile(r"of size \d{16}")
+# Enough to show a race, and the same on every machine.
+_SERVER_THREADS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,53 +50,75 @@ class Build:
 
 @dataclass(frozen=True, kw_only=True)
 class Environment:
-    command: tuple[str, ...]
+    deployment: Deployment
+    launcher: Launcher
     build: Build
-    provider: str = CPU
-    # We cannot know what else is installed in one that we did not build.
-    is_borrowed: bool = False
+    # The record of its canary, which is withdrawn if the environment turns out to be broken.
+    proof: Path | None = None
+
+    @property
+    def session(self) -> Session:
+        return self.deployment.session
+
+    def with_session(self, settings: Mapping[str, Setting]) -> "Environment":
+        session = self.session.changed(settings)
+        return replace(self, deployment=replace(self.deployment, session=session))
+
+    def with_provider(self, provider: str) -> "Environment":
+        return replace(self, deployment=replace(self.deployment, provider=provider))
 
     @cached_property
     def digest(self) -> str:
-        place = self.build.files if self.is_borrowed else None
-        return digest_of(self.build.digest, place, self.provider, probe_digest(), machine_digest())
+        # We cannot know what else is installed in one that we did not build.
+        place = self.build.files if self.deployment.interpreter else None
+        library = self.session.as_dict().get("custom_ops")
+        held = library and FileState.of(Path(str(library)).absolute())
+        terms = replace(self.deployment, release="", version="", interpreter=None)
+        return digest_of(self.build.digest, place, terms, held, probe_digest(), machine_digest())
 
 
 @cache
 def probe_digest() -> str:
-    return digest_of([file_sha256(script) for script in sorted(PROBES.glob("probe.*"))])
+    return digest_of([file_sha256(script) for script in sorted(PROBES.glob("*.*"))])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """Open a model, and run it if there are inputs."""
+    """Open a model, and run it on each sample in one session."""
 
-    subject: Subject
+    model: ModelFile
     stamp: tuple[int, int] | None = None
-    inputs: Bundle | None = None
-    level: Level = "all"
-    disabled: tuple[str, ...] = ()
+    samples: tuple[Sample, ...] = ()
+    # How long to go on running the ordinary samples again; 0 for not at all.
+    repeat_seconds: float = 0
     seed: int = 0
     prepack: bool = True
+    profile: bool = False
+    # Idle threads spin by default, which would starve the other probes.
+    is_alone: bool = False
 
     def key(self, environment: Environment) -> str:
-        inputs = None if self.inputs is None else (self.inputs.sha256, self.seed)
-        options = (self.stamp, self.level, self.disabled, self.prepack)
-        return digest_of(environment.digest, self.subject.digest, inputs, options)
+        """A field that says only where something lies is left out of its repr."""
+        return digest_of(environment.digest, repr(self))
 
-    def as_step(self, provider: str, outputs: Path) -> dict[str, object]:
+    def as_step(self, deployment: Deployment) -> dict[str, object]:
+        session = deployment.session.as_dict()
+        if library := session.get("custom_ops"):
+            session["custom_ops"] = str(Path(str(library)).absolute())
+        entries = {} if self.prepack else {"session.disable_prepacking": "1"}
+        entries |= {} if self.is_alone else {"session.intra_op.allow_spinning": "0"}
         return {
-            "model": self.subject.path,
-            "weights": self.subject.weights,
-            "weights_dir": self.subject.weights_dir,
+            "model": self.model.path,
+            "weights": self.model.weights,
+            "weights_dir": self.model.weights_dir,
             "stamp": self.stamp,
-            "inputs": None if self.inputs is None else self.inputs.path,
-            "outputs": outputs,
-            "provider": provider,
-            "level": self.level,
-            "disabled": self.disabled,
+            "provider": deployment.provider,
+            "session": session,
+            "threads": _SERVER_THREADS if self.samples else 1,
+            "entries": entries,
             "seed": self.seed,
-            "prepack": self.prepack,
+            # Before 1.24, only a profile tells which nodes a provider took.
+            "profile": self.profile or (deployment.provider != CPU and bool(self.samples)),
         }
 
 
@@ -102,30 +132,49 @@ class Port:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SampleRun:
+    run: Outcome = SKIPPED
+    seconds: float = field(default=0, compare=False)
+    outputs: Values | None = None
+    # Other outputs that later runs of the same sample gave.
+    later: tuple[Values, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answer:
     load: Outcome
-    run: Outcome = SKIPPED
+    seconds: float = 0
     takes: tuple[Port, ...] = ()
     gives: tuple[Port, ...] = ()
-    # The samples that ran; `outputs` holds one entry for each.
-    accepted: tuple[int, ...] = ()
-    outputs: Bundle | None = None
+    ignored: tuple[str, ...] = ()
+    # One for each of the trial's samples, up to where it stopped.
+    runs: tuple[SampleRun, ...] = ()
     placed: tuple[tuple[str, str], ...] | None = None
+    # Each operator that ran, with its microseconds.
+    profile: tuple[tuple[str, int], ...] = ()
     cached: bool = False
 
     @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in (self.load, *(r.run for r in self.runs)) if outcome.failed]
+
+    @property
     def failure(self) -> Outcome | None:
-        return next((outcome for outcome in (self.load, self.run) if outcome.failed), None)
+        return next(iter(self.failures), None)
+
+    @property
+    def outputs(self) -> list[Values] | None:
+        """None unless every sample ran."""
+        found = [run.outputs for run in self.runs if run.outputs]
+        return found if found and len(found) == len(self.runs) and not self.failure else None
 
     @property
     def is_repeatable(self) -> bool:
         """False if a quieter or better equipped host could answer otherwise."""
-        failure = self.failure
-        return failure is None or not (failure.status == "timeout" or is_host_fault(failure))
+        return not any(f.status == "timeout" or is_host_fault(f) for f in self.failures)
 
 
 def is_host_fault(outcome: Outcome) -> bool:
-    text = outcome.message
-    return outcome.error_type == "MemoryError" or any(
-        fault.search(text) for fault in (LOCALE_FAULT, MEMORY_FAULT)
-    )
+    text = f"{outcome.error_type} {outcome.message}"
+    lacks_memory = _MEMORY_FAULT.search(text) and not _ABSURD_REQUEST.search(text)
+    return bool(lacks_memory or LOCALE_FAULT.search(text))

@@ -1,19 +1,15 @@
 """Answers that need not be measured again."""
 
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ortmatrix.files import copy_atomically
-from ortmatrix.probing.bundle import Bundle
 from ortmatrix.probing.protocol import Answer
-from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, Cache, recall, remember
-
-
-@dataclass(frozen=True)
-class _Entry:
-    key: str
-    answer: Answer
-    outputs_sha256: str | None
+from ortmatrix.probing.values import Values
+from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, Cache, Record, remember
 
 
 @dataclass(frozen=True)
@@ -22,29 +18,47 @@ class Store:
     # False for --no-cache: fresh answers are still stored.
     reuse: bool = True
 
+    def recall(self, key: str, kind: type[Record]) -> Record | None:
+        return self.cache.use(self.cache.results / key, kind) if self.reuse else None
+
+    def remember(self, key: str, record: object) -> None:
+        remember(self.cache.results / key, record)
+
     def get(self, key: str) -> Answer | None:
-        entry = recall(self.cache.results / key, _Entry) if self.reuse else None
-        if entry is None or entry.key != key:
-            return None
-        if entry.outputs_sha256 is None:
-            return replace(entry.answer, cached=True)
-        outputs = self._intact_outputs(entry.outputs_sha256)
-        return None if outputs is None else replace(entry.answer, outputs=outputs, cached=True)
+        answer = self.recall(key, Answer)
+        with suppress(OSError):
+            return answer and replace(_with_each_file(answer, self._intact), cached=True)
+        return None
 
     def put(self, key: str, answer: Answer) -> None:
-        digest = None
-        if (outputs := answer.outputs) is not None:
-            digest = outputs.sha256
-            if outputs.path.stat().st_size > MAX_ENTRY_BYTES:
-                return
-            with suppress(OSError):
-                if self._intact_outputs(digest) is None:
-                    copy_atomically(outputs.path, self.cache.results / f"{digest}.outputs")
-        remember(self.cache.results / key, _Entry(key, replace(answer, outputs=None), digest))
+        files = [values for run in answer.runs for values in (run.outputs, *run.later) if values]
+        with suppress(OSError):
+            if sum(os.path.getsize(values.path) for values in files) <= MAX_ENTRY_BYTES:
+                self.remember(key, _with_each_file(answer, self._kept))
 
-    def _intact_outputs(self, sha256: str) -> Bundle | None:
+    def _place(self, values: Values) -> Path:
+        return self.cache.results / f"{values.sha256}.outputs"
+
+    def _intact(self, values: Values) -> Values:
+        stored = Values.at(self._place(values))
+        if stored != values:
+            raise OSError("damaged")
+        self.cache.touch(self._place(values))
+        return stored
+
+    def _kept(self, values: Values) -> Values:
         try:
-            bundle = Bundle.at(self.cache.results / f"{sha256}.outputs")
+            return self._intact(values)
         except OSError:
-            return None
-        return bundle if bundle.sha256 == sha256 else None
+            copy_atomically(Path(values.path), self._place(values))
+            return values
+
+
+def _with_each_file(answer: Answer, change: Callable[[Values], Values]) -> Answer:
+    runs = (
+        replace(
+            run, outputs=run.outputs and change(run.outputs), later=tuple(map(change, run.later))
+        )
+        for run in answer.runs
+    )
+    return replace(answer, runs=tuple(runs))

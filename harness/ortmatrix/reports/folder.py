@@ -41,10 +41,10 @@ def require_writable(folder: Path) -> None:
         ) from None
 
 
-def matrix_files(matrix: Matrix) -> dict[str, str]:
+def matrix_files(matrix: Matrix, name: str) -> dict[str, str]:
     return {
-        "matrix.md": render_markdown(matrix),
-        "matrix.html": render_page(matrix),
+        "matrix.md": render_markdown(matrix, name),
+        "matrix.html": render_page(matrix, name),
         "matrix.json": to_json(matrix, indent=1),
     }
 

@@ -1,18 +1,26 @@
 """JUnit XML: a suite for each model, with a case for each runtime and target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ortmatrix.reports import stories
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.policy.needs import needed_rows
+from ortmatrix.policy.standing import standing
+from ortmatrix.reports import phrases
+from ortmatrix.reports.series import series_in
 from ortmatrix.results.matrix import Matrix, RuntimeResult
 from ortmatrix.wording import printable
 
+_RESULTS = {"met": None, "not_met": "failure", "unknown": "error"}
 _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render_junit(matrices: Sequence[Matrix]) -> str:
+def render_junit(matrices: Sequence[Matrix], unusable: Mapping[str, OrtmatrixError]) -> str:
     root = Element("testsuites", name="ortmatrix")
     root.extend(map(_suite, matrices))
+    for model, error in unusable.items():
+        suite = SubElement(root, "testsuite", name=printable(model))
+        _case(suite, model, "can be scanned", "error", error.problem, [error.remedy])
     for element in (root, *root):
         for name, tag in _COUNTS.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
@@ -27,26 +35,38 @@ def _suite(matrix: Matrix) -> Element:
     suite = Element("testsuite", name=printable(matrix.model.path or name))
     properties = SubElement(suite, "properties")
     SubElement(properties, "property", name="supported", value=printable(matrix.supported or ""))
-    for series in stories.series_in(matrix):
+    for series in series_in(matrix):
         for row in series.rows:
             details = [f"{finding.summary} {finding.remedy}" for finding in row.findings]
+            details += [f"Caution, when {one.when}: {one.summary}" for one in row.cautions]
             message = f"{row.verdict}: {row.reason}" if row.reason else row.verdict
+            message += f" (accepted: {row.accepted})" if row.accepted else ""
             _case(suite, f"{name}.{series.title}", row.id, _result(row, matrix), message, details)
     for target in matrix.targets:
-        result = {"met": None, "not_met": "failure", "unknown": "error"}[target.status]
-        message = f"{stories.STATUS_WORDS[target.status]}: {stories.target_text(target)}"
+        result = _RESULTS[target.status]
+        message = f"{phrases.STATUS_WORDS[target.status]}: {phrases.target_text(target)}"
         _case(suite, f"{name}.targets", target.name, result, message, [])
+    if matrix.strict:
+        notes = [note for how in matrix.measurements for note in how.notes]
+        _case(
+            suite,
+            f"{name}.strict",
+            "--strict",
+            _RESULTS[matrix.strict],
+            phrases.STATUS_WORDS[matrix.strict],
+            notes,
+        )
     return suite
 
 
 def _result(row: RuntimeResult, matrix: Matrix) -> str | None:
     """Where there are targets, a runtime that none of them needs cannot turn the job red."""
-    is_needed = any(row.id in target.needs and not target.met for target in matrix.targets)
-    if row.works:
-        return None
-    if row.fails:
-        return "failure" if is_needed or not matrix.targets else "skipped"
-    return "error" if is_needed or matrix.exit_code == 3 else "skipped"
+    status, _ = standing(row, matrix)
+    if status == "met":
+        return "skipped" if row.fails else None
+    if row not in needed_rows(matrix, only_unmet=True):
+        return "skipped" if not row.works else None
+    return "failure" if status == "not_met" else "error" if matrix.exit_code else "skipped"
 
 
 def _case(
@@ -57,4 +77,4 @@ def _case(
         body = SubElement(case, result, message=printable(message))
         body.text = "\n".join(map(printable, details))
     else:
-        SubElement(case, "system-out").text = printable(message)
+        SubElement(case, "system-out").text = "\n".join(map(printable, [message, *details]))

@@ -3,7 +3,7 @@
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tabulate import tabulate
 
@@ -40,8 +40,16 @@ def to_copy(label: str, text: str) -> str:
     return label.ljust(_LABEL_WIDTH) + printable(text)
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int = 20) -> str:
-    """The last column takes the width that is left. A newline in a cell starts a new line."""
+def table(
+    headers: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    most: int = 20,
+    colours: Mapping[str, str] | None = None,
+) -> str:
+    """The last column takes the width that is left. A newline in a cell starts a new line.
+
+    `colours` has the role of each word that can stand in the second column.
+    """
     columns = list(zip(headers, *rows, strict=True))[:-1]
     widths = [min(most, max(len(printable(cell)) for cell in column)) for column in columns]
     widths = [
@@ -55,4 +63,6 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int = 20)
         ]
         for row in rows
     ]
+    for row in cells if colours else ():
+        row[1] = paint(row[1], (colours or {})[row[1]])
     return tabulate(cells, headers if any(headers) else (), tablefmt="plain", disable_numparse=True)

@@ -1,25 +1,38 @@
 """A matrix for a job summary or a model card."""
 
-from tabulate import tabulate
-
-from ortmatrix.reports import stories
-from ortmatrix.reports.markdown_text import code, code_block, escaped, paragraph, with_code
+from ortmatrix.reports import phrases
+from ortmatrix.reports.markdown_text import (
+    bullets,
+    code,
+    code_block,
+    escaped,
+    paragraph,
+    pipe_table,
+    with_code,
+)
 from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.privacy import for_others
+from ortmatrix.reports.series import SeriesView, release_name, series_in
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import sentence
 
 
-def render_markdown(matrix: Matrix) -> str:
-    model, every = matrix.model, stories.series_in(matrix)
-    blocks = [f"## {escaped(model.name)} on onnxruntime", _bullets(_answer(matrix))]
-    for series in every:
+def render_markdown(matrix: Matrix, name: str = "") -> str:
+    matrix = for_others(matrix)
+    model = matrix.model
+    blocks = [f"## {escaped(model.name)} on onnxruntime", bullets(_answer(matrix))]
+    for series in series_in(matrix):
         blocks += [f"### {escaped(series.title)}", *_verdicts(series)]
-        if sweeps := series.sweeps(model):
-            blocks.append(_table(["release", "opset stamps that open"], sweeps))
+        if costs := [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]:
+            blocks.append(pipe_table(["release", *phrases.COST_HEADERS], costs))
+        if sweeps := phrases.sweeps_in(series, model):
+            blocks.append(pipe_table(["release", "opset stamps that open"], sweeps))
     if any(row.scan for row in matrix.runtimes):
-        blocks.append(paragraph(stories.STAMP_WARNING))
-    facts = [f"Model: {stories.header_text(model)}; SHA-256 {model.sha256[:16]}."]
-    facts += [f"Compared: {text}" for text in stories.comparisons_in(matrix)]
+        blocks.append(paragraph(phrases.STAMP_WARNING))
+    facts = [f"Model: {phrases.header_text(model)}; SHA-256 {model.sha256[:16]}."]
+    facts += [f"Compared: {text}" for text in phrases.comparisons_in(matrix)]
+    facts += [f"Timed on: {how.timed_on}." for how in matrix.measurements if how.timed_on]
+    facts += [f"Not exercised: {text}" for text in phrases.not_exercised_in(matrix)]
     facts += dict.fromkeys(
         f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
         f"by ortmatrix {m.tool_version}."
@@ -27,9 +40,9 @@ def render_markdown(matrix: Matrix) -> str:
     )
     blocks += [
         "### How it was measured",
-        _bullets([*map(escaped, facts + stories.notes_in(matrix))]),
+        bullets([*map(escaped, facts + phrases.notes_in(matrix))]),
     ]
-    step = next_step(matrix)
+    step = next_step(matrix, name)
     blocks += [
         "### Next",
         code_block(step.command) if step.command else paragraph(with_code(step.words)),
@@ -40,29 +53,20 @@ def render_markdown(matrix: Matrix) -> str:
 def _answer(matrix: Matrix) -> list[str]:
     lines = [
         f"**Pin:** {code(pin) if pin else ''} {escaped(words)}".replace("  ", " ")
-        for pin, words in stories.pin_lines(matrix)
+        for pin, words in phrases.pin_lines(matrix)
     ]
     for target in matrix.targets:
-        status = f"**Target {escaped(target.name)}: {stories.STATUS_WORDS[target.status]}:**"
-        lines.append(f"{status} {escaped(stories.target_text(target))}")
-    return lines
+        status = f"**Target {escaped(target.name)}: {phrases.STATUS_WORDS[target.status]}:**"
+        lines.append(f"{status} {escaped(phrases.target_text(target))}")
+    return lines + [f"**Caution:** {with_code(text)}" for text in phrases.caution_lines(matrix)]
 
 
-def _verdicts(series: stories.Series) -> list[str]:
-    told = series.stories()
-    rows = [(story.releases, stories.VERDICT_WORDS[story.first.verdict]) for story in told]
+def _verdicts(series: SeriesView) -> list[str]:
+    spans = series.spans()
+    rows = [(span.releases, phrases.VERDICT_WORDS[span.first.verdict]) for span in spans]
     reasons = [
-        f"**{escaped(story.releases)}:** {escaped(sentence(story.why))} " + with_code(story.remedy)
-        for story in told
-        if story.first.reason
+        f"**{escaped(span.releases)}:** {escaped(sentence(span.why))} " + with_code(span.remedy)
+        for span in spans
+        if span.first.reason
     ]
-    return [_table(["release", "verdict"], rows), _bullets(reasons)]
-
-
-def _table(headers: list[str], rows: list[tuple[str, str]]) -> str:
-    cells = [[escaped(cell) for cell in row] for row in rows]
-    return tabulate(cells, headers, tablefmt="github", disable_numparse=True)
-
-
-def _bullets(items: list[str]) -> str:
-    return "\n".join(paragraph(item, "- ") for item in items)
+    return [pipe_table(["release", "verdict"], rows), bullets(reasons)]

@@ -2,6 +2,9 @@
 
 import re
 import textwrap
+from collections.abc import Iterable, Sequence
+
+from tabulate import tabulate
 
 from ortmatrix.wording import printable
 
@@ -39,3 +42,12 @@ def paragraph(markdown: str, bullet: str = "") -> str:
     lines = textwrap.wrap(glued, _WIDTH - 3, break_long_words=False, break_on_hyphens=False)
     lines = [_STARTS_BLOCK.sub(r"\1\\\2", line).replace("\0", " ") for line in lines]
     return bullet + f"\n{' ' * len(bullet)}".join(lines)
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(paragraph(item, "- ") for item in items)
+
+
+def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    cells = [[escaped(cell) for cell in row] for row in rows]
+    return tabulate(cells, headers, tablefmt="github", disable_numparse=True)

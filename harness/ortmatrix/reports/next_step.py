@@ -1,11 +1,18 @@
 """The one thing to do next, with which every report ends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.baselines import pairs_where
+from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
+from ortmatrix.policy.remedies import FIXABLE
+from ortmatrix.policy.standing import is_disputed
 from ortmatrix.results.answers import Explanation
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.remedies import FIXABLE
+from ortmatrix.results.deployment import from_id
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.session import session_of
 from ortmatrix.wording import command_line, path_argument
 
 
@@ -15,49 +22,109 @@ class NextStep:
     command: str = ""
 
 
-def next_step(matrix: Matrix) -> NextStep:
-    path = path_argument(matrix.model.path or matrix.model.name)
+def next_step(matrix: Matrix, name: str = "") -> NextStep:
+    """`name` tells the model from others of its scan."""
     unmet = [target for target in matrix.targets if not target.met]
-    needed = {runtime for target in unmet for runtime in target.needs}
-    rows = [row for row in matrix.runtimes if row.id in needed or not matrix.targets]
-    failing = [row for row in rows if row.fails and row.findings]
-    stubborn = [row for row in failing if row.findings[0].cause not in FIXABLE]
-    if stubborn and all(row.findings[0].cause == "host" for row in stubborn):
-        return NextStep(stubborn[0].findings[0].remedy)
-    if failing and matrix.model.ir_version is not None:
-        row = (stubborn or failing)[-1]
-        flags = matrix.measurement_of(row).run_flags
-        if stubborn or row.findings[0].pattern == "everywhere":
-            return _run("explain", path, "--runtime", row.id, *flags)
-        goal = next((target.name for target in unmet if row.id in target.needs), failing[0].id)
-        return _fix(path, goal, flags)
+    steps = (step_for(target, matrix, name) for target in unmet)
+    step = (
+        next(filter(None, steps), None)
+        if unmet
+        else _for_rows(needed_rows(matrix), None, matrix, name)
+    )
+    return step or _ending(matrix)
+
+
+def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep | None:
+    """For a target that is not met."""
+    if not target.needs:
+        return NextStep("Deploy on a platform that has a wheel.")
+    rows = rows_of(target, matrix)
+    missing = [
+        need for need, found in rows_by_need(target, target.needs, matrix).items() if not found
+    ]
+    if missing and target.status == "unknown":
+        flags = [word for need in missing for word in ("--runtime", need)]
+        flags += ["--provider", target.provider] if target.provider else []
+        return _run("scan", _path(matrix), *flags, *session_of(target.session).flags())
+    return _for_rows(rows, target, matrix, name)
+
+
+def _for_rows(
+    rows: Sequence[RuntimeResult], target: TargetResult | None, matrix: Matrix, name: str
+) -> NextStep | None:
+    if failing := [row for row in rows if row.fails and row.findings and not row.accepted]:
+        return _for_failures(failing, target, matrix, name)
     if blocked := [row for row in rows if row.verdict == "unavailable" and row.findings]:
         return NextStep(blocked[0].findings[0].remedy)
-    if unmet and not rows:
-        return NextStep("Deploy on a platform that has a wheel, or measure the missing runtimes.")
-    if any(row.works and not row.run.ok for row in rows or matrix.runtimes):
+    if any(map(is_disputed, rows)):
+        return NextStep(
+            "Scan the shards against one baseline: give each the same --expect, or scan their runtimes together."
+        )
+    if any(row.works and not row.run.ok for row in rows):
         if not all(measurement.run_asked for measurement in matrix.measurements):
             return NextStep(
                 "Scan without --no-run: a model that loads can still give other answers."
             )
-        return NextStep("Scan again with real inputs: --inputs FILE.")
+        return NextStep("The model never ran. Scan again with real inputs: --inputs FILE.")
+    cautioned = [(row, caution) for row in rows for caution in open_cautions(row, matrix)]
+    pressing = [pair for pair in cautioned if matrix.strict or pair[1].kind != "edge_input"]
+    if pressing:
+        row, caution = pressing[-1]
+        flags = matrix.measurement_of(row).run_flags
+        if caution.kind == "cpu" and matrix.model.ir_version is not None:
+            return _fix(_path(matrix), target.name if target else row.id, flags, name)
+        if caution.kind != "memory":
+            return _run("explain", _path(matrix), "--runtime", row.id, *flags)
+    return None
+
+
+def _for_failures(
+    failing: Sequence[RuntimeResult], target: TargetResult | None, matrix: Matrix, name: str
+) -> NextStep:
+    stubborn = [row for row in failing if row.findings[0].cause not in FIXABLE]
+    row = (stubborn or failing)[-1]
+    # With no graph, or no probe, there is nothing to experiment on.
+    if matrix.model.ir_version is None or (row.observed and row.max_opset is None):
+        return NextStep(row.findings[-1].remedy)
+    flags = matrix.measurement_of(row).run_flags
+    if stubborn or row.findings[0].pattern == "everywhere":
+        return _run("explain", _path(matrix), "--runtime", row.id, *flags)
+    return _fix(_path(matrix), target.name if target else failing[0].id, flags, name)
+
+
+def _ending(matrix: Matrix) -> NextStep:
+    rows = needed_rows(matrix)
+    if any(row.verdict == "unverified" for row in rows) or pairs_where(matrix, None):
+        return NextStep(
+            "Not every output was verified. Scan with --inputs and --expect, or against another "
+            "--baseline, before you rely on it."
+        )
     if matrix.exit_code:
-        return NextStep("Use a release that works, or export the model again.")
-    if matrix.targets:
-        return NextStep("Release it, with the report.")
+        return NextStep("Mend or accept what is noted above: --strict lets none of it pass.")
+    if not matrix.targets:
+        return NextStep(
+            "Copy the pin, or gate a release with --target; `ortmatrix targets` lists them."
+        )
+    has_cautions = any(open_cautions(row, matrix) for row in rows)
     return NextStep(
-        "Copy the pin, or gate a release with --target; `ortmatrix targets` lists them."
+        "Release it, with the report" + ", if its cautions do not concern you" * has_cautions + "."
     )
 
 
 def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
-    if any(f.cause in FIXABLE and f.pattern != "everywhere" for f in explanation.findings):
+    is_fixable = any(f.cause in FIXABLE and f.pattern != "everywhere" for f in explanation.findings)
+    if is_fixable or any("mem_reuse" in finding.session for finding in explanation.findings):
         return _fix(path_argument(model), explanation.runtime, flags)
-    return _run("scan", path_argument(model), *flags)
+    cpu = from_id(explanation.runtime).cpu
+    return _run("scan", path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
 
 
-def _fix(path: str, target: str, flags: tuple[str, ...]) -> NextStep:
-    out = path_argument(f"{PurePath(path).stem}-fixed.onnx")
+def _path(matrix: Matrix) -> str:
+    return path_argument(matrix.model.path or matrix.model.name)
+
+
+def _fix(path: str, target: str, flags: tuple[str, ...], name: str = "") -> NextStep:
+    out = path_argument(f"{name or PurePath(path).stem}-fixed.onnx")
     return _run("fix", path, "--target", target, "-o", out, *flags)
 
 

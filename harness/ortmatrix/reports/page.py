@@ -5,9 +5,10 @@ from pathlib import Path
 import jinja2
 
 from ortmatrix import wording
-from ortmatrix.reports import stories
+from ortmatrix.reports import phrases, series
 from ortmatrix.reports.chart import chart_of
 from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.overview import Overview
 from ortmatrix.results.matrix import Matrix
 
 _MARKS = {
@@ -20,7 +21,11 @@ _MARKS = {
 }
 
 
-def render_page(matrix: Matrix) -> str:
+def render_index(overview: Overview) -> str:
+    return ""
+
+
+def render_page(matrix: Matrix, name: str = "") -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -35,14 +40,15 @@ def render_page(matrix: Matrix) -> str:
     return environment.get_template("page.html").render(
         matrix=matrix,
         model=matrix.model,
-        every=stories.series_in(matrix),
+        every=series.series_in(matrix),
         headline=_headline(matrix),
         opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
         reasons={reason: f"r{number}" for number, reason in enumerate(reasons)},
-        step=next_step(matrix),
+        step=next_step(matrix, name),
         chart=chart_of(matrix),
         marks=_MARKS,
-        stories=stories,
+        phrases=phrases,
+        release_name=series.release_name,
         wording=wording,
     )
 

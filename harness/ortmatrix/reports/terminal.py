@@ -1,56 +1,70 @@
 """A matrix for the terminal. The answer comes last, where the eye rests."""
 
-import re
+from pathlib import Path
 
-from ortmatrix.reports import stories
+from ortmatrix.reports import phrases
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
-from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.next_step import NextStep, next_step
+from ortmatrix.reports.series import SeriesView, release_name, series_in
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import printable
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt"}
-_VERDICT_CELL = re.compile(
-    rf"^(\S.*?  )({'|'.join(stories.VERDICT_WORDS.values())})(?=  |$)", re.MULTILINE
-)
+VERDICT_COLOURS = {
+    word: _ROLES.get(verdict, "bad") for verdict, word in phrases.VERDICT_WORDS.items()
+}
+_MOST_GAPS = 3
 
 
-def render_terminal(matrix: Matrix, report: str | None = None) -> str:
-    title = "\n".join(wrapped(f"{matrix.model.name}   {stories.header_text(matrix.model)}"))
-    every = stories.series_in(matrix)
-    blocks = [paint(title, "title"), *map(_verdicts, every), _sweeps(matrix, every)]
-    lines = [labelled("Compared", text) for text in stories.comparisons_in(matrix)]
-    lines += [labelled("Note", note) for note in stories.notes_in(matrix)]
-    lines += [to_copy("Report", report)] if report else []
-    for pin, words in stories.pin_lines(matrix):
+def render_terminal(matrix: Matrix, folder: Path | None = None) -> str:
+    title = "\n".join(wrapped(f"{matrix.model.name}   {phrases.header_text(matrix.model)}"))
+    every = series_in(matrix)
+    blocks = [paint(title, "title"), *map(_verdicts, every), *map(_costs, every)]
+    lines = _stamps(matrix, every)
+    lines += [labelled("Compared", text) for text in phrases.comparisons_in(matrix)]
+    lines += [labelled("Timed on", how.timed_on) for how in matrix.measurements if how.timed_on]
+    gaps = phrases.not_exercised_in(matrix)
+    more = [f"And {len(gaps) - _MOST_GAPS} more, in the report."] * (len(gaps) > _MOST_GAPS)
+    lines += [labelled("Not run", " ".join(gaps[:_MOST_GAPS] + more))] if gaps else []
+    lines += [labelled("Note", note) for note in phrases.notes_in(matrix)]
+    lines += [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
+    lines += [to_copy("Report", str(folder / "matrix.html"))] if folder else []
+    for pin, words in phrases.pin_lines(matrix):
         lines += [to_copy("Pin", pin)] if pin else []
         lines += [labelled("" if pin else "Pin", words)] if words else []
     for target in matrix.targets:
-        status = stories.STATUS_WORDS[target.status]
-        line = labelled("Target", f"{target.name}: {status}: {stories.target_text(target)}")
+        status = phrases.STATUS_WORDS[target.status]
+        line = labelled("Target", f"{target.name}: {status}: {phrases.target_text(target)}")
         lines.append(paint(line, "good" if target.met else "bad"))
-    step = next_step(matrix)
-    lines.append(to_copy("Next", step.command) if step.command else labelled("Next", step.words))
+    lines.append(next_line(next_step(matrix, folder.name if folder else "")))
     return "\n\n".join(filter(None, [*blocks, "\n".join(lines)]))
 
 
-def _verdicts(series: stories.Series) -> str:
+def next_line(step: NextStep) -> str:
+    return to_copy("Next", step.command) if step.command else labelled("Next", step.words)
+
+
+def _verdicts(series: SeriesView) -> str:
     rows = []
-    for story in series.stories():
-        why = "\n".join(printable(text) for text in (story.why, story.remedy) if text)
-        rows.append((story.releases, stories.VERDICT_WORDS[story.first.verdict], why))
+    for span in series.spans():
+        why = "\n".join(printable(text) for text in (span.why, span.remedy) if text)
+        rows.append((span.releases, phrases.VERDICT_WORDS[span.first.verdict], why))
     is_short = len(series.title) <= 20
-    drawn = table([series.title if is_short else "release", "verdict", "why"], rows)
-    drawn = _VERDICT_CELL.sub(lambda m: m[1] + paint(m[2], _ROLES.get(m[2], "bad")), drawn)
+    headers = [series.title if is_short else "release", "verdict", "why"]
+    drawn = table(headers, rows, most=22, colours=VERDICT_COLOURS)
     return drawn if is_short else "\n".join([*wrapped(series.title), drawn])
 
 
-def _sweeps(matrix: Matrix, every: list[stories.Series]) -> str:
-    rows = [
-        (f"{series.title} {releases}" if len(every) > 1 else releases, stamps)
+def _costs(series: SeriesView) -> str:
+    rows = [(release_name(row), *phrases.cost_cells(row.cost)) for row in series.rows if row.cost]
+    return table([series.rows[0].package, *phrases.COST_HEADERS], rows) if rows else ""
+
+
+def _stamps(matrix: Matrix, every: list[SeriesView]) -> list[str]:
+    parts = [
+        f"{stamps} on {f'{series.title} ' * (len(every) > 1)}{releases}"
         for series in every
-        for releases, stamps in series.sweeps(matrix.model)
+        for releases, stamps in phrases.sweeps_in(series, matrix.model)
     ]
-    if not rows:
-        return ""
-    drawn = table(["release", "opset stamps that open"], rows, most=44)
-    return "\n".join([drawn, *wrapped(stories.STAMP_WARNING)])
+    text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
+    return [labelled("Stamps", text)] if parts else []

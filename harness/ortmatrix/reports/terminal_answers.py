@@ -2,7 +2,8 @@
 
 from ortmatrix.reports.layout import labelled, paint, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep
-from ortmatrix.reports.stories import VERDICT_WORDS
+from ortmatrix.reports.phrases import VERDICT_WORDS
+from ortmatrix.reports.terminal import next_line
 from ortmatrix.results.answers import Explanation, Repair
 from ortmatrix.wording import count, listing
 
@@ -21,11 +22,11 @@ def render_explanation(model: str, explanation: Explanation, step: NextStep) -> 
         )
         remark = f" ({explanation.reason})" if explanation.reason else ""
         lines += [*wrapped(f"{opening}{remark}."), ""]
-    # A later remedy often repeats an earlier one and adds to it.
-    remedies = list(dict.fromkeys(finding.remedy for finding in explanation.findings))
-    for remedy in remedies:
-        if not any(remedy != other and remedy.rstrip(".") in other for other in remedies):
-            lines.append(labelled("Remedy", remedy))
+    # A remedy with a workaround says all that the others do.
+    advised = [finding for finding in explanation.findings if finding.workaround]
+    remedies = dict.fromkeys(finding.remedy for finding in advised or explanation.findings)
+    lines += [labelled("Remedy", remedy) for remedy in remedies]
+    lines += [labelled("Caution", f"When {c.when}: {c.summary}") for c in explanation.cautions]
     lines += [labelled("Baseline", explanation.baseline)] if explanation.baseline else []
     lines += [labelled("Note", note) for note in explanation.notes]
     if explanation.experiments:
@@ -37,7 +38,7 @@ def render_explanation(model: str, explanation: Explanation, step: NextStep) -> 
         lines.append(labelled("", about))
         lines += [to_copy("Inputs", made.inputs)] if made.inputs else []
         step = NextStep(command=made.command)
-    lines.append(to_copy("Next", step.command) if step.command else labelled("Next", step.words))
+    lines.append(next_line(step))
     return "\n".join(lines)
 
 

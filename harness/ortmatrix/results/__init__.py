@@ -1,1 +1,1 @@
-"""What a scan found: frozen types, their JSON form, and what follows from them."""
+"""What a scan found, as frozen types, and their JSON form. Nothing here decides anything."""

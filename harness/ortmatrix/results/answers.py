@@ -1,8 +1,9 @@
 """What `explain`, `fix` and the hand-over report answer."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from ortmatrix.results.matrix import Finding, Verdict
+from ortmatrix.results.matrix import Caution, Finding, Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Explanation:
     experiments: int = 0
     reproducer: Reproducer | None = None
     notes: tuple[str, ...] = ()
+    cautions: tuple[Caution, ...] = ()
+    reference_agrees_with: Literal["baseline", "runtime", "both", "neither"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

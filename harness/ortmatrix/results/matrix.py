@@ -4,39 +4,25 @@ A field added later needs a default, so that stored files still open.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from ortmatrix.results.deployment import CPU, EMULATED_PLATFORM, Deployment, package_named
+from ortmatrix.results.evidence import SKIPPED, Difference, Evidence, Outcome, Placement, Status
+from ortmatrix.results.session import Session, Setting, session_of
 
 FORMAT = 1
-CPU = "CPUExecutionProvider"
 
-Status = Literal["ok", "error", "crash", "timeout", "skipped"]
 Verdict = Literal["ok", "unverified", "differs", "run_failed", "load_failed", "unavailable"]
+EvidenceLevel = Literal["none", "loads", "runs", "agrees"]
+Standing = Literal["met", "not_met", "unknown"]
 Cause = Literal[
     "ir_too_new", "opset_too_new", "unused_import", "op_undefined", "unknown_op", "no_kernel",
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
-    "output_differs", "provider", "host", "unknown",
+    "output_differs", "unstable", "provider", "host", "unknown",
 ]  # fmt: skip
+CautionKind = Literal["edge_input", "cpu", "slower", "memory"]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
-DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
 Dim = int | str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    status: Status
-    error_type: str | None = None
-    message: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return self.status == "ok"
-
-    @property
-    def failed(self) -> bool:
-        return self.status not in ("ok", "skipped")
-
-
-SKIPPED = Outcome(status="skipped")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,27 +52,25 @@ class Finding:
     pattern: Pattern | None = None
     workaround: str = ""
     nodes: tuple[str, ...] = ()
+    # Options under which the fault was seen to be gone.
+    session: dict[str, Setting] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Difference:
-    """How one output of one sample departs from the baseline's."""
-
-    output: str
-    sample: int
-    kind: DifferenceKind
-    size: float | None
-    detail: str
-    # How many labels, or places of NaN and infinity, differ.
-    mismatches: int = 0
-    worst: str = ""
+class Caution:
+    kind: CautionKind
+    when: str
+    summary: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Placement:
-    taken: int
-    total: int
-    fell_back: tuple[str, ...]
+class Cost:
+    load_ms: float
+    first_run_ms: float
+    run_ms: float
+    run_ms_low: float
+    run_ms_high: float
+    peak_mb: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +95,27 @@ class RuntimeResult:
     node: str | None = None
     cached: bool = False
     measurement: int = 0
+    evidence: EvidenceLevel = "none"
+    cautions: tuple[Caution, ...] = ()
+    accepted: str | None = None
+    cpu: str | None = None
+    emulated: bool = False
+    session: dict[str, Setting] = field(default_factory=dict, hash=False)
+    cost: Cost | None = None
+    max_opset: int | None = None
+    # What the verdict rests on, so that it can be judged again. The first release kept none.
+    observed: Evidence | None = None
+
+    @property
+    def deployment(self) -> Deployment:
+        return Deployment(
+            release=self.id.removesuffix(f"@{self.cpu}"),
+            provider=self.provider,
+            cpu=self.cpu,
+            session=session_of(self.session),
+            package=package_named(self.package),
+            version=self.version,
+        )
 
     @property
     def works(self) -> bool:
@@ -170,6 +175,20 @@ class InputFacts:
     seed: int
     sha256: str
     file: str | None = None
+    generated: bool = True
+    edge_samples: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fingerprint:
+    """Enough of the outputs for one sample to tell whether another baseline's agree with them."""
+
+    inputs: str
+    # A hash of all that compares exactly.
+    exact: str
+    # How many outputs hold numbers, and their sketch. Its distances are theirs, as relative L2.
+    outputs: int
+    sketch: tuple[float, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,6 +196,11 @@ class BaselineFacts:
     name: str
     version: str | None = None
     outputs_sha256: str = ""
+    # By --baseline.
+    named: bool = False
+    # The runtime that ran the model for it, even where --expect gave the outputs.
+    ran_on: str | None = None
+    fingerprints: tuple[Fingerprint, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,13 +217,16 @@ class Measurement:
     tolerance: float | None = None
     run_flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    not_exercised: tuple[str, ...] = ()
+    # The shapes of the sample that --bench timed.
+    timed_on: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetResult:
     name: str
     met: bool = False
-    status: Literal["met", "not_met", "unknown"] = "unknown"
+    status: Standing = "unknown"
     reason: str = ""
     pin: str | None = None
     caveat: str = ""
@@ -207,6 +234,13 @@ class TargetResult:
     fallbacks: tuple[str, ...] = ()
     platform: str | None = None
     note: str = ""
+    # The Arm cores on which it needs a release, as ids of emulated rows.
+    on_cpus: tuple[str, ...] = ()
+    # It can install nothing newer than `needs`.
+    closed: bool = False
+    # Null for each package's own.
+    provider: str | None = None
+    session: dict[str, Setting] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,6 +249,31 @@ class Pin:
     provider: str
     platform: str
     requirement: str | None
+    emulated: bool = False
+    session: dict[str, Setting] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceptance:
+    """An entry of [[tool.ortmatrix.accept]]."""
+
+    runtime: str
+    reason: str
+    model: str | None = None
+    cause: Cause | CautionKind | None = None
+    output: str | None = None
+    # The ids that `runtime` selects.
+    ids: tuple[str, ...] = ()
+
+
+class Series(NamedTuple):
+    """Rows of one series share a table and a pin."""
+
+    package: str
+    provider: str
+    is_emulated: bool
+    platform: str
+    session: Session
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,21 +287,25 @@ class Matrix:
     runtimes: tuple[RuntimeResult, ...]
     targets: tuple[TargetResult, ...] = ()
     measurements: tuple[Measurement, ...] = (Measurement(),)
+    accept: tuple[Acceptance, ...] = ()
+    # Under --strict, how the checks that belong to no target came out. Else null.
+    strict: Standing | None = None
 
     def measurement_of(self, row: RuntimeResult) -> Measurement:
         return self.measurements[row.measurement]
 
-    def series_of(self, row: RuntimeResult) -> tuple[str, str, str]:
-        """Rows of one series differ only in their release."""
-        return row.package, row.provider, self.measurement_of(row).host.platform
+    def platform_of(self, row: RuntimeResult) -> str:
+        return EMULATED_PLATFORM if row.emulated else self.measurement_of(row).host.platform
+
+    def series_of(self, row: RuntimeResult) -> Series:
+        platform = self.platform_of(row)
+        return Series(row.package, row.provider, row.emulated, platform, session_of(row.session))
 
     @property
     def exit_code(self) -> int:
         """0 when all is well, 1 when something needed fails, 3 when it could not be measured."""
-        if self.targets:
-            if all(target.met for target in self.targets):
-                return 0
-            return 1 if any(target.status == "not_met" for target in self.targets) else 3
-        if any(row.works for row in self.runtimes):
-            return 0
-        return 1 if any(row.fails for row in self.runtimes) else 3
+        standings = {"met" if target.met else target.status for target in self.targets}
+        if not self.targets and not any(row.works or row.accepted for row in self.runtimes):
+            standings.add("not_met" if any(row.fails for row in self.runtimes) else "unknown")
+        standings.add(self.strict or "met")
+        return 1 if "not_met" in standings else 3 if "unknown" in standings else 0

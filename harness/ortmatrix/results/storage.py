@@ -11,6 +11,7 @@ import msgspec
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_json
 from ortmatrix.results.matrix import FORMAT, Matrix
+from ortmatrix.results.migration import migrated
 
 
 def to_json(result: object, *, indent: int | None = None) -> str:
@@ -42,4 +43,4 @@ def read_matrix(path: str | os.PathLike[str]) -> Matrix:
     known = range(len(matrix.measurements))
     if not known or any(row.measurement not in known for row in matrix.runtimes):
         raise OrtmatrixError(f"{path} is damaged: a runtime's measurement is missing.", remedy)
-    return matrix
+    return matrix if all("evidence" in row for row in stored["runtimes"]) else migrated(matrix)

@@ -1,136 +1,128 @@
-"""An environment for a runtime: found in the cache, or built there.
+"""An environment for a deployment: found in the cache, or built there."""
 
-A build goes into a fresh folder that never moves, and its marker is written last, once the canary
-has run. So builds need no lock, and a killed one is simply never found.
-"""
-
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.paths import PROBES
+from ortmatrix.probing.launcher import Launcher, python_launcher
+from ortmatrix.probing.process import BrokenRuntimeError, ProbePool
 from ortmatrix.probing.protocol import Build, Environment
-from ortmatrix.results.matrix import CPU
-from ortmatrix.results.pins import release_order
+from ortmatrix.results.deployment import CPU, Deployment
+from ortmatrix.results.versions import release_order
+from ortmatrix.runtimes.backends import Backend, NpmBackend, WheelBackend
 from ortmatrix.runtimes.canary import prove, require_provider
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.index import Release
-from ortmatrix.runtimes.installing import install, probe_command
-from ortmatrix.runtimes.packages import Runtime, provider_named
+from ortmatrix.runtimes.emulation import EmulatedBackend
+from ortmatrix.runtimes.installing import BentInstallError, Installer
+from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.wording import byte_size, count
-from ortmatrix.workspace.cache import recall, remember, write_record
+from ortmatrix.workspace.cache import MARKER, recall, remember, write_record
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import Workspace, open_workspace
 
-_MARKER = "ready"
 _LARGE_DOWNLOAD_BYTES = 50_000_000
+Prepared = Environment | UnavailableError
 
 
-@dataclass(frozen=True)
 class Environments:
-    workspace: Workspace
-    catalogue: Catalogue
+    def __init__(self, workspace: Workspace, catalogue: Catalogue) -> None:
+        self.workspace = workspace
+        self.catalogue = catalogue
+        self.pool = ProbePool(workspace)
+        self._shelf = Shelf(workspace)
+        self._installer = Installer(workspace, catalogue.sources)
+        self._emulated = EmulatedBackend(self._shelf, self._installer, workspace)
+        self._failures: dict[str, UnavailableError] = {}
 
-    def is_built(self, runtime: Runtime) -> bool:
-        builds = filter(None, (recall(f / _MARKER, Build) for f in self._folders(runtime)))
+    def is_built(self, deployment: Deployment) -> bool:
+        folders = self._shelf.finished(self._backend(deployment).name(deployment))
         return any(
-            _holds(build, runtime) and all(Path(file.path).exists() for file in build.files)
-            for build in builds
+            build and _holds(build, deployment) and all(Path(f.path).exists() for f in build.files)
+            for build in (recall(folder / MARKER, Build) for folder in folders)
         )
 
-    def prepare_all(
-        self, runtimes: Sequence[Runtime], provider: str | None, jobs: int | None
-    ) -> list[Environment | UnavailableError]:
-        def attempt(runtime: Runtime) -> Environment | UnavailableError:
+    def prepare_all(self, deployments: Sequence[Deployment], jobs: int | None) -> list[Prepared]:
+        def attempt(deployment: Deployment) -> Prepared:
             try:
-                return self.prepare(runtime, provider)
+                return self.prepare(deployment)
             except UnavailableError as error:
                 return error
 
         # A build mostly waits for the network.
         jobs = jobs or min(8, 2 * usable_cores())
-        missing = [r for r in runtimes if not r.interpreter and not self.is_built(r)]
+        missing = [d for d in deployments if not d.interpreter and not self.is_built(d)]
         if not missing:
-            return self.workspace.parallel(attempt, runtimes, jobs)
+            return self.workspace.parallel(attempt, deployments, jobs)
         title = f"Building {count(len(missing), 'environment')}, kept for later scans"
-        return self.workspace.stage(title, attempt, runtimes, jobs)
+        return self.workspace.stage(title, attempt, deployments, jobs)
 
-    def prepare(self, runtime: Runtime, provider: str | None = None) -> Environment:
-        """`provider` overrides the package's own. Raises UnavailableError."""
-        if runtime.interpreter:
-            # Unlike -I, -E keeps the user's site-packages; -B writes nothing into the environment.
-            command = (str(runtime.interpreter), "-E", "-B", str(PROBES / "probe.py"))
-            build = self._proven(command, self.workspace.cache.fact("interpreter", command))
-            environment = Environment(command=command, build=build, is_borrowed=True)
+    def prepare(self, deployment: Deployment) -> Environment:
+        """Raises UnavailableError."""
+        backend = self._backend(deployment)
+        backend.require_fit(deployment)
+        if deployment.interpreter:
+            launcher = python_launcher(deployment.interpreter, is_borrowed=True)
+            proof = self.workspace.cache.fact("interpreter", launcher.command)
+            build = self._proven(launcher, proof)
         else:
-            environment = self._find(runtime) or self._build(runtime)
-        chosen = provider_named(provider) if provider else runtime.package.provider
-        environment = replace(environment, provider=chosen)
-        if environment.provider != CPU:
-            require_provider(environment, self.workspace)
+            folder, build = self._installed(deployment, backend)
+            launcher, proof = backend.launcher(deployment, folder), folder / MARKER
+        environment = Environment(
+            deployment=deployment, launcher=launcher, build=build, proof=proof
+        )
+        if deployment.provider != CPU:
+            require_provider(environment, self.pool)
         return environment
 
-    def _proven(self, command: tuple[str, ...], marker: Path) -> Build:
-        build = recall(marker, Build)
-        if not build or not all(file.still_holds() for file in build.files):
-            build = prove(command, self.workspace)
+    def _backend(self, deployment: Deployment) -> Backend:
+        if deployment.cpu:
+            return self._emulated
+        return {"pypi": WheelBackend, "npm": NpmBackend}[deployment.package.ecosystem](
+            self._installer
+        )
+
+    def _proven(self, launcher: Launcher, marker: Path) -> Build:
+        build = self.workspace.cache.use(marker, Build)
+        if not (build and build.files and all(file.still_holds() for file in build.files)):
+            build = prove(launcher, self.pool)
             remember(marker, build)
         return build
 
-    def _folders(self, runtime: Runtime) -> list[Path]:
-        return sorted(self.workspace.cache.environments.glob(f"{_stem(runtime)}@*"))
+    def _installed(self, deployment: Deployment, backend: Backend) -> tuple[Path, Build]:
+        name = backend.name(deployment)
+        with self._shelf.locks[name]:
+            for folder in self._shelf.finished(name):
+                with suppress(BrokenRuntimeError, BentInstallError):
+                    build = self._proven(
+                        backend.canary_launcher(deployment, folder), folder / MARKER
+                    )
+                    return folder, _as_named(build, deployment)
+            if name not in self._failures:
+                try:
+                    return self._build(deployment, backend)
+                except UnavailableError as error:
+                    self._failures[name] = error
+            raise self._failures[name]
 
-    def _find(self, runtime: Runtime) -> Environment | None:
-        for folder in self._folders(runtime):
-            if (folder / _MARKER).exists():
-                with suppress(UnavailableError):
-                    command = probe_command(runtime, folder)
-                    build = _as_named(self._proven(command, folder / _MARKER), runtime)
-                    return Environment(command=command, build=build)
-            elif not self.workspace.cache.has_run(folder.name.split("@")[1]):
-                shutil.rmtree(folder, ignore_errors=True)  # The run that was building it is dead.
-        return None
+    def _build(self, deployment: Deployment, backend: Backend) -> tuple[Path, Build]:
+        release = self.catalogue.release(deployment.package.name, deployment.version)
+        size = self.catalogue.download_size(deployment.package.name, release)
+        if size > _LARGE_DOWNLOAD_BYTES and not deployment.cpu:
+            self.workspace.progress.item(deployment.id, f"downloading up to {byte_size(size)}")
 
-    def _build(self, runtime: Runtime) -> Environment:
-        known = {r.version: r for r in self.catalogue.releases(runtime.package.name)}
-        release = known.get(runtime.version, Release(version=runtime.version))
-        size = self.catalogue.download_size(runtime.package.name, release)
-        if size > _LARGE_DOWNLOAD_BYTES:
-            self.workspace.progress.item(runtime.id, f"downloading up to {byte_size(size)}")
+        def attempt(*, isolated: bool) -> tuple[Path, Build]:
+            with self._shelf.building(backend.name(deployment)) as folder:
+                backend.install(deployment, release, folder, isolated=isolated)
+                build = prove(backend.canary_launcher(deployment, folder), self.pool)
+                write_record(folder / MARKER, _as_named(build, deployment))
+            self.workspace.progress.item(deployment.id, "built")
+            return folder, build
+
         try:
-            environment = self._install(runtime, release, isolated=False)
-        except UnavailableError:  # Pins in the user's own uv.toml can have bent it.
-            environment = self._install(runtime, release, isolated=True)
-        self.workspace.progress.item(runtime.id, "built")
-        return environment
-
-    def _install(self, runtime: Runtime, release: Release, *, isolated: bool) -> Environment:
-        folder = self._new_folder(runtime)
-        try:
-            install(runtime, release, folder, self.workspace, isolated=isolated)
-            command = probe_command(runtime, folder)
-            build = _as_named(prove(command, self.workspace), runtime)
-            write_record(folder / _MARKER, build)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        return Environment(command=command, build=build)
-
-    def _new_folder(self, runtime: Runtime) -> Path:
-        parent = self.workspace.cache.environments
-        try:
-            parent.mkdir(parents=True, exist_ok=True)
-            prefix = f"{_stem(runtime)}@{self.workspace.scratch.name}@"
-            return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
-        except OSError as error:
-            raise UnavailableError(
-                f"It is not built yet, and the cache cannot be written: {error.strerror}.",
-                f"Point ORTMATRIX_CACHE at a writable folder, not {self.workspace.cache.folder}.",
-            ) from None
+            return attempt(isolated=False)
+        except (BentInstallError, BrokenRuntimeError):  # Pins in the user's uv.toml can do that.
+            return attempt(isolated=True)
 
 
 @contextmanager
@@ -139,18 +131,16 @@ def open_environments(*, offline: bool = False, quiet: bool = False) -> Iterator
         yield Environments(workspace, Catalogue(workspace))
 
 
-def _stem(runtime: Runtime) -> str:
-    return f"{runtime.package.name}-{runtime.version}"
+def _holds(build: Build, deployment: Deployment) -> bool:
+    held, named = (
+        release_order(version).release for version in (build.version, deployment.version)
+    )
+    return (build.package, held) == (deployment.package.name, named)
 
 
-def _holds(build: Build, runtime: Runtime) -> bool:
-    held, named = (release_order(one.version).release for one in (build, runtime))
-    return (build.package, held) == (runtime.package.name, named)
-
-
-def _as_named(build: Build, runtime: Runtime) -> Build:
-    if not _holds(build, runtime):
-        raise UnavailableError(
+def _as_named(build: Build, deployment: Deployment) -> Build:
+    if not _holds(build, deployment):
+        raise BentInstallError(
             f"The installer gave {build.package} {build.version} in its place.",
             "Remove the override from your installer's settings.",
         )

@@ -1,22 +1,21 @@
 """Asking the user's package index and npm registry which releases exist."""
 
-import configparser
 import json
 import os
 import shutil
-import sys
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
-import platformdirs
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_text, read_toml
-from ortmatrix.results.pins import NPM_PACKAGES
+from ortmatrix.results.deployment import names_in
+from ortmatrix.runtimes.sources import Index, Sources
 from ortmatrix.workspace.children import Children
 
 TRANSFORMERS_JS = "transformers.js"
@@ -35,81 +34,96 @@ class Release:
     ships: tuple[str, ...] = ()
 
 
-def is_on_npm(name: str) -> bool:
-    return name in (*NPM_PACKAGES, TRANSFORMERS_JS)
+class _File(NamedTuple):
+    name: str
+    is_yanked: bool = False
+    size: int = 0
 
 
-def pip_setting(name: str) -> str | None:
-    if value := os.environ.get("PIP_" + name.upper().replace("-", "_")):
-        return value
-    chosen = os.environ.get("PIP_CONFIG_FILE")
-    if chosen == os.devnull:
-        return None
-    folders = [Path("/etc"), platformdirs.site_config_path("pip", False), Path.home() / ".pip"]
-    folders += [platformdirs.user_config_path("pip", False, roaming=True)]
-    folders += [Path.home() / ".config/pip", Path(sys.prefix)]
-    files = [folder / ("pip.ini" if os.name == "nt" else "pip.conf") for folder in folders]
-    settings = configparser.RawConfigParser(strict=False)
-    for file in [*files, *map(Path, filter(None, [chosen]))]:
-        with suppress(OrtmatrixError, configparser.Error):
-            settings.read_string(read_text(file))
-    values = [settings.get(section, name, fallback=None) for section in ("install", "global")]
-    return next(filter(None, values), None)
+def release_fetcher(name: str, sources: Sources, children: Children) -> Callable[[], list[Release]]:
+    """All that is slow on this machine happens now, so that a time limit is the network's alone.
 
-
-def index_url() -> str | None:
-    """The index that the user has set for uv, else for pip; None for the default."""
-    if url := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
-        return url
-    user_file = platformdirs.user_config_path("uv", False, roaming=True) / "uv.toml"
-    for file in (os.environ.get("UV_CONFIG_FILE"), user_file, Path.home() / ".config/uv/uv.toml"):
-        with suppress(OrtmatrixError):
-            settings = read_toml(Path(file)) if file else {}
-            urls = [entry.get("url") for entry in settings.get("index", []) if entry.get("default")]
-            if found := next(filter(None, [*urls, settings.get("index-url")]), None):
-                return str(found)
-    return pip_setting("index-url")
-
-
-def fetch_releases(name: str, children: Children) -> list[Release]:
-    """Raises whatever the client library does when the index cannot be reached."""
+    The function raises whatever the client library does when the index cannot be reached.
+    """
     if name == TRANSFORMERS_JS:
-        return [r for project in TRANSFORMERS_JS_NAMES for r in _npm_products(project, children)]
-    if is_on_npm(name):
-        return [Release(version=version) for version in _npm_view(children, name, "versions")]
-    return _wheel_releases(name)
+        return lambda: [r for one in TRANSFORMERS_JS_NAMES for r in _npm_products(one, children)]
+    if name in names_in("npm"):
+        return lambda: [Release(version=v) for v in _npm_view(children, name, "versions")]
+    return partial(_WheelIndex(sources).releases, name)
 
 
-def _wheel_releases(name: str) -> list[Release]:
-    import pypi_simple
-    import requests
+class _WheelIndex:
+    def __init__(self, sources: Sources) -> None:
+        import pypi_simple
+        import requests
 
-    session = requests.Session()
-    session.verify = pip_setting("cert") or os.environ.get("SSL_CERT_FILE") or True
-    with pypi_simple.PyPISimple(
-        index_url() or pypi_simple.PYPI_SIMPLE_ENDPOINT, None, session
-    ) as c:
-        files = c.get_project_page(name, timeout=INDEX_SECONDS).packages
-    by_version = defaultdict(list)
-    for file in files:
-        with suppress(InvalidWheelFilename):
-            by_version[str(parse_wheel_filename(file.filename)[1])].append(file)
-    releases = []
-    for version, wheels in by_version.items():
-        live = [wheel for wheel in wheels if not wheel.is_yanked]
-        names = [wheel.filename.removesuffix(".whl") for wheel in live or wheels]
-        tags = sorted({"-".join(stem.split("-")[-3:]) for stem in names})
-        size = max(wheel.size or 0 for wheel in wheels)
-        releases.append(Release(version=version, yanked=not live, wheels=tuple(tags), size=size))
-    return releases
+        self._client, self._session = pypi_simple, requests.Session()
+        self._places, self._network = sources.places, {**os.environ, **sources.network()}
+
+    def releases(self, name: str) -> list[Release]:
+        by_version = defaultdict(list)
+        for file in self._files(name):
+            with suppress(InvalidWheelFilename):
+                project, version, *_ = parse_wheel_filename(file.name)
+                if project == name:
+                    by_version[str(version)].append(file)
+        releases = []
+        for version_text, wheels in by_version.items():
+            live = [wheel for wheel in wheels if not wheel.is_yanked]
+            stems = [wheel.name.removesuffix(".whl") for wheel in live or wheels]
+            tags = tuple(sorted({"-".join(stem.split("-")[-3:]) for stem in stems}))
+            size = max(wheel.size for wheel in wheels)
+            releases.append(Release(version=version_text, yanked=not live, wheels=tags, size=size))
+        return releases
+
+    def _files(self, name: str) -> Iterator[_File]:
+        places = self._places
+        for link in places.find_links:
+            yield from self._listed(link, name, None)
+        default = places.default or Index(self._client.PYPI_SIMPLE_ENDPOINT)
+        for index in () if places.no_index else (*places.extra, default):
+            files = self._listed(f"{index.url.rstrip('/')}/{name}/", name, index.credentials)
+            yield from files
+            if files and not places.searches_all:
+                return
+
+    def _listed(self, url: str, name: str, credentials: tuple[str, str] | None) -> list[_File]:
+        from urllib.request import url2pathname
+
+        parts, client = urlsplit(url), self._client
+        if parts.scheme in ("http", "https"):
+            trusted = self._network.get("UV_INSECURE_HOST", "").split()
+            is_trusted = bool({parts.hostname, parts.netloc.rpartition("@")[2]} & set(trusted))
+            proxy = self._network.get(f"{parts.scheme.upper()}_PROXY")
+            response = self._session.get(
+                url,
+                auth=credentials,
+                headers={"Accept": client.ACCEPT_ANY},
+                timeout=INDEX_SECONDS,
+                verify=not is_trusted and (self._network.get("SSL_CERT_FILE") or True),
+                cert=self._network.get("SSL_CLIENT_CERT"),
+                proxies={parts.scheme: proxy} if proxy and proxy not in os.environ.values() else {},
+            )
+            if response.status_code == 404:
+                return []
+            response.raise_for_status()
+            page = client.ProjectPage.from_response(response, name)
+        else:
+            path = Path(url2pathname(parts.path) if parts.scheme == "file" else url)
+            listing = path / "index.html" if path.is_dir() else path
+            if not listing.is_file():
+                return [_File(file.name) for file in path.glob("*.whl")]
+            page = client.ProjectPage.from_html(name, listing.read_bytes())
+        return [_File(file.filename, file.is_yanked, file.size or 0) for file in page.packages]
 
 
 def _npm_products(project: str, children: Children) -> list[Release]:
     fields = ("version", "dependencies", "optionalDependencies")
     releases = []
-    for entry in _npm_view(children, f"{project}@>=0", *fields):
+    # Every version, with no character that cmd would act on: on Windows npm is a batch file.
+    for entry in _npm_view(children, f"{project}@x.x.x", *fields):
         needs = entry.get("dependencies", {}) | entry.get("optionalDependencies", {})
-        ships = tuple(f"{name}@{needs[name]}" for name in NPM_PACKAGES if name in needs)
+        ships = tuple(f"{name}@{needs[name]}" for name in names_in("npm") if name in needs)
         releases += [Release(version=entry["version"], ships=ships)] if ships else []
     return releases
 

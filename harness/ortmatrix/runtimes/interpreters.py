@@ -11,7 +11,6 @@ from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.runtimes.index import Release
-from ortmatrix.runtimes.selectors import python_in
 from ortmatrix.workspace.machine import this_host
 
 _OLDEST_FOR_THE_PROBE = 8
@@ -44,6 +43,11 @@ def choose_python(release: Release) -> str:
         if python := _from_pyenv(minor):
             return str(python)
     return next((f"3.{m}" for m in usable if shutil.which(f"python3.{m}")), f"3.{usable[0]}")
+
+
+def python_in(folder: Path) -> Path | None:
+    candidates = (folder / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    return next((python for python in candidates if os.path.lexists(python)), None)
 
 
 def _from_pyenv(minor: int) -> Path | None:

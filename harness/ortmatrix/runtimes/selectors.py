@@ -5,18 +5,20 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.pins import minor_of, release_order
+from ortmatrix.results.deployment import CPUS, ONNXRUNTIME, PACKAGES, Deployment, Package, released
+from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.packages import ONNXRUNTIME, PACKAGES, Package, Runtime, released
+from ortmatrix.runtimes.interpreters import python_in
 from ortmatrix.wording import did_you_mean, listing
 
-PRIMARY = Runtime(id="primary", interpreter=Path(sys.executable))
+PRIMARY = Deployment(release="primary", interpreter=Path(sys.executable))
 DEFAULT_FROM = Version("1.15")
 OLDEST = Version("1.8")
 _PREFIXES = {package.prefix or package.name: package for package in PACKAGES.values()} | PACKAGES
@@ -33,18 +35,18 @@ def newest_patches(versions: Iterable[str]) -> list[str]:
     return list({minor_of(version): version for version in ascending}.values())
 
 
-def default_runtimes(catalogue: Catalogue, *, all_patches: bool = False) -> list[Runtime]:
+def default_runtimes(catalogue: Catalogue, *, all_patches: bool = False) -> list[Deployment]:
     return select(f">={DEFAULT_FROM}", catalogue, all_patches=all_patches)
 
 
 def select_all(
     selectors: Sequence[str], catalogue: Catalogue, *, all_patches: bool = False
-) -> list[Runtime]:
+) -> list[Deployment]:
     chosen = [r for text in selectors for r in select(text, catalogue, all_patches=all_patches)]
     return list(dict.fromkeys(chosen))
 
 
-def select_one(selector: str, catalogue: Catalogue) -> Runtime:
+def select_one(selector: str, catalogue: Catalogue) -> Deployment:
     runtimes = select(selector, catalogue)
     if len(runtimes) > 1:
         raise OrtmatrixError(
@@ -54,10 +56,17 @@ def select_one(selector: str, catalogue: Catalogue) -> Runtime:
     return runtimes[0]
 
 
-def select(selector: str, catalogue: Catalogue, *, all_patches: bool = False) -> list[Runtime]:
+def select(selector: str, catalogue: Catalogue, *, all_patches: bool = False) -> list[Deployment]:
     text = selector.strip()
     if re.search(r"[/\\]", text):
         return [_interpreter(text)]
+    if "@" in text:  # A core applies to all that stands before it, back to the core before.
+        parts = re.findall(r"([^@]+)(?:@([^,]*),?|$)", text)
+        return [
+            replace(deployment, cpu=cpu_named(core) if core or text.endswith("@") else None)
+            for releases, core in parts
+            for deployment in select(releases, catalogue, all_patches=all_patches)
+        ] or _named(text, ONNXRUNTIME, catalogue, all_patches)
     package, rest = _split_package(text, ONNXRUNTIME)
     if rest.startswith(tuple("<>=!~")):
         versions = matching(package, _specifier(rest), catalogue)
@@ -69,6 +78,14 @@ def select(selector: str, catalogue: Catalogue, *, all_patches: bool = False) ->
         package, word = _split_package(item.strip(), package)
         runtimes += _named(word, package, catalogue, all_patches)
     return list(dict.fromkeys(runtimes))
+
+
+def cpu_named(name: str) -> str:
+    if (core := name.strip().lower()) not in CPUS:
+        raise OrtmatrixError(
+            f"Unknown CPU '{name}'.", f"{did_you_mean(name, CPUS)}Known CPUs: {listing(CPUS)}."
+        )
+    return core
 
 
 def matching(package: Package, specifier: SpecifierSet, catalogue: Catalogue) -> list[str]:
@@ -112,7 +129,9 @@ def _specifier(text: str) -> SpecifierSet:
         raise OrtmatrixError(f"'{text}' is not a valid version range.", _FORMS) from None
 
 
-def _named(word: str, package: Package, catalogue: Catalogue, all_patches: bool) -> list[Runtime]:
+def _named(
+    word: str, package: Package, catalogue: Catalogue, all_patches: bool
+) -> list[Deployment]:
     if word == "primary":
         return [PRIMARY]
     if word == "latest":
@@ -122,7 +141,7 @@ def _named(word: str, package: Package, catalogue: Catalogue, all_patches: bool)
         versions = [version for version in stable if minor_of(version) == minor_of(minor[1])]
     elif exact := re.fullmatch(r"v?(\d+\.\d+\.\d[\w.+-]*)", word):
         # npm has hundreds of dated builds, which the stored list leaves out.
-        is_dated = package.is_npm and "-" in exact[1]
+        is_dated = package.ecosystem == "npm" and "-" in exact[1]
         listed = is_dated or any(r.version == exact[1] for r in catalogue.releases(package.name))
         versions = [exact[1]] if listed else []
     elif word and (os.path.exists(word) or (word.startswith("python") and shutil.which(word))):
@@ -135,15 +154,10 @@ def _named(word: str, package: Package, catalogue: Catalogue, all_patches: bool)
     return [released(package, version) for version in (versions if all_patches else versions[-1:])]
 
 
-def python_in(folder: Path) -> Path | None:
-    candidates = (folder / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
-    return next((python for python in candidates if os.path.lexists(python)), None)
-
-
-def _interpreter(text: str) -> Runtime:
+def _interpreter(text: str) -> Deployment:
     path = Path(os.path.expanduser(shutil.which(text) or text))
     python = python_in(path) if path.is_dir() else path
     if python is None or not (python.is_symlink() or os.access(python, os.X_OK)):
         raise NotASelectorError(f"There is no Python interpreter or virtualenv at {text}.", _FORMS)
     # Not resolved: a virtualenv's python is a link to the base interpreter.
-    return Runtime(id=text, interpreter=python.absolute())
+    return Deployment(release=text, interpreter=python.absolute())

@@ -5,11 +5,12 @@ from datetime import date
 import msgspec
 
 from ortmatrix.files import write_atomically
-from ortmatrix.results.pins import release_order
+from ortmatrix.results.deployment import PACKAGES
+from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.catalogue import SNAPSHOT
-from ortmatrix.runtimes.index import TRANSFORMERS_JS, Release, fetch_releases
-from ortmatrix.runtimes.packages import PACKAGES
-from ortmatrix.workspace.children import Children
+from ortmatrix.runtimes.index import TRANSFORMERS_JS, Release, release_fetcher
+from ortmatrix.runtimes.sources import Sources
+from ortmatrix.workspace.workspace import open_workspace
 
 
 def _line(release: Release) -> str:
@@ -20,7 +21,9 @@ def _line(release: Release) -> str:
 def main() -> None:
     sections = []
     for name in (*PACKAGES, TRANSFORMERS_JS):
-        releases = sorted(fetch_releases(name, Children()), key=lambda r: release_order(r.version))
+        with open_workspace() as workspace:
+            fetched = release_fetcher(name, Sources(workspace), workspace.children)()
+        releases = sorted(fetched, key=lambda r: release_order(r.version))
         lines = [_line(r) for r in releases if not release_order(r.version).is_prerelease]
         sections.append(f'"{name}": [\n' + ",\n".join(lines) + "\n]")
     body = ",\n".join(sections)

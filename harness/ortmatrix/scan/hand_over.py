@@ -2,11 +2,11 @@
 
 from onnx import checker
 
-from ortmatrix.diagnosis.messages import gist
 from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
 from ortmatrix.model.graph import copy_of, initializer_names, set_opset, text_of
 from ortmatrix.model.model import Model
+from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import Answer, Environment
 from ortmatrix.results.answers import CheckerGap, ExportReport, HandOver, OpsetRange
 from ortmatrix.results.matrix import Refusal, Sweep

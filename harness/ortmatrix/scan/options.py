@@ -1,4 +1,4 @@
-"""What a user can choose about a scan."""
+"""What a user can choose about the scan of one model."""
 
 import math
 from collections.abc import Mapping
@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.runtimes.packages import provider_named
+from ortmatrix.results.matrix import Acceptance
+from ortmatrix.results.session import DEFAULT_SESSION, Session
+from ortmatrix.runtimes.providers import provider_named
 
-DEFAULT_SAMPLES = 3
 MAX_SAMPLES = 1000
+REFERENCE = "reference"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +20,19 @@ class Options:
     expect: Path | None = None
     baseline: str | None = None
     dims: Mapping[str, int] = field(default_factory=dict)
-    samples: int = DEFAULT_SAMPLES
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # None lets the model and the time decide.
+    samples: int | None = None
+    edges: bool = True
     seed: int = 0
     tolerance: float | None = None
     provider: str | None = None
+    session: Session = DEFAULT_SESSION
+    accept: tuple[Acceptance, ...] = ()
+    strict: bool = False
     run: bool = True
     sweep: bool = True
+    bench: bool = False
     reuse: bool = True
     jobs: int | None = None
     timeout: float | None = None
@@ -36,20 +45,23 @@ class Options:
         _require("--timeout", self.timeout, 0.001)
         for name, size in self.dims.items():
             _require(f"--dim {name}", size, 0)
+        for name, shape in self.shapes.items():
+            _require(f"--shape {name}", min(shape, default=0), 0)
         if self.provider:
             provider_named(self.provider)
-        if not self.run and (self.inputs or self.expect or self.baseline):
+        if not self.run and (self.inputs or self.expect or self.baseline or self.bench):
             raise OrtmatrixError(
-                "--no-run leaves no use for --inputs, --expect or --baseline.", "Drop one of them."
+                "--no-run leaves no use for --inputs, --expect, --baseline or --bench.",
+                "Drop one of them.",
             )
 
     def run_flags(self) -> tuple[str, ...]:
-        """The flags that another command needs to see the same inputs and baseline."""
+        """The flags that another command needs to see the same inputs, baseline and session."""
         values: dict[str, object] = {
             "--inputs": self.inputs,
             "--expect": self.expect,
             "--baseline": self.baseline,
-            "--samples": self.samples if self.samples != DEFAULT_SAMPLES else None,
+            "--samples": self.samples,
             "--seed": self.seed or None,
             "--tolerance": self.tolerance,
             "--provider": self.provider,
@@ -57,7 +69,8 @@ class Options:
         }
         pairs = [(flag, str(value)) for flag, value in values.items() if value is not None]
         pairs += [("--dim", f"{name}={size}") for name, size in self.dims.items()]
-        return tuple(word for pair in pairs for word in pair)
+        pairs += [("--shape", f"{n}={','.join(map(str, s))}") for n, s in self.shapes.items()]
+        return (*(word for pair in pairs for word in pair), *self.session.flags())
 
 
 def _require(flag: str, value: float | None, lowest: float, highest: float = math.inf) -> None:

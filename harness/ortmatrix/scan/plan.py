@@ -1,33 +1,86 @@
-"""Which runtimes to measure, and for which targets."""
+"""Which deployments to measure, and for which targets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from ortmatrix.results.deployment import EMULATED_PLATFORM, Deployment
+from ortmatrix.results.matrix import Acceptance, TargetResult
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.packages import Runtime
-from ortmatrix.runtimes.selectors import default_runtimes, select_all
+from ortmatrix.runtimes.providers import provider_named
+from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
+from ortmatrix.scan.options import Options
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.targets.target import Target
+from ortmatrix.workspace.machine import this_host
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """What the user asked to have measured, in their own words."""
+
+    selectors: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    # The user's own names for targets.
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    all_patches: bool = False
+    cpus: Sequence[str] = ()
+    emulate: bool = True
 
 
 @dataclass(frozen=True)
 class Plan:
-    runtimes: tuple[Runtime, ...]
+    deployments: tuple[Deployment, ...]
     targets: tuple[Target, ...] = ()
+    # Emulated only for a target's sake: not swept, and left out where no emulator can be had.
+    implied: tuple[Deployment, ...] = ()
+
+    def under(self, options: Options) -> "Plan":
+        """With the user's provider and session."""
+        chosen = options.provider and provider_named(options.provider)
+
+        def with_terms(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
+            return tuple(
+                replace(one, provider=chosen or one.provider, session=options.session)
+                for one in deployments
+            )
+
+        return Plan(with_terms(self.deployments), self.targets, with_terms(self.implied))
+
+    def unjudged_targets(self, options: Options) -> tuple[TargetResult, ...]:
+        provider = provider_named(options.provider) if options.provider else None
+        return tuple(target.unjudged(provider, options.session) for target in self.targets)
 
 
-def make_plan(
-    selectors: Sequence[str],
-    targets: Sequence[str],
-    catalogue: Catalogue,
-    *,
-    names: Mapping[str, Sequence[str]],
-    all_patches: bool = False,
-) -> Plan:
-    resolver = TargetResolver(catalogue=catalogue, names=names, all_patches=all_patches)
-    resolved = tuple(resolver.resolve(target) for target in dict.fromkeys(targets))
-    runtimes = select_all(selectors, catalogue, all_patches=all_patches)
-    runtimes += [runtime for target in resolved for runtime in (*target.fallbacks, *target.needs)]
-    if not selectors and not targets:
-        runtimes = default_runtimes(catalogue, all_patches=all_patches)
-    return Plan(tuple(dict.fromkeys(runtimes)), resolved)
+def make_plan(choice: Choice, catalogue: Catalogue) -> Plan:
+    every, cpus = choice.all_patches, [cpu_named(cpu) for cpu in choice.cpus]
+    resolver = TargetResolver(catalogue=catalogue, names=choice.names, all_patches=every)
+    targets = [resolver.resolve(target) for target in dict.fromkeys(choice.targets)]
+    selected = select_all(choice.selectors, catalogue, all_patches=every)
+    if not choice.selectors and not choice.targets:
+        selected = default_runtimes(catalogue, all_patches=every)
+    if cpus:
+        selected = _on(cpus, selected)
+        targets = [
+            replace(target, needs=tuple(_on(cpus, target.needs)), fallbacks=(), on_cpus=())
+            for target in targets
+        ]
+    selected += [one for target in targets for one in (*target.fallbacks, *target.needs)]
+    emulates = choice.emulate and this_host().platform != EMULATED_PLATFORM
+    implied = [
+        one for target in targets for one in target.on_cpus if emulates and one not in selected
+    ]
+    return Plan(tuple(dict.fromkeys(selected)), tuple(targets), tuple(dict.fromkeys(implied)))
+
+
+def _on(cpus: Sequence[str], deployments: Sequence[Deployment]) -> list[Deployment]:
+    return [replace(one, cpu=one.cpu or cpu) for cpu in cpus for one in deployments]
+
+
+def with_ids(entries: Sequence[Acceptance], catalogue: Catalogue) -> tuple[Acceptance, ...]:
+    """A minor stands for all its patches there."""
+    return tuple(
+        replace(
+            entry, ids=tuple(one.id for one in select(entry.runtime, catalogue, all_patches=True))
+        )
+        for entry in entries
+    )

@@ -12,18 +12,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.files import FileState, copy_atomically, digest_of, file_sha256
-from ortmatrix.paths import shipped_files
+from ortmatrix.paths import code_digest
 from ortmatrix.results.answers import HandOver
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.scan.options import Options
 from ortmatrix.scan.plan import Plan
-from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, recall, remember
+from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, remember
 from ortmatrix.workspace.machine import machine_digest
 from ortmatrix.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finished:
+class ReportContents:
     """All that goes into one model's report folder, and what it depends on."""
 
     matrix: Matrix
@@ -43,40 +43,40 @@ def content_of(path: Path, workspace: Workspace) -> str:
 class Replay:
     def __init__(
         self,
-        requests: Sequence[tuple[Path, Options]],
+        model: Path,
+        options: Options,
         plan: Plan,
-        notes: Sequence[str],
+        known: Sequence[object],
         workspace: Workspace,
     ) -> None:
+        """`known` is what the list of releases contributes to a matrix."""
         self._workspace = workspace
-        asked = [(path, replace(options, reuse=True, jobs=None)) for path, options in requests]
-        tool = [FileState.of(file) for file in shipped_files()]
-        key = digest_of(asked, plan, notes, os.getcwd(), sys.executable, tool, machine_digest())
+        asked = (model, replace(options, reuse=True, jobs=None), plan, known)
+        key = digest_of(asked, os.getcwd(), sys.executable, code_digest(), machine_digest())
         self._record = workspace.cache.results / f"{key}.scan"
 
-    def recall(self, command: str) -> list[Finished] | None:
-        scans = recall(self._record, list[Finished])
+    def recall(self, command: str) -> ReportContents | None:
+        scan = self._workspace.cache.use(self._record, ReportContents)
         with suppress(OSError):
-            if scans and all(map(self._still_holds, scans)):
-                return [replace(scan, matrix=_as_cached(scan.matrix, command)) for scan in scans]
+            if scan and self._still_holds(scan):
+                return replace(scan, matrix=_as_cached(scan.matrix, command))
         return None
 
-    def remember(self, scans: Sequence[Finished]) -> None:
+    def remember(self, scan: ReportContents) -> None:
         with suppress(OSError):
             self._record.unlink(missing_ok=True)
-            saved = [Path(scan.saved_inputs) for scan in scans if scan.saved_inputs]
-            are_small = all(file.stat().st_size <= MAX_ENTRY_BYTES for file in saved)
-            if are_small and all(scan.is_repeatable for scan in scans):
-                remember(self._record, [self._with_stored_inputs(scan) for scan in scans])
+            size = os.path.getsize(scan.saved_inputs) if scan.saved_inputs else 0
+            if size <= MAX_ENTRY_BYTES and scan.is_repeatable:
+                remember(self._record, self._with_stored_inputs(scan))
 
-    def _with_stored_inputs(self, scan: Finished) -> Finished:
+    def _with_stored_inputs(self, scan: ReportContents) -> ReportContents:
         if scan.saved_inputs is None:
             return scan
         stored = self._record.with_name(f"{file_sha256(Path(scan.saved_inputs))}.inputs")
         copy_atomically(Path(scan.saved_inputs), stored)
         return replace(scan, saved_inputs=str(stored))
 
-    def _still_holds(self, scan: Finished) -> bool:
+    def _still_holds(self, scan: ReportContents) -> bool:
         saved = Path(scan.saved_inputs) if scan.saved_inputs else None
         return (
             all(file.still_holds() for file in scan.runtime_files)

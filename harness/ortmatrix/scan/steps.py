@@ -2,124 +2,148 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
-from ortmatrix.diagnosis.messages import gist
+from ortmatrix.compare.observer import Observer
 from ortmatrix.errors import UnavailableError
-from ortmatrix.model.facts import model_facts
-from ortmatrix.outputs.baseline import Baseline
-from ortmatrix.outputs.data_files import saved_suffix
-from ortmatrix.outputs.judge import Judge
+from ortmatrix.policy.conclusions import conclude
+from ortmatrix.policy.standing import is_proven
+from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Environment
-from ortmatrix.probing.subject import as_shipped
-from ortmatrix.results.conclusions import conclude
-from ortmatrix.results.matrix import InputFacts, Matrix, Measurement, RuntimeResult
-from ortmatrix.results.pins import minor_of
-from ortmatrix.runtimes.environments import Environments
-from ortmatrix.scan.case import Case, appoint_judge
-from ortmatrix.scan.plan import Plan
+from ortmatrix.results.deployment import Deployment, from_id
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.runtimes.environments import Environments, Prepared
+from ortmatrix.scan.baseline_choice import observer_for
+from ortmatrix.scan.local_paths import without_local_paths
+from ortmatrix.scan.measurement import measurement_of
+from ortmatrix.scan.plan import Plan, with_ids
+from ortmatrix.scan.prepared_model import PreparedModel
+from ortmatrix.scan.rows import Measured, RowMaker
 from ortmatrix.scan.sweep import NEWEST_OPSET, Sweeper
-from ortmatrix.scan.verdicts import Examiner, Measured
-from ortmatrix.version import VERSION
 from ortmatrix.wording import count
-from ortmatrix.workspace.machine import this_host
+
+# Older releases to emulate in search of a pin, where an Arm target's own one fails.
+_MOST_OLDER_RELEASES = 3
 
 
 @dataclass(frozen=True)
 class Scan:
-    case: Case
+    prepared: PreparedModel
     matrix: Matrix
-    judge: Judge
-    # By runtime id; only those that could be measured.
-    environments: dict[str, Environment]
+    observer: Observer
+    # By row id.
+    measured: dict[str, Measured]
+    # False where an Arm target had to do without its emulator.
+    has_every_row: bool
+
+    @property
+    def environments(self) -> list[Environment]:
+        return [item.environment for item in self.measured.values() if item.environment]
 
 
-def run_scan(case: Case, plan: Plan, environments: Environments, command: str = "") -> Scan:
-    model, options = case.model, case.options
-    prepared = environments.prepare_all(plan.runtimes, options.provider, options.jobs)
-    judge = appoint_judge(case, environments, [e for e in prepared if isinstance(e, Environment)])
-    title = f"{model.path.name}: trying the file on {count(len(prepared), 'runtime')}"
-    measured = Examiner(model, judge, case.prober).examine_all(plan.runtimes, prepared, title)
-    rows, notes = [item.row for item in measured], [*environments.catalogue.notes, *case.feed.notes]
-    if options.sweep and not model.is_ort_format:
-        rows = _swept(case, measured, notes)
-    as_shipped(model).require_unchanged()
-    notes += _baseline_notes(judge.baseline, rows)
-    matrix = Matrix(
-        model=model_facts(model, case.graph),
-        runtimes=tuple(rows),
-        targets=tuple(target.unjudged() for target in plan.targets),
-        measurements=(_measurement(case, judge, command, notes),),
+def run_scan(
+    prepared: PreparedModel, plan: Plan, environments: Environments, command: str = ""
+) -> Scan:
+    plan, notes = plan.under(prepared.options), list[str]()
+    accept = with_ids(prepared.options.accept, environments.catalogue)
+    ready = _prepare(plan.deployments, plan.implied, prepared, environments, notes)
+    observer = observer_for(
+        prepared, environments, [e for _, e in ready if isinstance(e, Environment)]
     )
-    usable = {item.row.id: item.environment for item in measured if item.environment}
-    return Scan(case, conclude(matrix), judge, usable)
+    maker = RowMaker(prepared.model, observer, prepared.prober)
+
+    def concluded(measured: Sequence[Measured]) -> Matrix:
+        rows = tuple(item.row for item in measured)
+        newest = environments.catalogue.newest({row.package for row in rows})
+        every_note = [*environments.catalogue.notes, *notes]
+        matrix = Matrix(
+            model=prepared.facts,
+            runtimes=rows,
+            targets=plan.unjudged_targets(prepared.options),
+            measurements=(measurement_of(prepared, observer, measured, command, every_note),),
+            accept=accept,
+            strict="met" if prepared.options.strict else None,
+        )
+        return conclude(matrix, newest)
+
+    measured = _measure(ready, plan, prepared, maker, notes)
+    for _ in range(_MOST_OLDER_RELEASES if plan.implied else 0):
+        if older := _older_to_emulate(concluded(measured)):
+            plan = replace(plan, implied=Plan(older).under(prepared.options).deployments)
+            more = _prepare((), plan.implied, prepared, environments, notes)
+            measured += _measure(more, plan, prepared, maker, notes)
+    measured = maker.grouped(measured)
+    as_shipped(prepared.model).require_unchanged()
+    matrix = without_local_paths(concluded(measured), prepared.model, environments.workspace)
+    by_id = {item.row.id: item for item in measured}
+    return Scan(prepared, matrix, observer, by_id, all(one.id in by_id for one in plan.implied))
 
 
-def _swept(case: Case, measured: Sequence[Measured], notes: list[str]) -> list[RuntimeResult]:
-    sweeper, jobs = Sweeper(case.model, case.prober), case.prober.jobs
-    ready = [item for item in measured if item.environment]
+def _prepare(
+    chosen: Sequence[Deployment],
+    implied: Sequence[Deployment],
+    prepared: PreparedModel,
+    environments: Environments,
+    notes: list[str],
+) -> list[tuple[Deployment, Prepared]]:
+    """Emulated ones first, since they take longest."""
+    deployments = sorted([*chosen, *implied], key=lambda deployment: not deployment.cpu)
+    found = environments.prepare_all(deployments, prepared.options.jobs)
+    ready = []
+    for deployment, environment in zip(deployments, found, strict=True):
+        if deployment in implied and isinstance(environment, UnavailableError):
+            notes.append(f"{deployment.release} was not measured on Arm. {environment}")
+        else:
+            ready.append((deployment, environment))
+    return ready
+
+
+def _measure(
+    ready: Sequence[tuple[Deployment, Prepared]],
+    plan: Plan,
+    prepared: PreparedModel,
+    maker: RowMaker,
+    notes: list[str],
+) -> list[Measured]:
+    """One start of a runtime serves its verdict and its sweep."""
+    model, prober = prepared.model, prepared.prober
+    sweeper = Sweeper(model, prober) if prepared.options.sweep and not model.is_ort_format else None
     # The last runtimes share the cores that would otherwise stand idle.
-    last = ready[-(len(ready) % jobs or 1) :]
+    last = [deployment for deployment, _ in ready[-(len(ready) % prober.jobs or 1) :]]
 
-    def swept(item: Measured) -> RuntimeResult:
-        if item.environment is None:
-            return item.row
+    def swept(item: Measured) -> Measured:
+        environment = item.environment
+        if sweeper is None or environment is None or environment.deployment in plan.implied:
+            return item
+        deployment = environment.deployment
+        has_spare_cores = deployment in last and len(ready) % prober.jobs and not deployment.cpu
         try:
             sweep = sweeper.sweep(
-                item.environment,
-                ir_version=min(case.model.proto.ir_version, item.environment.build.max_ir),
+                environment,
+                ir_version=min(model.proto.ir_version, environment.build.max_ir),
                 max_opset=NEWEST_OPSET,
                 own=item.row.load,
-                lanes=jobs // len(last) if item in last else 1,
+                lanes=prober.jobs // len(last) if has_spare_cores else 1,
             )
         except UnavailableError as error:
             notes.append(f"The sweep on {item.row.id} could not be measured. {error}")
-            return item.row
-        return replace(item.row, scan=sweep)
+            return item
+        return replace(item, row=replace(item.row, scan=sweep))
 
-    title = f"{case.model.path.name}: sweeping opsets 1 to {NEWEST_OPSET}"
-    return case.prober.workspace.stage(title, swept, measured, jobs)
-
-
-def _baseline_notes(baseline: Baseline | None, rows: Sequence[RuntimeResult]) -> list[str]:
-    if baseline is None:
-        return []
-    if baseline.facts is None:
-        rejected = [row for row in rows if row.works and row.run.failed]
-        said = (
-            f"{row.id} said of the generated inputs: {gist(row.run.message)}." for row in rejected
-        )
-        return list(said)[-1:]
-    version = baseline.facts.version or ""
-    ran = [row for row in rows if row.output_group is not None]
-    others = [row for row in ran if row.output_group or minor_of(row.version) != minor_of(version)]
-    if len(others) < 2 or any(row.verdict != "differs" for row in others):
-        return []
-    together = ", and agree with each other" if len({r.output_group for r in others}) == 1 else ""
-    return [
-        f"The baseline stands alone: all {len(others)} other runtimes differ from it{together}."
-    ]
-
-
-def _measurement(case: Case, judge: Judge, command: str, notes: Sequence[str]) -> Measurement:
-    baseline, inputs = judge.baseline, None
-    if baseline:
-        inputs = InputFacts(
-            source=baseline.inputs.source,
-            samples=len(baseline.inputs.bundle),
-            seed=baseline.seed,
-            sha256=baseline.inputs.bundle.sha256,
-            file=f"inputs{saved_suffix(case.graph.input)}",
-        )
-    return Measurement(
-        tool_version=VERSION,
-        command=command,
-        date=datetime.now(UTC).isoformat(timespec="seconds"),
-        host=this_host(),
-        run_asked=case.options.run,
-        inputs=inputs,
-        baseline=baseline.facts if baseline else None,
-        tolerance=judge.tolerance.relative_l2 if baseline else None,
-        run_flags=case.options.run_flags(),
-        notes=tuple(notes),
+    title = f"{model.path.name}: trying the file on {count(len(ready), 'runtime')}"
+    title += f", and opset stamps 1 to {NEWEST_OPSET}" if sweeper else ""
+    return prober.workspace.stage(
+        title, lambda pair: maker.measure(*pair, swept), ready, prober.jobs
     )
+
+
+def _older_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:
+    """For each Arm target that fails and has no pin yet, the next release that works here."""
+    ids = {row.id for row in matrix.runtimes}
+    working = {row.id for row in matrix.runtimes if is_proven(row, matrix)}
+    older: list[Deployment] = []
+    for target in matrix.targets:
+        cpus = [from_id(need).cpu for need in target.on_cpus if need in ids]
+        if cpus and target.status == "not_met" and target.pin is None:
+            untried = [r for r in target.fallbacks if r in working and f"{r}@{cpus[0]}" not in ids]
+            older += [from_id(f"{release}@{cpu}") for release in untried[-1:] for cpu in cpus]
+    return tuple(dict.fromkeys(older))

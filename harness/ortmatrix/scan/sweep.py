@@ -11,10 +11,11 @@ from ortmatrix.diagnosis.findings import header_of
 from ortmatrix.diagnosis.messages import read_failure
 from ortmatrix.errors import UnavailableError
 from ortmatrix.model.model import Model
+from ortmatrix.probing.model_file import ModelFile, as_shipped, staged, whole_copy
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial
-from ortmatrix.probing.subject import Subject, as_shipped, staged, whole_copy
-from ortmatrix.results.matrix import Outcome, Refusal, Sweep
+from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.matrix import Refusal, Sweep
 
 HAND_OVER_MAX_OPSET = 27
 NEWEST_OPSET = max(HAND_OVER_MAX_OPSET, defs.onnx_opset_version())
@@ -33,7 +34,7 @@ class Sweeper:
         self._prober = prober
         self._header = header_of(model.proto)
         self._skeleton = staged(model.proto, model, prober.workspace)
-        self._whole: Subject | None = None
+        self._whole: ModelFile | None = None
         self._lock = threading.Lock()
 
     def sweep(
@@ -46,7 +47,7 @@ class Sweeper:
         lanes: int = 1,
     ) -> Sweep:
         """`own` is how the user's file loaded, if that is known already."""
-        own = own or self._prober.ask_one(environment, Trial(subject=as_shipped(self._model))).load
+        own = own or self._prober.ask(environment, Trial(model=as_shipped(self._model))).load
         opsets, lanes = range(1, max_opset + 1), min(lanes, _MOST_LANES)
         is_own_header = ir_version == self._model.proto.ir_version
         own_opset = self._model.opsets.get("") if is_own_header else None
@@ -92,21 +93,21 @@ class Sweeper:
     def _load(
         self,
         environment: Environment,
-        subject: Subject,
+        file: ModelFile,
         stamps: Sequence[tuple[int, int] | None],
         lanes: int,
     ) -> list[Outcome]:
         # Packing weights for the kernels would read them all; it comes after any refusal.
-        prepack = subject is not self._skeleton or not subject.weights
-        trials = [Trial(subject=subject, stamp=stamp, prepack=prepack) for stamp in stamps]
+        prepack = file is not self._skeleton or not file.weights
+        trials = [Trial(model=file, stamp=stamp, prepack=prepack) for stamp in stamps]
         if lanes > 1:
             shares = [trials[lane::lanes] for lane in range(lanes)]
             self._prober.workspace.parallel(
-                lambda s: self._prober.ask(environment, s), shares, lanes
+                lambda s: self._prober.ask_all(environment, s), shares, lanes
             )
-        return [answer.load for answer in self._prober.ask(environment, trials)]
+        return [answer.load for answer in self._prober.ask_all(environment, trials)]
 
-    def _whole_copy(self) -> Subject:
+    def _whole_copy(self) -> ModelFile:
         with self._lock:
             self._whole = self._whole or whole_copy(self._model, self._prober.workspace)
             return self._whole

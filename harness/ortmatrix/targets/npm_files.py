@@ -7,7 +7,7 @@ from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_json
-from ortmatrix.results.pins import NPM_PACKAGES
+from ortmatrix.results.deployment import names_in
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS, TRANSFORMERS_JS_NAMES
 
@@ -49,7 +49,7 @@ def _locked(node: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Lock files list `packages` by path from version 2, and nest `dependencies` before."""
     for key, entry in (node.get("packages") or node.get("dependencies", {})).items():
         name = entry.get("name") or key.rpartition("node_modules/")[2]
-        if name in NPM_PACKAGES and "version" in entry:
+        if name in names_in("npm") and "version" in entry:
             yield name, entry["version"]
         if "packages" not in node:
             yield from _locked(entry)
@@ -59,7 +59,7 @@ def _declared(document: dict[str, Any], catalogue: Catalogue) -> Iterator[tuple[
     tables = (document.get("pnpm", {}).get("overrides"), *map(document.get, _OVERRIDES))
     overrides = dict(pair for table in tables for pair in _overrides(table or {}))
     for name, wanted in (item for key in _SECTIONS for item in document.get(key, {}).items()):
-        builds = [f"{name}@{wanted}"] if name in NPM_PACKAGES else []
+        builds = [f"{name}@{wanted}"] if name in names_in("npm") else []
         if name in TRANSFORMERS_JS_NAMES:
             versions = npm_versions(TRANSFORMERS_JS, wanted, catalogue)
             releases = [r for r in catalogue.releases(TRANSFORMERS_JS) if r.version in versions]
@@ -74,5 +74,5 @@ def _overrides(table: dict[str, Any]) -> Iterator[tuple[str, str]]:
         name = re.split("[/>]", key)[-1].partition("@")[0]
         if isinstance(forced, dict):
             yield from _overrides({name if k == "." else k: value for k, value in forced.items()})
-        elif name in NPM_PACKAGES and not forced.startswith("$"):
+        elif name in names_in("npm") and not forced.startswith("$"):
             yield name, forced

@@ -10,11 +10,11 @@ from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_toml
 from ortmatrix.paths import MATRIX
-from ortmatrix.results.pins import release_order
+from ortmatrix.results.deployment import ONNXRUNTIME, released
+from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
-from ortmatrix.runtimes.packages import ONNXRUNTIME, released
 from ortmatrix.runtimes.selectors import DEFAULT_FROM, newest_patches
 from ortmatrix.targets.target import Target
 from ortmatrix.wording import did_you_mean
@@ -105,6 +105,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
         versions=tuple(versions),
         needs=tuple(released(ONNXRUNTIME, version) for version in versions[-1:]),
         fallbacks=tuple(released(ONNXRUNTIME, version) for version in older),
+        is_closed=True,
         platform=f"{_FAMILIES[system.family][0]} {arch_name(system.arch)}",
         about=f"{named.about + ': ' if named else ''}{system}, {system.arch}, Python {python}. "
         + limits,

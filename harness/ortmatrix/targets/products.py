@@ -6,10 +6,10 @@ from functools import cache
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
 from ortmatrix.paths import MATRIX
-from ortmatrix.results.pins import minor_of, release_order
+from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES, released
+from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
-from ortmatrix.runtimes.packages import ONNXRUNTIME, PACKAGES, released
 from ortmatrix.targets.npm_files import npm_versions
 from ortmatrix.targets.target import Target, versions_of
 from ortmatrix.wording import did_you_mean, listing
@@ -45,6 +45,7 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
         name=f"triton:{release}",
         versions=(nearest,),
         needs=(released(ONNXRUNTIME, nearest),),
+        is_closed=True,
         platform="Linux x86_64",
         about=f"Triton Inference Server {release} ships onnxruntime {shipped}.",
         note=note,
@@ -68,6 +69,7 @@ def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
         name=f"transformers.js:{version}",
         versions=versions_of(needs),
         needs=tuple(needs),
+        is_closed=True,
         about=f"transformers.js {release.version} depends on {listing(release.ships)}.",
         note="The web build was measured as WebAssembly under Node, not in a browser or on WebGPU.",
     )

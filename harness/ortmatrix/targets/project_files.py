@@ -7,10 +7,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_toml
-from ortmatrix.results.pins import release_order
+from ortmatrix.results.deployment import PACKAGES, Deployment, released
+from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
-from ortmatrix.runtimes.packages import PACKAGES, Runtime, released
 from ortmatrix.runtimes.selectors import OLDEST, matching, newest_patches
 from ortmatrix.targets.npm_files import npm_file_versions
 from ortmatrix.targets.requirements import Demand, requirements_file_demands
@@ -34,7 +34,7 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
             f"{path} does not mention any of {listing(PACKAGES)}.",
             "If another package pulls it in, name a lock file or `pip freeze` output.",
         )
-    needs: list[Runtime] = []
+    needs: list[Deployment] = []
     for package, versions in choices:
         measured = versions if all_patches else newest_patches(versions)
         needs += [released(PACKAGES[package], version) for version in measured]

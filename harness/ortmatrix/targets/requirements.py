@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
-from ortmatrix.runtimes.packages import PACKAGES
+from ortmatrix.results.deployment import PACKAGES
 
 _OTHER_BUILDS = re.compile(
     r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
@@ -36,7 +36,7 @@ def is_measurable(name: str) -> bool:
             "Name the Python of an environment that has it as the target, with --provider.",
         )
     package = PACKAGES.get(canonicalize_name(name))
-    return package is not None and not package.is_npm
+    return package is not None and package.ecosystem == "pypi"
 
 
 def demand_in(

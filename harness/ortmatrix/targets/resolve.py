@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.pins import release_order
+from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import SELECTOR_WORDS, NotASelectorError, select
 from ortmatrix.targets.platforms import named_platforms, platform_target
@@ -48,7 +48,7 @@ class TargetResolver:
             known = [*self.names, *named_platforms(), *PRODUCTS]
             known += [word.rstrip(":") for word in SELECTOR_WORDS]
             kind, colon, rest = text.partition(":")
-            hint = did_you_mean(kind, known).replace("'? ", f"{colon}{rest}'? ")
+            hint = did_you_mean(kind, known, ending=colon + rest)
             raise OrtmatrixError(
                 f"Unknown target '{text}'.", f"{hint}`ortmatrix targets` lists the known ones."
             ) from None
@@ -74,6 +74,8 @@ def _joined(name: str, parts: Sequence[Target]) -> Target:
         name=name,
         versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
         needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
+        on_cpus=tuple(dict.fromkeys(runtime for part in parts for runtime in part.on_cpus)),
+        is_closed=any(part.is_closed for part in parts),
         platform=parts[0].platform if len(platforms) == 1 else None,
         about=" ".join(filter(None, (part.about for part in parts))),
         note=" ".join(dict.fromkeys(filter(None, notes))),

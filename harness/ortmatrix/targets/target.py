@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.matrix import TargetResult
-from ortmatrix.results.pins import release_order
-from ortmatrix.runtimes.packages import Runtime
+from ortmatrix.results.session import DEFAULT_SESSION, Session
+from ortmatrix.results.versions import release_order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,23 +15,33 @@ class Target:
     # Every release that the target can have, ascending.
     versions: tuple[str, ...]
     # The target is met when all of these work.
-    needs: tuple[Runtime, ...]
+    needs: tuple[Deployment, ...]
     # Older ones, measured only to offer a pin.
-    fallbacks: tuple[Runtime, ...] = ()
+    fallbacks: tuple[Deployment, ...] = ()
+    # The needs on the Arm cores that it has.
+    on_cpus: tuple[Deployment, ...] = ()
+    # It can install nothing newer than its needs.
+    is_closed: bool = False
     platform: str | None = None
     about: str = ""
     # How what is measured departs from what is deployed.
     note: str = ""
 
-    def unjudged(self) -> TargetResult:
+    def unjudged(
+        self, provider: str | None = None, session: Session = DEFAULT_SESSION
+    ) -> TargetResult:
         return TargetResult(
             name=self.name,
             needs=tuple(runtime.id for runtime in self.needs),
             fallbacks=tuple(runtime.id for runtime in self.fallbacks),
             platform=self.platform,
             note=self.note,
+            on_cpus=tuple(runtime.id for runtime in self.on_cpus),
+            closed=self.is_closed,
+            provider=provider,
+            session=session.as_dict(),
         )
 
 
-def versions_of(runtimes: Sequence[Runtime]) -> tuple[str, ...]:
+def versions_of(runtimes: Sequence[Deployment]) -> tuple[str, ...]:
     return tuple(sorted({r.version for r in runtimes if r.version}, key=release_order))

@@ -16,6 +16,8 @@ from ortmatrix.files import digest_of, write_atomically
 
 Record = TypeVar("Record")
 MAX_ENTRY_BYTES = 256 << 20
+# In an environment's folder once it is whole.
+MARKER = "ready"
 _SECTIONS = ("environments", "results", "facts")
 
 
@@ -46,6 +48,15 @@ class Cache:
     def fact(self, *key: object) -> Path:
         """The file for one remembered thing, such as a release list or a file's hash."""
         return self._root / "facts" / digest_of(*key)
+
+    def use(self, path: Path, kind: type[Record]) -> Record | None:
+        self.touch(path)
+        return recall(path, kind)
+
+    def touch(self, path: Path) -> None:
+        """Mark an entry as used today, which keeps it from being pruned as old."""
+        with suppress(OSError):
+            os.utime(path)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
-_WATCH_SECONDS = 0.25
+Process = subprocess.Popen[bytes]
 
 
 class StoppedError(Exception):
@@ -22,7 +23,6 @@ class StoppedError(Exception):
 class Ended:
     code: int
     output: str
-    timed_out: bool
 
     @property
     def last_line(self) -> str:
@@ -31,67 +31,83 @@ class Ended:
 
 class Children:
     def __init__(self) -> None:
+        self.are_stopped = False
         self._lock = threading.Lock()
-        self._running: set[subprocess.Popen[bytes]] = set()
-        self._stopped = False
+        self._running: set[Process] = set()
+        # Linux tells a probe that its parent has died when the thread that started it ends.
+        self._parent = ThreadPoolExecutor(1)
+
+    def start(
+        self,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        log: IO[bytes] | int = subprocess.STDOUT,
+    ) -> Process:
+        """Its standard input stays open for as long as this process lives."""
+
+        def spawn() -> Process:
+            with self._lock:
+                if self.are_stopped:
+                    raise StoppedError
+                # A session of its own: Ctrl-C must reach only us, or it would look like a crash.
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=log,
+                    start_new_session=True,
+                )
+                self._running.add(process)
+                return process
+
+        return self._parent.submit(spawn).result()
+
+    def end(self, process: Process) -> None:
+        _kill(process)
+        process.wait()
+        with suppress(OSError):
+            assert process.stdin
+            process.stdin.close()
+        with self._lock:
+            self._running.discard(process)
 
     def run(
         self,
         command: Sequence[str | Path],
         *,
         timeout: float,
-        cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
-        advance: Callable[[], object] = lambda: None,
     ) -> Ended:
-        """Run to the end, or until `advance()` has not changed for `timeout` seconds."""
-        with self._lock:
-            if self._stopped:
-                raise StoppedError
-            # A session of its own: Ctrl-C must reach only us, or it would look like a crash.
-            process = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-            self._running.add(process)
-        with process:
-            try:
-                output, timed_out = _watch(process, timeout, advance)
-            finally:
-                _kill(process)
-                with self._lock:
-                    self._running.discard(process)
-        if self._stopped:
+        """Run to the end, or kill it after `timeout` seconds."""
+        process = self.start(command, env=env)
+        alarm = threading.Timer(timeout, _kill, [process])
+        alarm.daemon = True
+        alarm.start()
+        try:
+            assert process.stdout
+            with process.stdout:
+                output = process.stdout.read()
+            process.wait()
+        finally:
+            alarm.cancel()
+            self.end(process)
+        if self.are_stopped:
             raise StoppedError
-        return Ended(process.returncode, output.decode(errors="replace"), timed_out)
+        return Ended(process.returncode, output.decode(errors="replace"))
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
-            for process in self._running:
-                _kill(process)
+            self.are_stopped = True
+            running = list(self._running)
+        for process in running:
+            self.end(process)
 
 
-def _watch(
-    process: subprocess.Popen[bytes], timeout: float, advance: Callable[[], object]
-) -> tuple[bytes, bool]:
-    seen, since = advance(), time.monotonic()
-    while True:
-        with suppress(subprocess.TimeoutExpired):
-            return process.communicate(timeout=_WATCH_SECONDS)[0], False
-        if (now := advance()) != seen:
-            seen, since = now, time.monotonic()
-        elif time.monotonic() - since > timeout:
-            _kill(process)
-            return process.communicate()[0], True
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: Process) -> None:
     if process.returncode is not None:
         return
     if sys.platform == "win32":

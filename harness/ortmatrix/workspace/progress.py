@@ -2,20 +2,28 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ortmatrix.wording import clip, printable
+
+_SLOW_SECONDS = 2
+_LONGEST_SILENCE_SECONDS = 15
 
 
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
         self._quiet = quiet
         self._lock = threading.Lock()
+        self._last_spoke = time.monotonic()
+        self._doing = "working"
+        self._has_bar = False
 
     def say(self, text: str) -> None:
         if not self._quiet:
             with self._lock:
+                self._last_spoke = time.monotonic()
                 print(printable(text), file=sys.stderr, flush=True)
 
     def item(self, name: str, text: str) -> None:
@@ -23,12 +31,55 @@ class Progress:
         self.say(f"  {name:<15} {clip(text, 60)}")
 
     @contextmanager
+    def if_slow(self, title: str) -> Iterator[None]:
+        """For work that is mostly over before anyone would wonder."""
+        self._doing = title
+        timer = threading.Timer(_SLOW_SECONDS, self.say, [title])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._doing = "working"
+
+    @contextmanager
+    def never_long_silent(self) -> Iterator[None]:
+        started, ended = time.monotonic(), threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(1):
+                now = time.monotonic()
+                if now - self._last_spoke >= _LONGEST_SILENCE_SECONDS and not self._has_bar:
+                    self.say(f"  ... {self._doing} ({now - started:.0f} s)")
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    @contextmanager
     def stage(self, title: str, total: int) -> Iterator[Callable[[], None]]:
         """Yields a function to call as each of `total` things is done."""
         self.say(title)
-        if self._quiet or not sys.stderr.isatty():
-            yield lambda: None
-            return
+        done = iter(range(1, total + 1))
+
+        def count_one() -> None:
+            self._doing = f"{next(done, total)} of {total} done"
+
+        self._doing = f"0 of {total} done"
+        try:
+            if self._quiet or not sys.stderr.isatty():
+                yield count_one
+            else:
+                with self._bar(total) as advance:
+                    yield advance
+        finally:
+            self._doing, self._has_bar = "working", False
+
+    @contextmanager
+    def _bar(self, total: int) -> Iterator[Callable[[], None]]:
         from rich import console, progress
 
         columns = (
@@ -36,7 +87,9 @@ class Progress:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
         )
-        screen = console.Console(stderr=True)
-        with progress.Progress(*columns, console=screen, transient=True) as bar:
+        self._has_bar = True
+        with progress.Progress(
+            *columns, console=console.Console(stderr=True), transient=True
+        ) as bar:
             task = bar.add_task("", total=total)
             yield lambda: bar.advance(task)

@@ -87,6 +87,7 @@ def open_workspace(*, offline: bool = False, quiet: bool = False) -> Iterator[Wo
             cache=cache, scratch=scratch, progress=Progress(quiet=quiet), offline=offline
         )
         try:
-            yield workspace
+            with workspace.progress.never_long_silent():
+                yield workspace
         finally:
             workspace.children.stop()

@@ -12,23 +12,26 @@ from ortmatrix.reports.terminal_answers import render_explanation
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
-from ortmatrix.scan.case import open_cases
+from ortmatrix.scan.axis_flags import require_named
+from ortmatrix.scan.prepared_model import prepare_model
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=arguments.offline) as environments:
         options = options_for(arguments.model, arguments, find_config())
-        [case] = open_cases([(arguments.model, options)], environments, dims=dict(arguments.dim))
-        runtime = select_one(arguments.runtime, environments.catalogue)
+        prepared = prepare_model(arguments.model, options, environments)
+        require_named([prepared.facts], dict(arguments.dim), dict(arguments.shape))
+        selector = "@".join([arguments.runtime, *arguments.cpu[-1:]])
+        deployment = select_one(selector, environments.catalogue)
         if arguments.reproducer:
-            case.model.require_graph("cut a reproducer from")
+            prepared.model.require_graph("cut a reproducer from")
             for out in reproducer_files(arguments.reproducer):
-                case.refuse_as_output(out)
+                prepared.refuse_as_output(out)
             require_writable(arguments.reproducer.parent)
-        explanation = explain(case, runtime, environments, arguments.reproducer)
+        explanation = explain(prepared, deployment, environments, arguments.reproducer)
     if arguments.format == "json":
         print(to_json(explanation))
     else:
-        step = step_after(explanation, str(case.model.path), options.run_flags())
-        print(render_explanation(case.model.path.name, explanation, step))
+        step = step_after(explanation, str(prepared.model.path), options.run_flags())
+        print(render_explanation(prepared.model.path.name, explanation, step))
     return 3 if explanation.verdict == "unavailable" else 0

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from ortmatrix.config import find_config
 from ortmatrix.errors import UnavailableError
 from ortmatrix.reports.layout import labelled, table
+from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.runtimes.packages import Runtime
-from ortmatrix.scan.plan import make_plan
+from ortmatrix.scan.plan import Choice, make_plan
 
 
 @dataclass(frozen=True)
@@ -23,30 +23,40 @@ class _Entry:
 
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=arguments.offline) as environments:
-        plan = make_plan(
-            arguments.selectors,
-            arguments.target,
-            environments.catalogue,
-            names=find_config().target_names,
+        config = find_config()
+        choice = Choice(
+            selectors=arguments.selectors,
+            targets=arguments.target,
+            names=config.target_names,
             all_patches=arguments.all_patches,
+            cpus=arguments.cpu,
+            emulate=config.table.emulate and not arguments.no_emulate,
         )
-        entries = [_entry(runtime, environments) for runtime in plan.runtimes]
+        plan = make_plan(choice, environments.catalogue)
+        entries = [_entry(one, environments) for one in (*plan.deployments, *plan.implied)]
     if arguments.format == "json":
         print(to_json({"runtimes": entries}))
         return 0
-    rows = [
-        (e.id, f"{e.package} {e.version or ''}", e.note or ("built" if e.built else "not built"))
-        for e in entries
-    ]
+    rows = [(e.id, f"{e.package} {e.version or ''}", _state(e)) for e in entries]
     print(table(["runtime", "package", "environment"], rows, most=28), end="\n\n")
     print(labelled("Next", "`ortmatrix scan MODEL --runtime R` builds what is missing."))
     return 0
 
 
-def _entry(runtime: Runtime, environments: Environments) -> _Entry:
+def _state(entry: _Entry) -> str:
+    return ", ".join(filter(None, ("built" if entry.built else "not built", entry.note)))
+
+
+def _entry(runtime: Deployment, environments: Environments) -> _Entry:
     if not runtime.interpreter:
         built = environments.is_built(runtime)
-        return _Entry(runtime.id, runtime.package.name, runtime.version, built)
+        return _Entry(
+            runtime.id,
+            runtime.package.name,
+            runtime.version,
+            built,
+            "emulated" if runtime.cpu else "",
+        )
     try:
         build = environments.prepare(runtime).build
     except UnavailableError as error:

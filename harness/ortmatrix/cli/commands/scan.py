@@ -1,58 +1,60 @@
 """`ortmatrix scan`."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
-from ortmatrix.cli.options import options_for
-from ortmatrix.cli.printing import print_matrices
+from ortmatrix.cli.options import request_for
+from ortmatrix.cli.printing import print_overview
 from ortmatrix.config import Config, find_config
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import copy_atomically, is_same_file, write_atomically
+from ortmatrix.policy.pins import shared_pins
 from ortmatrix.reports.folder import folder_names, matrix_files, require_writable, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
+from ortmatrix.reports.overview import Entry, Overview
+from ortmatrix.reports.page import render_index
 from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.scan.model_search import models_at
 from ortmatrix.scan.options import Options
-from ortmatrix.scan.plan import Plan, make_plan
-from ortmatrix.scan.replay import Finished, Replay
+from ortmatrix.scan.replay import ReportContents
+from ortmatrix.scan.several import Batch
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.cache import recall, remember
 from ortmatrix.workspace.workspace import Workspace, open_workspace
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = find_config()
-    require_writable(arguments.out)
+    config, out = find_config(), arguments.out
+    require_writable(out)
     with open_workspace(offline=arguments.offline) as workspace:
-        catalogue, say = Catalogue(workspace), workspace.progress.say
-        selectors, targets = arguments.runtime, arguments.target
-        if not selectors and not targets:
-            selectors, targets = config.runtimes, config.targets
-        elif config.targets:
-            say("--runtime and --target replace the runtimes and targets of pyproject.toml.")
-        names, every = config.target_names, arguments.all_patches
-        plan = make_plan(selectors, targets, catalogue, names=names, all_patches=every)
+        catalogue = Catalogue(workspace)
+        if (arguments.runtime or arguments.target) and config.has_targets:
+            workspace.progress.say(
+                "--runtime and --target replace the runtimes and targets of pyproject.toml."
+            )
         models = _models(arguments, config, workspace)
-        requests = [(model, options_for(model, arguments, config)) for model in models]
-        replay = Replay(requests, plan, catalogue.notes, workspace)
-        scans = None if arguments.no_cache else replay.recall(arguments.command_line)
-        if scans is None:
-            scans = _measure(requests, plan, arguments, workspace, catalogue)
-            replay.remember(scans)
-        else:
-            say("Nothing has changed, so these results are cached.")
-        folders = [arguments.out / name for name in folder_names(models)]
-        for scan, folder, (_, options) in zip(scans, folders, requests, strict=True):
-            _save(scan, folder, options, workspace)
-    results = [(scan.matrix, folder) for scan, folder in zip(scans, folders, strict=True)]
-    return print_matrices(results, arguments.format)
+        requests = [request_for(model, arguments, config, catalogue) for model in models]
+        batch = Batch(workspace, catalogue, arguments.command_line)
+        batch.scan(requests, dict(arguments.dim), dict(arguments.shape))
+        entries = []
+        for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
+            if contents := batch.results.get(number):
+                _save(contents, out / name, request.options, workspace)
+            matrix = contents.matrix if contents else None
+            entries.append(Entry(request.model, out / name, matrix, batch.errors.get(number)))
+        matrices = [entry.matrix for entry in entries if entry.matrix]
+        newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
+    overview = Overview(entries, shared_pins(matrices, newest), out / "index.html")
+    if len(entries) > 1:
+        write_reports(out, {overview.page.name: render_index(overview)})
+    return print_overview(overview, arguments.format)
 
 
 def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace) -> list[Path]:
-    if models := list(dict.fromkeys(arguments.models)) or config.models():
-        return models
-    if config.targets:  # The example would meet them, and a release check would pass unearned.
+    if named := arguments.models or config.models():
+        return list(dict.fromkeys(m for path in named for m in models_at(path, arguments.out)))
+    if config.has_targets:  # The example would meet them, and a release check would pass unearned.
         raise OrtmatrixError(
             "pyproject.toml names targets but no models.",
             'Name a model, or add models = ["*.onnx"] to [tool.ortmatrix].',
@@ -66,25 +68,8 @@ def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace)
     return [path]
 
 
-def _measure(
-    requests: Sequence[tuple[Path, Options]],
-    plan: Plan,
-    arguments: argparse.Namespace,
-    workspace: Workspace,
-    catalogue: Catalogue,
-) -> list[Finished]:
-    # Imported here, because these load onnx, which a cached scan does without.
-    from ortmatrix.runtimes.environments import Environments
-    from ortmatrix.scan.case import open_cases
-    from ortmatrix.scan.finishing import finished_scan
-
-    environments = Environments(workspace, catalogue)
-    cases = open_cases(requests, environments, dims=dict(arguments.dim))
-    return [finished_scan(case, plan, environments, arguments.command_line) for case in cases]
-
-
-def _save(scan: Finished, folder: Path, options: Options, workspace: Workspace) -> None:
-    files = matrix_files(scan.matrix)
+def _save(scan: ReportContents, folder: Path, options: Options, workspace: Workspace) -> None:
+    files = matrix_files(scan.matrix, folder.name)
     if scan.hand_over:
         files |= render_hand_over(scan.hand_over)
     else:

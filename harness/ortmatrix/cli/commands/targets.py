@@ -5,8 +5,8 @@ from itertools import groupby
 
 from ortmatrix.config import Config, find_config
 from ortmatrix.reports.layout import labelled, table, to_copy, wrapped
-from ortmatrix.results.pins import minor_of
 from ortmatrix.results.storage import to_json
+from ortmatrix.results.versions import minor_of
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.platforms import named_platforms
 from ortmatrix.targets.products import triton_releases

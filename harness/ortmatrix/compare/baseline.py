@@ -1,0 +1,94 @@
+"""The samples that every runtime gets, and the outputs that theirs are held against."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Literal
+
+from ortmatrix.probing.launcher import Launcher
+from ortmatrix.probing.model_file import ModelFile
+from ortmatrix.probing.protocol import Environment, SampleRun, Trial
+from ortmatrix.probing.values import Sample, Values
+
+# A slower launcher gets as many samples as it should run in this time.
+_SLOW_LAUNCHER_SECONDS = 10
+# These change no answer of a sound runtime, so they make it no other one.
+_NEUTRAL_OPTIONS = ("threads", "mem_reuse", "mem_pattern")
+
+
+@dataclass(frozen=True)
+class ReferenceRuntime:
+    """A runtime, with the options at which it stands as the baseline."""
+
+    environment: Environment
+    label: str = ""
+
+    @property
+    def is_unoptimised(self) -> bool:
+        return self.environment.session.as_dict().get("optimization") == "off"
+
+    @property
+    def name(self) -> str:
+        build, cpu = self.environment.build, self.environment.deployment.cpu
+        remarks = (
+            self.label,
+            cpu and f"emulated {cpu}",
+            self.is_unoptimised and "optimisation off",
+        )
+        details = ", ".join(remark for remark in remarks if remark)
+        return f"{build.package} {build.version}" + (f" ({details})" if details else "")
+
+    def is_same_as(self, other: Environment) -> bool:
+        def terms(one: Environment) -> object:
+            options = {"optimization": "all"} | one.session.as_dict()
+            options = {key: value for key, value in options.items() if key not in _NEUTRAL_OPTIONS}
+            build, deployment = one.build, one.deployment
+            return build.package, build.binary_sha256, deployment.provider, deployment.cpu, options
+
+        return terms(self.environment) == terms(other)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline:
+    # The model that gave the outputs; `fix` and `diff` hold another against them.
+    model: ModelFile
+    # Ordinary ones first. Each one's number is its place here.
+    samples: tuple[Sample, ...]
+    seed: int
+    source: str
+    is_generated: bool
+    soundness: Literal["sound", "refused", "unproven"] = "sound"
+    # For each generated ordinary sample: its batch, then the other sizes of our choosing.
+    extents: tuple[tuple[int, ...], ...] = ()
+    not_exercised: tuple[str, ...] = ()
+    reference: ReferenceRuntime | None = None
+    is_named: bool = False
+    runs: tuple[SampleRun, ...] = ()
+    expected: tuple[Values, ...] = field(default=(), repr=False)
+    expected_from: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.expected_from or (self.reference.name if self.reference else "no baseline")
+
+    @property
+    def ordinary(self) -> tuple[Sample, ...]:
+        return tuple(sample for sample in self.samples if sample.edge is None)
+
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self.expected or self.reference)
+
+    def outputs_for(self, sample: Sample) -> Values | None:
+        if self.expected:
+            return self.expected[sample.number]
+        return self.runs[sample.number].outputs if self.runs else None
+
+    def trial(self, samples: tuple[Sample, ...], model: ModelFile | None = None) -> Trial:
+        return Trial(model=model or self.model, samples=samples, seed=self.seed)
+
+    def samples_for(self, launcher: Launcher) -> tuple[Sample, ...]:
+        """The user's own are never left out."""
+        if launcher.slowness == 1 or not self.is_generated or not self.runs:
+            return self.samples
+        totals = accumulate(run.seconds * launcher.slowness for run in self.runs)
+        return self.samples[: max(1, sum(total <= _SLOW_LAUNCHER_SECONDS for total in totals))]

@@ -1,0 +1,197 @@
+"""How one set of outputs departs from another."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+
+from ortmatrix.compare.slices import worst_slice
+from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.probing.values import Array, Unfetched, Value, Values, is_float, is_text
+from ortmatrix.results.evidence import Difference, DifferenceKind
+from ortmatrix.wording import clip, shape_text
+
+_CHUNK = 1 << 20
+# Outputs near zero: a root-mean-square difference below this always agrees.
+_NEGLIGIBLE = 1e-6
+_LARGEST_FLOOR = 1e-2
+# Equal values this large are masks, and would drown every real difference beside them.
+_MASKED = 1e4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    # One for each output that is not identical, within the tolerance or not.
+    differences: tuple[Difference, ...]
+    # How many outputs held real values, and why each of the others did not.
+    compared: int
+    skipped: dict[str, str]
+
+
+def compare(expected: Values, given: Values, tolerance: Tolerance, sample: int = 0) -> Comparison:
+    differences: list[Difference] = []
+    known, blank = expected.names(), blank_outputs(expected)
+    skipped = {
+        name: "the baseline has no value for it" for name in given.names() if name not in known
+    }
+    skipped |= {name: why for name, why in blank.items() if name in given.names()}
+    for name in (name for name in given.names() if name in known and expected != given):
+        theirs, ours = expected[name], given[name]
+        if isinstance(ours, Unfetched):
+            skipped[name] = ours.reason
+        elif not isinstance(theirs, Unfetched):
+            differences += _difference(name, sample, theirs, ours, tolerance)
+    return Comparison(tuple(differences), len(given.names()) - len(skipped), skipped)
+
+
+def agree(one: Values, other: Values, tolerance: Tolerance) -> bool:
+    differences = compare(one, other, tolerance).differences
+    return not any(difference.exceeds(tolerance.relative_l2) for difference in differences)
+
+
+def distance(one: Values, other: Values, tolerance: Tolerance) -> float:
+    """The worst output's relative L2, or its share of unequal places; 1 for another shape."""
+    sizes = (difference.size for difference in compare(one, other, tolerance).differences)
+    return max((1 if size is None else size for size in sizes), default=0)
+
+
+@lru_cache(maxsize=256)
+def blank_outputs(outputs: Values) -> dict[str, str]:
+    """Those that would equal any runtime's, so that agreeing on them shows nothing."""
+    blank = {}
+    for name, value in outputs.items():
+        flat = elements(value)
+        if isinstance(value, Unfetched):
+            blank[name] = value.reason
+        elif not flat.size:
+            blank[name] = "it is empty"
+        elif is_float(flat) and np.isnan(flat).all():
+            blank[name] = "it is all NaN"
+    return blank
+
+
+def has_nan(outputs: Values) -> bool:
+    arrays = (elements(value) for _, value in outputs.items())
+    return any(is_float(array) and bool(np.isnan(array).any()) for array in arrays)
+
+
+def is_measured(array: Array, tolerance: Tolerance) -> bool:
+    """Whether its values may differ a little. In a quantised model, bytes are measurements too."""
+    return is_float(array) or (tolerance.is_quantised and array.dtype.name.endswith("int8"))
+
+
+def norm_floor(tolerance: Tolerance, size: int) -> float:
+    floor = min(_LARGEST_FLOOR, _NEGLIGIBLE / (tolerance.relative_l2 or _NEGLIGIBLE))
+    return floor * math.sqrt(size)
+
+
+def _difference(
+    name: str, sample: int, theirs: Value, ours: Value, tolerance: Tolerance
+) -> Iterator[Difference]:
+    found = partial(Difference, output=name, sample=sample)
+    if layout(theirs) != layout(ours):
+        yield found(kind="shape", size=None, detail=f"{_outline(ours)} against {_outline(theirs)}")
+        return
+    expected, given = elements(theirs), elements(ours)
+
+    def worst(index: int) -> str:
+        values = (clip(_shown(array[index]), 40) for array in (given, expected))
+        return "at {}: {} against {}".format(_place(ours, index) or "[]", *values)
+
+    def counted(kind: DifferenceKind, number: int, words: str, index: int) -> Difference:
+        detail, share = f"{number} of {given.size} {words}", number / given.size
+        return found(kind=kind, size=share, detail=detail, mismatches=number, worst=worst(index))
+
+    if not is_measured(given, tolerance) or is_text(expected):
+        unequal = np.flatnonzero(expected != given)
+        if unequal.size:
+            noun = "labels" if name in tolerance.labels else "values"
+            yield counted("labels", unequal.size, f"{noun} differ", unequal[0])
+        return
+    gap = _numeric_gap(expected, given)
+    if gap.misplaced:
+        yield counted("non_finite", gap.misplaced, "places differ in NaN or infinity", gap.worst)
+    elif gap.error:
+        size, place = min(gap.error / max(gap.norm, norm_floor(tolerance, given.size)), 1e300), ""
+        if isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray):
+            limit = tolerance.relative_l2
+            if size <= limit and (part := worst_slice(theirs, ours, size, limit)):
+                size, place, gap.worst = part.size, f" in {part.subscript}", part.worst
+        detail = f"relative L2 difference {size:.2g}{place}"
+        yield found(kind="values", size=size, detail=detail, worst=worst(gap.worst))
+
+
+@dataclass
+class _Gap:
+    error: float = 0.0
+    norm: float = 0.0
+    misplaced: int = 0
+    worst: int = 0
+
+
+def _numeric_gap(expected: Array, given: Array) -> _Gap:
+    gap, largest = _Gap(), 0.0
+    wide = np.complex128 if "c" in (expected.dtype.kind, given.dtype.kind) else np.float64
+    for start in range(0, given.size, _CHUNK):
+        with np.errstate(all="ignore"):
+            a, b = (array[start : start + _CHUNK].astype(wide) for array in (expected, given))
+            same = (a == b) | (np.isnan(a) & np.isnan(b))
+            finite = np.isfinite(a) & np.isfinite(b)
+            error = np.where(finite, np.minimum(np.abs(a - b), 1e300), np.where(same, 0, np.inf))
+        counted = finite & ~(same & (np.abs(a) >= _MASKED))
+        gap.misplaced += int(np.count_nonzero(~finite & ~same))
+        gap.error = math.hypot(gap.error, _norm(error[finite]))
+        gap.norm = math.hypot(gap.norm, _norm(np.abs(a[counted])))
+        if error.max() > largest:
+            largest, gap.worst = error.max(), start + int(error.argmax())
+    return gap
+
+
+def _norm(magnitudes: Array) -> float:
+    scale = float(magnitudes.max(initial=0))
+    return scale and scale * math.sqrt(np.square(magnitudes / scale).sum())
+
+
+def layout(value: Value) -> Hashable:
+    if isinstance(value, list):
+        return "sequence", tuple(map(layout, value))
+    if isinstance(value, dict):
+        return "map", tuple(sorted(value))
+    return value.shape if isinstance(value, np.ndarray) else None
+
+
+def _outline(value: Value) -> str:
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}" + (f" ({_outline(value[-1])} last)" if value else "")
+    if isinstance(value, dict):
+        return f"keys {clip(str(sorted(value)), 60)}"
+    return f"shape {shape_text(value.shape)}" if isinstance(value, np.ndarray) else "no value"
+
+
+def elements(value: Value) -> Array:
+    if isinstance(value, list) and value:
+        return np.concatenate([elements(item) for item in value])
+    if isinstance(value, dict):
+        return np.array([value[key] for key in sorted(value)])
+    return value.reshape(-1) if isinstance(value, np.ndarray) else np.empty(0)
+
+
+def _place(value: Value, index: int) -> str:
+    """The subscripts of an element, from its index in `elements`."""
+    if isinstance(value, dict):
+        return f"[{sorted(value)[index]!r}]"
+    if isinstance(value, np.ndarray):
+        return shape_text([int(at) for at in np.unravel_index(index, value.shape)])
+    for position, item in enumerate(value if isinstance(value, list) else []):
+        if index < (size := elements(item).size):
+            return f"[{position}]{_place(item, index)}"
+        index -= size
+    return ""
+
+
+def _shown(element: object) -> str:
+    if isinstance(element, str):
+        return repr(str(element))
+    return f"{element:.7g}" if isinstance(element, np.floating) else str(element)

@@ -1,0 +1,131 @@
+"""How far a model's outputs move on the baseline alone, for reasons that are nobody's fault."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from ortmatrix.compare.baseline import Baseline, ReferenceRuntime
+from ortmatrix.compare.comparison import compare
+from ortmatrix.compare.randomness import exposing_draws, reseeded
+from ortmatrix.compare.rounding import with_rounding_nudged
+from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.model.model import Model
+from ortmatrix.probing.model_file import staged
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.protocol import Environment, Trial
+from ortmatrix.probing.values import Sample, Value, Values
+from ortmatrix.results.evidence import Difference, Excuse
+
+# All on one side of the value. Comparing them with each other, and never with the value itself,
+# keeps a jump at exactly that value, such as a rounding tie, from passing as noise.
+_INPUT_STEPS = (2, 4, 8)
+# Inside a graph, releases have drifted further apart by the time that a value is rounded.
+_ROUNDING_STEPS = (4, 12, 32, 64)
+# A few trials see less than the worst noise.
+_MARGIN = 4
+# Not 1: onnxruntime's generator gives the same numbers for the seeds 0 and 1.
+_OTHER_SEED = 7919
+
+
+class Noise:
+    """Each kind is measured once for a sample, and only when a difference there needs it."""
+
+    def __init__(
+        self,
+        model: Model,
+        baseline: Baseline,
+        reference: ReferenceRuntime,
+        tolerance: Tolerance,
+        prober: Prober,
+    ) -> None:
+        self._model, self._baseline, self._reference = model, baseline, reference
+        self._tolerance, self._prober = tolerance, prober
+        self._lock = threading.Lock()
+        self._measured: dict[tuple[Excuse, int], list[Difference]] = {}
+
+    def covers(self, kind: Excuse, difference: Difference, samples: Sequence[Sample]) -> bool:
+        """`samples` are all that may be asked about, so that one session serves them."""
+        with self._lock:
+            if (kind, difference.sample) not in self._measured:
+                self._measure(
+                    kind, tuple(s for s in samples if (kind, s.number) not in self._measured)
+                )
+        return any(_covers(noise, difference) for noise in self._measured[kind, difference.sample])
+
+    def draws_alike(self, environment: Environment) -> bool:
+        """Whether that runtime draws the baseline's random numbers, so that chance is no excuse."""
+        exposed, names = exposing_draws(self._model.proto)
+        if not names:
+            return False
+        model = staged(exposed, self._model, self._prober.workspace)
+        trial = self._baseline.trial(self._baseline.ordinary, model)
+        ours, theirs = (
+            self._prober.ask(one, trial).outputs
+            for one in (environment, self._reference.environment)
+        )
+        if ours is None or theirs is None:
+            return False
+        found = (
+            d
+            for a, b in zip(theirs, ours, strict=True)
+            for d in compare(a, b, self._tolerance).differences
+        )
+        return not any(d.output in names and d.exceeds(self._tolerance.relative_l2) for d in found)
+
+    def _measure(self, kind: Excuse, samples: tuple[Sample, ...]) -> None:
+        prober, trials = self._prober, self._trials(kind, self._baseline.trial(samples))
+        answers = prober.workspace.parallel(
+            lambda trial: prober.ask(self._reference.environment, trial), trials, prober.jobs
+        )
+        for at, sample in enumerate(samples):
+            ran = (answer.runs[at].outputs for answer in answers if at < len(answer.runs))
+            self._measured[kind, sample.number] = [
+                difference
+                for one, other in combinations(filter(None, ran), 2)
+                for difference in compare(one, other, self._tolerance).differences
+            ]
+
+    def _trials(self, kind: Excuse, trial: Trial) -> list[Trial]:
+        model, workspace = self._model, self._prober.workspace
+        if kind == "random":
+            other = reseeded(model.proto, _OTHER_SEED)
+            file = staged(other, model, workspace) if other else trial.model
+            return [trial, replace(trial, model=file, seed=trial.seed + _OTHER_SEED)]
+        if kind == "rounding":
+            variants = with_rounding_nudged(model.proto, _ROUNDING_STEPS)
+            return [replace(trial, model=staged(proto, model, workspace)) for proto in variants]
+        nudged = [
+            tuple(
+                Sample(Values.write(workspace.new_path(), _nudged(sample.values, steps)))
+                for sample in trial.samples
+            )
+            for steps in _INPUT_STEPS
+        ]
+        return [replace(trial, samples=one) for one in nudged] if len(set(nudged)) > 1 else []
+
+
+def _covers(noise: Difference, difference: Difference) -> bool:
+    if noise.output != difference.output:
+        return False
+    if noise.kind == "shape":
+        return difference.kind != "non_finite"
+    return noise.kind == difference.kind and _MARGIN * (noise.size or 0) >= (difference.size or 0)
+
+
+def _nudged(inputs: Values, steps: int) -> dict[str, Value]:
+    random = np.random.default_rng(0)
+
+    def nudge(value: Value) -> Value:
+        if isinstance(value, list):
+            return [nudge(item) for item in value]
+        if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+            return value
+        sign = random.integers(0, 2, value.shape, np.int8) * 2 - 1
+        with np.errstate(all="ignore"):
+            moved = value + sign * steps * np.spacing(value)
+        return np.where(np.isfinite(moved) & (value != 0), moved, value).astype(value.dtype)
+
+    return {name: nudge(value) for name, value in inputs.items()}

@@ -1,0 +1,65 @@
+"""8-bit products that saturate, as uint8 x int8 does on AVX2 without VNNI.
+
+Every release does it there, the baseline too, so no comparison between releases can show it.
+"""
+
+from dataclasses import dataclass
+
+from onnx import TensorProto
+
+from ortmatrix.compare.baseline import Baseline
+from ortmatrix.compare.comparison import distance
+from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.model.graph import all_tensors
+from ortmatrix.model.model import Model
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.values import Sample, Values
+from ortmatrix.workspace.machine import this_host
+
+EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
+_WORTH_A_CAUTION = 1e-2
+
+
+@dataclass(frozen=True)
+class Saturation:
+    # By sample: the outputs with default options, and with exact products.
+    plain: list[Values | None]
+    exact: list[Values | None]
+    # The ordinary sample on which they are furthest apart, and how far.
+    sample: Sample
+    size: float
+    tolerance: Tolerance
+
+    def shows_in(self, outputs: Values) -> bool:
+        """Whether these outputs for `sample` are nearer to the saturated ones."""
+        plain, exact = self.plain[self.sample.number], self.exact[self.sample.number]
+        assert plain and exact
+        return distance(plain, outputs, self.tolerance) < distance(exact, outputs, self.tolerance)
+
+
+def measure_saturation(
+    model: Model, baseline: Baseline, tolerance: Tolerance, prober: Prober
+) -> Saturation | None:
+    reference = baseline.reference
+    is_signed = any(tensor.data_type == TensorProto.INT8 for tensor in all_tensors(model.proto))
+    is_possible = tolerance.is_quantised and (is_signed or model.is_ort_format)
+    if not (reference and is_possible and this_host().arch == "x86_64"):
+        return None
+    # The option works through an optimiser.
+    optimised = reference.environment.with_session({"optimization": "all"})
+    trial = baseline.trial(baseline.samples)
+    answers = prober.workspace.parallel(
+        lambda environment: prober.ask(environment, trial),
+        [optimised, optimised.with_session(EXACT_PRODUCTS)],
+        prober.jobs,
+    )
+    plain, exact = ([*(r.outputs for r in a.runs), *[None] * len(trial.samples)] for a in answers)
+    sizes = {
+        sample: distance(right, wrong, tolerance)
+        for sample, wrong, right in zip(baseline.ordinary, plain, exact, strict=False)
+        if wrong and right
+    }
+    worst = max(sizes, key=sizes.__getitem__, default=None)
+    if worst is None or sizes[worst] <= _WORTH_A_CAUTION:
+        return None
+    return Saturation(plain, exact, worst, sizes[worst], tolerance)

@@ -1,0 +1,54 @@
+"""Labels that differ only because the scores behind them are as good as equal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ortmatrix.compare.baseline import Baseline
+from ortmatrix.compare.labels import Picker, label_pickers
+from ortmatrix.compare.tolerance import FP16, Tolerance
+from ortmatrix.model.extraction import with_outputs
+from ortmatrix.model.model import Model
+from ortmatrix.probing.model_file import staged
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.values import Values
+from ortmatrix.results.evidence import Difference
+
+
+@dataclass(frozen=True)
+class Ties:
+    pickers: dict[str, Picker]
+    # By sample.
+    scores: dict[int, Values]
+    margin: float
+
+    def explain(self, difference: Difference, expected: Values, outputs: Values) -> bool:
+        picker = self.pickers.get(difference.output)
+        if picker is None or difference.sample not in self.scores:
+            return False
+        theirs, ours = (np.asarray(v[difference.output]).reshape(-1) for v in (expected, outputs))
+        try:
+            scores = np.asarray(self.scores[difference.sample][picker.scores]).astype(np.float64)
+            one, other = (picker.chosen_scores(scores, labels) for labels in (theirs, ours))
+        except (ValueError, IndexError, TypeError):  # A label is none that the model can give.
+            return False
+        # Near zero the usual size of a score sets the scale, capped so that masks do not.
+        scale = np.maximum(np.abs(one), min(1.0, float(np.median(np.abs(scores)))))
+        with np.errstate(invalid="ignore"):
+            is_close = np.isfinite(one) & (np.abs(one - other) <= self.margin * scale)
+        return bool(np.all(is_close[theirs != ours]))
+
+
+def measure_ties(
+    model: Model, baseline: Baseline, tolerance: Tolerance, prober: Prober
+) -> Ties | None:
+    """Runs the baseline once more, with the scores behind each label as outputs."""
+    pickers = label_pickers(model.proto)
+    if not pickers or baseline.reference is None:
+        return None
+    exposed = with_outputs(model.proto, (picker.scores for picker in pickers.values()))
+    trial = baseline.trial(baseline.samples, staged(exposed, model, prober.workspace))
+    runs = prober.ask(baseline.reference.environment, trial).runs
+    scores = {number: run.outputs for number, run in enumerate(runs) if run.outputs}
+    # A wide tolerance for values must not turn a clear winner into a tie.
+    return Ties(pickers, scores, min(tolerance.relative_l2, FP16))

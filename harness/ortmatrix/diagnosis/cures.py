@@ -1,0 +1,123 @@
+"""Options under which a fault is gone. Each is tried in a new process, as a user would run it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ortmatrix.compare.observer import Observer
+from ortmatrix.diagnosis.messages import BUFFER_MISMATCH
+from ortmatrix.errors import OptionUnavailableError
+from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.policy.remedies import HEADER_CAUSES
+from ortmatrix.probing.model_file import ModelFile
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.protocol import Environment
+from ortmatrix.results.deployment import CPU
+from ortmatrix.results.evidence import Evidence
+from ortmatrix.results.matrix import Finding
+from ortmatrix.results.session import Setting
+
+# Below this, trying all samples at once is quicker than one more process for the one that failed.
+_WORTH_SCREENING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Cure:
+    words: str
+    settings: dict[str, Setting] = field(default_factory=dict)
+    # What it shows to be at fault.
+    cause: Literal["optimizer", "provider"] | None = None
+
+
+_OFF = Cure("it works with optimisation off", {"optimization": "off"}, "optimizer")
+_LEVELS = (
+    Cure("it works at level 'extended'", {"optimization": "extended"}, "optimizer"),
+    Cure("it works at level 'basic'", {"optimization": "basic"}, "optimizer"),
+    _OFF,
+)
+_NO_REUSE = Cure("it works with mem_reuse=false", {"mem_reuse": False})
+_STEADYING = (
+    Cure("it works on one thread", {"threads": 1}),
+    _NO_REUSE,
+    Cure("it works with mem_pattern=false", {"mem_pattern": False}),
+)
+
+
+@dataclass(frozen=True)
+class CureSearch:
+    model: ModelFile
+    observer: Observer
+    prober: Prober
+    fault: Assessment
+
+    def find(self, environment: Environment, symptom: Finding, evidence: Evidence) -> Cure | None:
+        """The mildest one."""
+        # A runtime reads the header before it optimises anything.
+        if symptom.cause in (*HEADER_CAUSES, "host", "provider"):
+            return None
+        for cure in self._candidates(environment, symptom, evidence):
+            if self.is_cured_by(environment.with_session(cure.settings)):
+                return cure
+        if BUFFER_MISMATCH in evidence.run.message:
+            found = self._retried(environment.with_session(_NO_REUSE.settings), is_screening=False)
+            if found and found.verdict == "differs":
+                return Cure("mem_reuse=false ends that error, but the outputs then differ")
+        if environment.deployment.provider != CPU and self.is_cured_by(
+            environment.with_provider(CPU)
+        ):
+            return Cure("it works on the CPU", cause="provider")
+        return None
+
+    def is_cured_by(self, environment: Environment) -> bool:
+        """Whether it is free of the fault, and of any new one, on every ordinary sample."""
+        for is_screening in dict.fromkeys([self._is_worth_screening, False]):
+            found = self._retried(environment, is_screening=is_screening)
+            if found is None or found.reason in ("inputs_refused", "cannot_feed"):
+                return False
+            if found.verdict not in ("ok", "unverified"):
+                return False
+            if self.fault.verdict == "differs" and found.reason not in ("agrees", "itself"):
+                return False
+        return True
+
+    def _candidates(
+        self, environment: Environment, symptom: Finding, evidence: Evidence
+    ) -> Iterable[Cure]:
+        cures: tuple[Cure, ...] = (*_LEVELS, *_STEADYING)
+        if symptom.cause == "timeout":  # Each hang costs the whole time limit.
+            cures = (_OFF,)
+        elif not evidence.load.ok:
+            cures = _LEVELS
+        elif BUFFER_MISMATCH in evidence.run.message:
+            cures = (_NO_REUSE, *_LEVELS)
+        elif self._outlasts_them_all(environment):
+            cures = ()
+        elif symptom.cause == "unstable":
+            cures = (*_STEADYING, *_LEVELS)
+        own = environment.session.as_dict()
+        return (cure for cure in cures if not cure.settings.items() <= own.items())
+
+    def _outlasts_them_all(self, environment: Environment) -> bool:
+        """One trial rules them all out for a faulty kernel, which is the usual case."""
+        everything = {k: v for cure in (_OFF, *_STEADYING) for k, v in cure.settings.items()}
+        found = self._retried(environment.with_session(everything), is_screening=True)
+        return found is not None and found.verdict == self.fault.verdict
+
+    @property
+    def _is_worth_screening(self) -> bool:
+        runs = self.observer.baseline.runs if self.observer.baseline else ()
+        return sum(run.seconds for run in runs) > _WORTH_SCREENING_SECONDS
+
+    def _retried(self, environment: Environment, *, is_screening: bool) -> Assessment | None:
+        """None if this runtime cannot take those options."""
+        observer, failed = self.observer, self.fault.sample
+        trial = observer.trial(self.model, environment, thorough=self.fault.reason == "unstable")
+        samples = [sample for sample in trial.samples if sample.edge is None]
+        if is_screening and failed and not observer.is_random:
+            samples = [sample for sample in samples if sample.number == failed.sample]
+        trial = replace(trial, samples=tuple(samples))
+        try:
+            answer = self.prober.ask(environment, trial)
+        except OptionUnavailableError:
+            return None
+        return assess(observer.observe(environment, trial, answer), observer.policy)

@@ -1,0 +1,55 @@
+"""Which side onnx.reference takes where a runtime and the baseline disagree."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from onnx import ModelProto
+
+from ortmatrix.compare.comparison import agree
+from ortmatrix.errors import UnavailableError
+from ortmatrix.explain.fault import Fault
+from ortmatrix.probing.gist import gist
+from ortmatrix.probing.values import Values
+from ortmatrix.scan.baseline_choice import onnx_reference
+
+Side = Literal["baseline", "runtime", "both", "neither"]
+_SIDES: dict[tuple[bool, bool], Side] = {
+    (True, False): "baseline",
+    (False, True): "runtime",
+    (True, True): "both",
+    (False, False): "neither",
+}
+
+
+@dataclass(frozen=True)
+class Testimony:
+    side: Side | None
+    note: str
+
+
+def ask_onnx_reference(
+    proto: ModelProto, inputs: Values, expected: Values | None, fault: Fault
+) -> Testimony:
+    """`expected` is the baseline's outputs, where no runtime gives them."""
+    witness = replace(fault.runtime, environment=onnx_reference())
+    try:
+        said = witness.run(proto, inputs, fault.seed)
+    except UnavailableError as error:
+        return Testimony(None, f"onnx.reference could not be asked. {error.problem}")
+    ours = fault.on_runtime(proto, inputs).outputs
+    theirs = [expected] if expected else fault.on_reference(proto, inputs).outputs
+    if said.outputs is None or not ours or not theirs:
+        why = f": {gist(said.failure.message)}" if said.failure else ""
+        return Testimony(None, f"onnx.reference cannot run this, so it takes no side{why}.")
+    with_baseline, with_runtime = (
+        agree(o[0], said.outputs[0], fault.tolerance) for o in (theirs, ours)
+    )
+    side = _SIDES[with_baseline, with_runtime]
+    runtime = fault.runtime.environment.deployment.id
+    words = {
+        "baseline": f"agrees with the baseline, not with {runtime}",
+        "runtime": f"agrees with {runtime}, not with the baseline",
+        "both": "lies between the two, within the tolerance of each",
+        "neither": "agrees with neither",
+    }
+    return Testimony(side, f"onnx.reference {words[side]}. It is a witness, and sometimes wrong.")

@@ -1,0 +1,121 @@
+"""Lower an opset, node by node, so that a node whose definition is the same stays untouched."""
+
+from collections import Counter
+from functools import cache
+
+from onnx import AttributeProto, ModelProto, NodeProto, defs, helper, version_converter
+
+from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.expansion import expanded, expansion_step
+from ortmatrix.fix.splicing import rewrite_nodes
+from ortmatrix.fix.split_sizes import with_split_sizes
+from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
+from ortmatrix.model.inference import with_types
+from ortmatrix.model.schemas import schema_at
+from ortmatrix.wording import count, domain_name, listing
+
+# The same node computes something else on the two sides of these opsets.
+_NEW_MEANING = {
+    "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "RoiAlign": 16, "DFT": 20, "GridSample": 20,
+    "GroupNormalization": 21,
+}  # fmt: skip
+# Between these opsets, every other new definition only adds types, inputs or attributes.
+_ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
+
+
+def lower_opset(model: ModelProto, domain: str, target: int) -> list[str]:
+    source = opsets_of(model)[domain]
+    tally: Counter[tuple[str, str]] = Counter()
+    _lower(model, domain, source, target, tally)
+    steps = [expansion_step(op, n) for (how, op), n in tally.items() if how == "expanded"]
+    converted = {op: n for (how, op), n in tally.items() if how == "converted"}
+    how = "no other node needed a change" if steps else "no node needed a change"
+    if converted:
+        how = f"converted {count(sum(converted.values()), 'node')} ({listing(converted)})"
+    return [*steps, f"Lowered {domain_name(domain)} from opset {source} to {target}; {how}."]
+
+
+def _lower(
+    model: ModelProto, domain: str, source: int, target: int, tally: Counter[tuple[str, str]]
+) -> None:
+    def is_affected(node: NodeProto) -> bool:
+        return domain_key(node.domain) == domain and not _is_unaffected(node, source, target)
+
+    def lowered(alone: ModelProto) -> ModelProto:
+        node = alone.graph.node[0]
+        exists = schema_at(node.op_type, domain, target) is not None
+        result = _without_new_defaults(alone, source, target) or with_split_sizes(alone)
+        # Where the meaning changed, the definition is a safer guide than the converter.
+        body = None if result else expanded(alone)
+        if not result and exists and not (body and node.op_type in _NEW_MEANING):
+            result = _converted(alone, target)
+        if result:
+            tally["converted", node.op_type] += 1
+            return result
+        if body:
+            tally["expanded", node.op_type] += 1
+            _lower(body, domain, source, target, Counter())
+            return body
+        how = "as it is used here has no equal" if exists else "does not exist"
+        raise CannotRewriteError(f"{node.op_type} {how} in opset {target}, and cannot be expanded")
+
+    rewrite_nodes(model, is_affected, lowered)
+    set_opset(model, domain, target)
+
+
+@cache
+def _definitions(
+    op: str, domain: str, source: int, target: int
+) -> tuple[defs.OpSchema | None, defs.OpSchema | None]:
+    return schema_at(op, domain, source), schema_at(op, domain, target)
+
+
+def _is_unaffected(node: NodeProto, source: int, target: int) -> bool:
+    """The definition is the same, or gained only things that this node does not use."""
+    domain = domain_key(node.domain)
+    new, old = _definitions(node.op_type, domain, source, target)
+    if new is None or old is None:
+        return new is None  # A local function, or an operator that only a runtime knows.
+    if new.since_version == old.since_version:
+        return True
+    reviewed = _ONLY_ADDITIONS.get(domain, range(0))
+    if target not in reviewed or new.since_version not in reviewed:
+        return False
+    if target < _NEW_MEANING.get(node.op_type, 0) <= source:
+        return False
+    given = max((index + 1 for index, name in enumerate(node.input) if name), default=0)
+    is_in_range = len(node.input) <= old.max_input and given >= old.min_input
+    return is_in_range and all(attribute.name in old.attributes for attribute in node.attribute)
+
+
+def _without_new_defaults(alone: ModelProto, source: int, target: int) -> ModelProto | None:
+    """Exporters often spell out a new attribute at its default, which the old opset implies."""
+    result = copy_of(alone)
+    node = result.graph.node[0]
+    new, old = _definitions(node.op_type, domain_key(node.domain), source, target)
+
+    def is_implied(attribute: AttributeProto) -> bool:
+        if new is None or old is None or attribute.name in old.attributes:
+            return False
+        default = (
+            new.attributes[attribute.name].default_value
+            if attribute.name in new.attributes
+            else None
+        )
+        value = helper.get_attribute_value
+        return bool(default and default.type and value(default) == value(attribute))
+
+    for attribute in [attribute for attribute in node.attribute if is_implied(attribute)]:
+        node.attribute.remove(attribute)
+    while node.input and not node.input[-1]:
+        node.input.pop()
+    return result if _is_unaffected(node, source, target) else None
+
+
+def _converted(alone: ModelProto, target: int) -> ModelProto | None:
+    if domain_key(alone.graph.node[0].domain):  # onnx's converter knows only the default domain.
+        return None
+    try:
+        return version_converter.convert_version(with_types(alone), target)
+    except Exception:  # onnx's C++ raises many unrelated classes.
+        return None

@@ -1,0 +1,61 @@
+"""Inputs whose values steer a graph: those that select a branch, and those that decide a size."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from onnx import ModelProto, NodeProto
+
+from ortmatrix.model.graph import all_nodes, reads
+
+# The inputs of each operator that are sizes or counts.
+_SIZES = {
+    "Range": (0, 1, 2), "Expand": (1,), "Tile": (1,), "ConstantOfShape": (0,), "Reshape": (1,),
+    "Resize": (1, 2, 3), "Upsample": (1,), "Pad": (1,), "Loop": (0, 1), "TopK": (1,),
+    "OneHot": (1,), "Split": (1,), "SplitToSequence": (1,), "DFT": (1,), "STFT": (1, 3),
+}  # fmt: skip
+_COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_SAMPLE_RATES = (16000, 8000)
+
+
+class ControlFlow:
+    def __init__(self, model: ModelProto, numbers: Callable[[str], list[float]]) -> None:
+        self._nodes = list(all_nodes(model))
+        self._makers = {name: node for node in self._nodes for name in node.output}
+        self._numbers = numbers
+
+    def sizing_values(self) -> set[str]:
+        sizes = (
+            node.input[at]
+            for node in self._nodes
+            for at in _SIZES.get(node.op_type, ())
+            if at < len(node.input)
+        )
+        return self._sources(sizes)
+
+    def branch_values(self) -> dict[str, list[float]]:
+        """For each value that an If depends on, numbers that fall on every side of its tests."""
+        deciding = self._sources(n.input[0] for n in self._nodes if n.op_type == "If" and n.input)
+        found: defaultdict[str, list[float]] = defaultdict(list)
+        for node in (node for node in self._nodes if node.op_type in _COMPARISONS):
+            if len(node.input) == 2 and node.output and node.output[0] in deciding:
+                for tested, constant in (node.input, node.input[::-1]):
+                    for number in self._numbers(constant)[:4]:
+                        for name in self._sources([tested]):
+                            found[name] += _around(node, number)
+        return {name: list(dict.fromkeys(found[name] or [1, 0])) for name in deciding}
+
+    def _sources(self, names: Iterable[str]) -> set[str]:
+        """These, and all whose values flow into them. A tensor's shape is not its values."""
+        waiting, found = list(names), set()
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                maker = self._makers.get(name)
+                waiting += reads(maker) if maker and maker.op_type not in ("Shape", "Size") else []
+        return found
+
+
+def _around(test: NodeProto, number: float) -> list[float]:
+    if number in _SAMPLE_RATES:
+        return [*_SAMPLE_RATES]
+    return [number, number + 1] if test.op_type == "Equal" else [number + 1, number, number - 1]

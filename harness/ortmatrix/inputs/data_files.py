@@ -1,0 +1,167 @@
+"""Reading the user's inputs and expected outputs, and saving ours. Nothing is ever unpickled."""
+
+import base64
+import io
+import json
+import re
+import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ValueInfoProto, numpy_helper
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import read_json, replacing, write_atomically
+from ortmatrix.probing.values import Array, Value, Values, is_text
+
+_FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
+_SAMPLE_KEY = re.compile(r"sample_(\d+)/(.*)", re.DOTALL)
+# Stands for the name of a model's only input, in a file that gives none.
+UNNAMED = ""
+
+RawSample = dict[str, Any]
+
+
+def read_samples(path: Path, declared: Sequence[ValueInfoProto], role: str) -> list[RawSample]:
+    """`role` is "input" or "output", as the files of a test_data_set folder are named."""
+    if not path.exists():
+        raise OrtmatrixError(f"{path} does not exist.", "Check the path.")
+    try:
+        samples = _read_folders(path, declared, role) if path.is_dir() else _read_file(path)
+    except (OrtmatrixError, OSError, MemoryError):
+        raise
+    except Exception as error:  # NumPy, zipfile, zlib and protobuf each have their own classes.
+        if "pickle" in str(error):
+            raise OrtmatrixError(
+                f"{path} holds pickled Python objects, which are never loaded.",
+                "Save plain arrays, with strings as np.array(texts, dtype=str), or use JSON.",
+            ) from None
+        raise OrtmatrixError(f"{path} is damaged or cut short: {error}.", _FORMATS) from None
+    if not samples:
+        raise OrtmatrixError(f"{path} holds no {role}s.", _FORMATS)
+    return samples
+
+
+def _read_file(path: Path) -> list[RawSample]:
+    with path.open("rb") as file:
+        head = file.read(6)
+    if head.startswith((b"PK", b"\x93NUMPY", b"\x80")):
+        return _read_numpy(path)
+    if path.suffix.lower() in (".npz", ".npy", ".pb"):
+        raise OrtmatrixError(f"{path} is not a NumPy file, or it is empty.", _FORMATS)
+    document = read_json(path)
+    if isinstance(document, dict):
+        return [_from_json(document)]
+    if document and isinstance(document, list) and all(isinstance(d, dict) for d in document):
+        return [_from_json(sample) for sample in document]
+    return [{UNNAMED: document}]
+
+
+def _read_numpy(source: Path | io.BytesIO) -> list[RawSample]:
+    loaded = np.load(source, allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return [{UNNAMED: loaded}]
+    samples: defaultdict[int, RawSample] = defaultdict(dict)
+    with loaded:
+        for key in loaded.files:
+            if not isinstance(array := loaded[key], np.ndarray):
+                raise ValueError("it is an archive of pickles or other files")
+            numbered = _SAMPLE_KEY.fullmatch(key)
+            number, name = (int(numbered[1]), numbered[2]) if numbered else (0, key)
+            samples[number][UNNAMED if loaded.files == ["arr_0"] else name] = array
+    return [samples[number] for number in sorted(samples)] or [{}]
+
+
+def _from_json(sample: dict[str, Any]) -> RawSample:
+    def from_polygraphy(value: Any) -> Any:
+        if isinstance(value, dict) and "polygraphy_class" in value and "values" in value:
+            return from_polygraphy(value["values"])
+        if isinstance(value, dict) and isinstance(value.get("array"), str):
+            text = value["array"]
+            data = base64.b64decode(text) if text.isascii() else text.encode("latin-1")
+            return next(iter(_read_numpy(io.BytesIO(data))[0].values()))
+        return value
+
+    return {name: from_polygraphy(value) for name, value in sample.items()}
+
+
+def _numbered(folder: Path, pattern: str) -> list[Path]:
+    found = (re.fullmatch(pattern, path.name) for path in folder.iterdir())
+    return [folder / m[0] for m in sorted(filter(None, found), key=lambda m: int(m[1]))]
+
+
+def _read_folders(folder: Path, declared: Sequence[ValueInfoProto], role: str) -> list[RawSample]:
+    by_name = {value.name: value for value in declared}
+    samples = []
+    for data_set in _numbered(folder, r"test_data_set_(\d+)") or [folder]:
+        sample: RawSample = {}
+        for position, file in enumerate(_numbered(data_set, rf"{role}_(\d+)\.pb")):
+            value = (
+                declared[position] if position < len(declared) else ValueInfoProto(name=file.name)
+            )
+            name, data = _read_proto(file, value.type)
+            sample[name if name in by_name else value.name] = data
+        samples += [sample] if sample or not declared else []
+    return samples
+
+
+def _read_proto(file: Path, kind: onnx.TypeProto) -> tuple[str, Any]:
+    data = file.read_bytes()
+    if kind.HasField("sequence_type"):
+        sequence = onnx.SequenceProto.FromString(data)
+        _refuse_external(file, sequence.tensor_values)
+        return sequence.name, numpy_helper.to_list(sequence)
+    if kind.HasField("map_type"):
+        mapping = onnx.MapProto.FromString(data)
+        _refuse_external(file, mapping.values.tensor_values)
+        return mapping.name, numpy_helper.to_dict(mapping)
+    if kind.HasField("optional_type"):
+        optional = onnx.OptionalProto.FromString(data)
+        _refuse_external(file, [optional.tensor_value, *optional.sequence_value.tensor_values])
+        is_empty = not (optional.HasField("tensor_value") or optional.HasField("sequence_value"))
+        return optional.name, None if is_empty else numpy_helper.to_optional(optional)
+    tensor = onnx.TensorProto.FromString(data)
+    _refuse_external(file, [tensor])
+    return tensor.name, numpy_helper.to_array(tensor)
+
+
+def _refuse_external(file: Path, tensors: Sequence[onnx.TensorProto]) -> None:
+    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in tensors):
+        raise OrtmatrixError(f"{file} keeps its data in another file.", "Save it with its data.")
+
+
+def saved_suffix(declared: Sequence[ValueInfoProto]) -> str:
+    return ".npz" if all(value.type.HasField("tensor_type") for value in declared) else ".json"
+
+
+def save_samples(samples: Sequence[Values], path: Path) -> None:
+    """Write what `read_samples` reads back."""
+    if path.suffix == ".json":
+        write_atomically(path, json.dumps([_plain(dict(sample.items())) for sample in samples]))
+        return
+    is_single = len(samples) == 1
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for number, sample in enumerate(samples):
+            for name, value in sample.items():
+                key = name if is_single else f"sample_{number}/{name}"
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, _storable(np.asarray(value)), allow_pickle=False)
+
+
+def _storable(array: Array) -> Array:
+    """In a type that NumPy has itself, with no value changed."""
+    if is_text(array):
+        return array.astype(str)
+    return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)
+
+
+def _plain(value: Value) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return _storable(value).tolist() if isinstance(value, np.ndarray) else value

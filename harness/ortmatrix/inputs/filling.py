@@ -1,0 +1,165 @@
+"""The values of one input, for one recipe."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, TypeProto, helper
+
+from ortmatrix.inputs.hints import Hint
+from ortmatrix.inputs.recipes import Recipe
+from ortmatrix.model.facts import dims_of
+from ortmatrix.model.weights import element_bits
+from ortmatrix.probing.values import Array, Value, is_float
+
+_WORDS = ["alpha", "beta", "gamma", "one two"]
+_SETTING = re.compile(r"speed|scale|rate|temp|alpha|beta|ratio|factor|penalty|thresh|guidance")
+OFFSET, HUGE = 1000, 2**31
+
+
+class CannotGenerateError(Exception):
+    """An input has a type that no value can be made for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filler:
+    name: str
+    hint: Hint
+    recipe: Recipe
+    random: np.random.Generator
+    # New positions in the sequence, and those before them in a cache.
+    length: int
+    past: int
+    # Indices stay below this.
+    limit: int | None
+    may_be_negative: bool
+
+    def value(self, kind: TypeProto, shape: tuple[int, ...]) -> Value:
+        if kind.HasField("optional_type"):
+            return self.value(kind.optional_type.elem_type, shape)
+        if kind.HasField("sequence_type"):
+            return [self.value(kind.sequence_type.elem_type, shape) for _ in range(2)]
+        if kind.HasField("map_type"):
+            is_named = kind.map_type.key_type == TensorProto.STRING
+            keys = self.hint.choices.get(None) or (_WORDS if is_named else range(4))
+            values = np.asarray(self.value(kind.map_type.value_type, (len(keys),)))
+            return dict(zip(keys, values.tolist(), strict=True))
+        if not element_bits(kind.tensor_type.elem_type):
+            raise CannotGenerateError(f"no value can be made for the type of '{self.name}'")
+        dtype = helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type)
+        is_fixed = all(isinstance(dim, int) for dim in dims_of(kind) or ())
+        filled = self._by_role(dtype, shape)
+        if filled is None:
+            filled = self._by_type(dtype, shape, math.prod(shape) if is_fixed else math.inf)
+        array = np.array(np.broadcast_to(filled, shape), dtype)
+        self._apply_known_values(array)
+        self._apply_conditions(array)
+        return array
+
+    def _has_edge(self, kind: str) -> bool:
+        edge = self.recipe.edge
+        return edge is not None and edge.kind == kind and edge.subject in ("", self.name)
+
+    def _by_role(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+        if (selected := dict(self.recipe.selected).get(self.name)) is not None:
+            return selected
+        is_integer, rows = dtype.kind in "iu", shape[0] if shape else 1
+        match self.hint.role:
+            case "mask" if dtype.kind != "O":
+                return self._mask(shape)
+            case "lengths" if is_integer and len(shape) <= 1:
+                return self._kept(rows, self.length).reshape(shape)
+            case "positions" if is_integer and shape:
+                return (self.past + np.arange(shape[-1])) % (self.limit or HUGE)
+            case "last_position":
+                return max(0, self.past + self.length - 1)
+            case "total_length":
+                return self.past + self.length
+            case "rate":
+                return 16000
+            case "uses_cache":
+                return self.past > 0
+        return None
+
+    def _kept(self, rows: int, length: int) -> Array:
+        """How much of each row is not padding. The first of several is full."""
+        kept = np.full(rows, length)
+        if self.recipe.is_padded or self._has_edge("left_padding"):
+            shorter = np.arange(rows) if rows > 1 else np.ones(rows, int)
+            kept = np.maximum(min(1, length), length - shorter * max(1, length // 3))
+        if self._has_edge("no_length"):
+            kept[-1:] = 0
+        return kept
+
+    def _mask(self, shape: tuple[int, ...]) -> Any:
+        if len(shape) != 2:
+            return 1
+        mask = np.arange(shape[1]) < self._kept(*shape)[:, None]
+        # A cache is padded on the left, since the new token always counts.
+        return mask[:, ::-1] if self._has_edge("left_padding") else mask | (self.past > 0)
+
+    def _by_type(self, dtype: np.dtype[Any], shape: tuple[int, ...], fixed_size: float) -> Any:
+        if dtype.kind == "O":
+            return self.random.choice(_WORDS, shape)
+        if dtype.kind == "b":
+            return self.recipe.number % 2 == 0 if fixed_size == 1 else self._unit(shape) < 0.5
+        if not is_float(np.empty(0, dtype)):
+            return self._integers(dtype, shape, fixed_size)
+        if self.limit:
+            return self.random.integers(0, self.limit, shape)
+        if fixed_size == 1 or (fixed_size <= 4 and _SETTING.search(self.name.lower())):
+            return 0.9 + 0.2 * self._unit(shape)
+        if self.recipe.is_plain or self.hint.is_positive:
+            return 0.1 + 0.9 * self._unit(shape)
+        return self.random.standard_normal(shape, np.float32)
+
+    def _unit(self, shape: tuple[int, ...]) -> Array:
+        return self.random.random(shape, np.float32)
+
+    def _integers(self, dtype: np.dtype[Any], shape: tuple[int, ...], fixed_size: float) -> Any:
+        bits = element_bits(helper.np_dtype_to_tensor_dtype(dtype))
+        is_unsigned = dtype.name.startswith("u")
+        low = 0 if is_unsigned else -(2 ** (bits - 1))
+        if self.limit:
+            return self.random.integers(0, min(self.limit, low + 2**bits, 2**62), shape)
+        if self.hint.role == "segments":
+            return self.random.integers(0, 2, shape)
+        if bits <= 8:  # Bytes are pixels or samples, and take their whole range.
+            low, high = 1 if self.hint.is_positive else low, low + 2**bits
+            return self.random.integers(low, high, shape, np.int16)
+        if self.recipe.is_plain:
+            return int(self.recipe.length > 1)
+        # Never zero, which as a divisor kills some releases.
+        small = self.random.integers(1, 3 if fixed_size == 1 else 5, shape)
+        is_signed = self.may_be_negative and not is_unsigned and fixed_size > 4
+        return small * self.random.choice([-1, 1], shape) if is_signed else small
+
+    def _apply_known_values(self, array: Array) -> None:
+        for column, choices in self.hint.choices.items():
+            cells = array if column is None else array[..., column]
+            fitting = [c for c in choices if isinstance(c, str) == (array.dtype.kind == "O")]
+            if fitting and self.hint.is_sentence:
+                texts = [" ".join(self.random.choice(fitting, 5)) for _ in range(cells.size)]
+                cells[...] = np.array(texts, dtype=object).reshape(cells.shape)
+            elif fitting:
+                cells[...] = self.random.choice(fitting, cells.shape).astype(array.dtype)
+        for column, thresholds in self.hint.thresholds.items():
+            finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
+            if finite and column not in self.hint.choices and array.dtype.kind != "O":
+                picked = self.random.choice(finite, array.shape[:-1])
+                # Beside a threshold and never on it, where rounding would decide.
+                margin = 1e-3 * (np.abs(picked) + np.std(finite)) + 1e-6 if is_float(array) else 1
+                array[..., column] = picked + margin * self.random.choice([-1, 1], picked.shape)
+
+    def _apply_conditions(self, array: Array) -> None:
+        if self.recipe.has_missing and self.hint.routes_missing and array.dtype.kind == "f":
+            is_category = [column in self.hint.choices for column in range(array.shape[-1])]
+            array[(self._unit(array.shape) < 0.25) & ~np.array(is_category)] = np.nan
+        if self._has_edge("offset"):
+            array += OFFSET
+        if self._has_edge("huge"):
+            array[...] = np.abs(array) * (HUGE + 1) + self.random.integers(0, 4, array.shape)
+        if self._has_edge("nan") and array.size:
+            array.flat[array.size // 2 + (array.size > 2)] = np.nan

@@ -1,0 +1,58 @@
+"""Whether inputs are large enough for every convolution and pooling window of a graph.
+
+Some releases let a window hang over the edge, and others divide by zero. Neither is a fault.
+"""
+
+from collections.abc import Mapping
+
+from onnx import ModelProto, NodeProto, TypeProto
+
+from ortmatrix.model.facts import dims_of
+from ortmatrix.model.graph import attribute_of, int_attribute
+from ortmatrix.model.inference import types_at
+
+_WINDOWED = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+class Windows:
+    def __init__(self, model: ModelProto) -> None:
+        self._model = model
+        self._nodes = [node for node in model.graph.node if node.op_type in _WINDOWED]
+        self._fitting: list[Shapes] = []
+
+    def fit(self, shapes: Shapes) -> bool:
+        if not self._nodes or any(_covers(shapes, known) for known in self._fitting):
+            return True
+        types = types_at(self._model, shapes)
+        does_fit = all(_fits(node, types) for node in self._nodes)
+        self._fitting += [shapes] * does_fit
+        return does_fit
+
+
+def _covers(shapes: Shapes, smaller: Shapes) -> bool:
+    pairs = (pair for name in shapes for pair in zip(shapes[name], smaller[name], strict=True))
+    return all(size >= other for size, other in pairs)
+
+
+def _fits(node: NodeProto, types: Mapping[str, TypeProto]) -> bool:
+    def spatial(position: int) -> list[int | str | None]:
+        name = node.input[position] if position < len(node.input) else ""
+        return list(dims_of(types.get(name, TypeProto())) or ())[2:]
+
+    def numbers(name: str, default: int) -> list[int]:
+        attribute = attribute_of(node, name)
+        return [*(attribute.ints if attribute else ()), *[default] * 2 * len(sizes)]
+
+    sizes, padding = spatial(0), attribute_of(node, "auto_pad")
+    shape = attribute_of(node, "kernel_shape")
+    kernel = list(shape.ints) if shape else spatial(3 if node.op_type == "QLinearConv" else 1)
+    pads, dilations = numbers("pads", 0), numbers("dilations", 1)
+    is_padded_to_fit = padding is not None and padding.s.startswith(b"SAME")
+    for at, (size, width) in enumerate(zip(sizes, kernel, strict=False)):
+        if isinstance(size, int) and isinstance(width, int):
+            reach = 1 if is_padded_to_fit else dilations[at] * (width - 1) + 1
+            slack = numbers("strides", 1)[at] - 1 if int_attribute(node, "ceil_mode", 0) else 0
+            if size < 1 or size + pads[at] + pads[at + len(sizes)] + slack < reach:
+                return False
+    return True

@@ -1,1 +1,0 @@
-"""Inputs to run a model on, and whether two runtimes gave the same answer."""

@@ -1,0 +1,1 @@
+"""What follows from the evidence: verdicts, the gate, pins, remedies. No I/O happens here."""

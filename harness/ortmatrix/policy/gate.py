@@ -1,0 +1,72 @@
+"""Whether a target is met."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ortmatrix.policy.needs import rows_by_need
+from ortmatrix.policy.pins import requirement
+from ortmatrix.policy.standing import standing
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.session import session_of
+from ortmatrix.wording import listing
+
+
+def judge_target(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> TargetResult:
+    by_need = rows_by_need(target, target.needs, matrix)
+    rows = [row for found in by_need.values() for row in found]
+    judged = [(row, *standing(row, matrix)) for row in rows]
+    failing = [(row.id, why) for row, status, why in judged if status == "not_met"]
+    doubts = [_missing(need, matrix) for need, found in by_need.items() if not found]
+    doubts += [f"{row.id} {why}" for row, status, why in judged if status == "unknown"]
+    target = replace(target, met=False, pin=None, caveat=_caveat(target, rows, matrix))
+    if not target.needs:
+        return replace(target, status="not_met", reason="no release can be installed there")
+    if failing:
+        reason = f"fails on {listing(dict(failing))}: {failing[-1][1]}"
+        pin = _older_pin(target, matrix, newest)
+        return replace(target, status="not_met", reason=reason, pin=pin)
+    if doubts:
+        more = f" (and {len(doubts) - 1} more)" if len(doubts) > 1 else ""
+        return replace(target, status="unknown", reason=doubts[0] + more)
+    return replace(target, met=True, status="met", reason=_how_it_is_met(target, rows))
+
+
+def _missing(need: str, matrix: Matrix) -> str:
+    is_on_other_terms = any(row.id == need for row in matrix.runtimes)
+    return f"{need} was not measured" + " with its provider and session" * is_on_other_terms
+
+
+def _how_it_is_met(target: TargetResult, rows: Sequence[RuntimeResult]) -> str:
+    working = [row for row in rows if row.works]
+    where = listing(dict.fromkeys(row.deployment.release for row in working))
+    if cores := listing(dict.fromkeys(row.cpu for row in working if row.cpu)):
+        where += f", on an emulated {cores.replace(', ', ' and ')}"
+    where += f", with {session_of(target.session)}" if target.session else ""
+    levels = {row.evidence for row in working}
+    text = f"works on {where}"
+    if "runs" in levels:
+        text = f"runs on {where}; outputs not verified"
+    if "loads" in levels:
+        text = f"loads on {where}; not run"
+    accepted = listing(dict.fromkeys(row.id for row in rows if row.fails))
+    parts = [text if working else "", accepted and f"what is wrong on {accepted} is accepted"]
+    return "; ".join(filter(None, parts))
+
+
+def _older_pin(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> str | None:
+    if not target.fallbacks:
+        return None
+    by_need = rows_by_need(target, (*target.fallbacks, *target.needs), matrix)
+    rows = [row for found in by_need.values() for row in found]
+    return requirement(rows[0].package, rows, matrix, newest)
+
+
+def _caveat(target: TargetResult, rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    measured_on = {matrix.platform_of(row) for row in rows}
+    elsewhere = ""
+    if target.platform and measured_on - {target.platform}:
+        elsewhere = (
+            f"Measured on the {listing(sorted(measured_on))} build of the same release, "
+            f"not on {target.platform}."
+        )
+    return f"{elsewhere} {target.note}".strip()

@@ -1,0 +1,55 @@
+"""Which rows speak for a target."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ortmatrix.results.deployment import EMULATED_PLATFORM, from_id
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.session import session_of
+
+Rows = dict[str, list[RuntimeResult]]
+
+
+def needed_rows(matrix: Matrix, *, only_unmet: bool = False) -> list[RuntimeResult]:
+    """With no target, every row is needed."""
+    targets = [target for target in matrix.targets if not (only_unmet and target.met)]
+    found = [row for target in targets for row in rows_of(target, matrix)]
+    return [row for row in matrix.runtimes if row in found or not matrix.targets]
+
+
+def rows_of(target: TargetResult, matrix: Matrix) -> list[RuntimeResult]:
+    return [row for rows in rows_by_need(target, target.needs, matrix).values() for row in rows]
+
+
+def rows_by_need(target: TargetResult, releases: Sequence[str], matrix: Matrix) -> Rows:
+    """By id. A need that was not measured has no rows.
+
+    A real Arm machine serves before an emulator, and that before a machine of another kind.
+    """
+
+    def measured(need: str) -> list[RuntimeResult]:
+        wanted = replace(from_id(need), session=session_of(target.session))
+        wanted = replace(wanted, provider=target.provider or wanted.provider)
+        return [row for row in matrix.runtimes if row.deployment == wanted]
+
+    def from_own_platform(need: str, platform: str | None) -> list[RuntimeResult]:
+        return [row for row in measured(need) if matrix.platform_of(row) == platform]
+
+    def on_arm(release: str) -> Rows:
+        real = from_own_platform(release, EMULATED_PLATFORM)
+        if any(row.verdict != "unavailable" for row in real):
+            return {release: real}
+        return {f"{release}@{cpu}": measured(f"{release}@{cpu}") for cpu in cores}
+
+    arm = [from_id(need) for need in target.on_cpus]
+    cores, on_cores = dict.fromkeys(need.cpu for need in arm), {need.release for need in arm}
+    is_arm_measured = any(rows for release in on_cores for rows in on_arm(release).values())
+    found: Rows = {}
+    for release in releases:
+        # One of several platforms does not speak for the others.
+        if not is_arm_measured or target.platform is None:
+            found[release] = from_own_platform(release, target.platform) or measured(release)
+        if is_arm_measured and (release in on_cores or target.platform):
+            for need, rows in on_arm(release).items():
+                found[need] = found.get(need) or rows
+    return found

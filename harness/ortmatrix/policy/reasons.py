@@ -1,0 +1,78 @@
+"""An assessment in words. A failure to load or run is worded by its finding instead."""
+
+from ortmatrix.policy.assess import Assessment, Reason
+from ortmatrix.results.evidence import Difference, Evidence, SampleResult
+from ortmatrix.wording import listing
+
+_WORTH_A_NOTE = 1e-2
+_FIXED: dict[Reason, str] = {
+    "inputs_refused": "no generated input ran; pass real ones with --inputs FILE",
+    "no_baseline": "no baseline ran, so there is nothing to compare with",
+    "itself": "it is the baseline, so its outputs were held against nothing else",
+    "disputed": "its shard's baseline gives other answers than another shard's",
+    "placement_unknown": "it does not tell whether the provider took any node",
+}
+_NOISE = {
+    "random": "the model is random",
+    "sensitive": "a change of a few float steps in the inputs moves it as far",
+    "rounding": "rounding, not a fault: a few float steps before the model rounds or quantises "
+    "move the baseline as far",
+}
+
+
+def reason_text(found: Assessment, evidence: Evidence) -> str:
+    words = [_main_reason(found, evidence)]
+    if evidence.ignored:
+        words.append(f"it does not know {listing(evidence.ignored)}, which so has no effect")
+    if (placed := evidence.placement) and placed.taken and found.verdict != "differs":
+        rest = f"; on the CPU: {listing(placed.fell_back)}" if placed.fell_back else ""
+        words.append(f"took {placed.taken} of {placed.total} nodes{rest}")
+    return "; ".join(filter(None, words))
+
+
+def difference_text(difference: Difference, result: SampleResult) -> str:
+    where = f" {difference.worst}" if difference.worst else ""
+    place = f"sample {difference.sample}{where}"
+    return f"{difference.output}: {difference.detail} ({place}){on_shapes(result)}"
+
+
+def on_shapes(result: SampleResult) -> str:
+    return f", on {result.shapes}" if result.shapes else ""
+
+
+def _main_reason(found: Assessment, evidence: Evidence) -> str:
+    sample = found.sample
+    match found.reason:
+        case "not_run":
+            return evidence.not_run
+        case "cannot_feed" if sample:
+            return f"not run: {sample.run.message}"
+        case "unstable" if sample:
+            worst = max(sample.on_repeating, key=lambda d: (not d.excuse, d.size or 0))
+            return f"a later run of one session changes {difference_text(worst, sample)}"
+        case "differs" if sample:
+            others = [d.output for d in found.faults[1:]]
+            also = f"; also in {listing(others)}" if others else ""
+            return difference_text(found.faults[0], sample) + also
+        case "noise" if sample:
+            noisy = next(d for d in sample.differences + sample.on_repeating if d.excuse in _NOISE)
+            return f"noise hides any difference in {noisy.output}: {_NOISE[str(noisy.excuse)]}"
+        case "nothing_compared":
+            return f"no output could be compared: {listing(evidence.not_compared)}"
+        case "agrees":
+            return "; ".join(_remarks(found, evidence))
+    return _FIXED.get(found.reason, "")
+
+
+def _remarks(found: Assessment, evidence: Evidence) -> list[str]:
+    remarks = []
+    size = max((d.size or 0 for d in found.differences if not d.excuse), default=0)
+    if size > _WORTH_A_NOTE:
+        remarks.append(f"within the tolerance, but {size:.2g} from the baseline")
+    if tied := [d.output for d in found.differences if d.excuse == "tie"]:
+        remarks.append(f"{tied[0]} breaks a near-tie the other way")
+    if any(d.excuse == "cpu" for d in found.differences):
+        remarks.append("it agrees with the baseline once that is kept from saturating")
+    if evidence.not_compared:
+        remarks.append(f"not compared: {listing(evidence.not_compared)}")
+    return remarks

@@ -1,0 +1,44 @@
+"""How a probe starts in an environment. Nothing above this asks what kind of process it is."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ortmatrix.paths import PROBES
+
+# Measured under QEMU: runs take 50 to 130 times as long, and a start about 25 times.
+_EMULATION_SLOWNESS = 100
+
+
+@dataclass(frozen=True)
+class Launcher:
+    command: tuple[str, ...]
+    # How many times slower than this machine it runs a model.
+    slowness: int = 1
+    # Whether the runtime is handed a path, and so has its own word on a missing file.
+    takes_paths: bool = True
+
+    def patience(self, seconds: float) -> float:
+        """A time limit has room to spare, so it need not grow as much as the work does."""
+        return seconds * max(1, self.slowness / 10)
+
+
+def python_launcher(python: Path | str, *, is_borrowed: bool = False) -> Launcher:
+    # Unlike -I, -E keeps the user's site-packages; -B writes nothing into the environment.
+    flags = ("-E", "-B") if is_borrowed else ("-I",)
+    return Launcher((str(python), *flags, str(PROBES / "serve.py")))
+
+
+def reference_launcher(python: str) -> Launcher:
+    return Launcher((python, "-E", "-B", str(PROBES / "reference.py")))
+
+
+def node_launcher(node: str, package: str, folder: Path) -> Launcher:
+    return Launcher((node, str(PROBES / "probe.mjs"), package, str(folder)), takes_paths=False)
+
+
+def emulated_launcher(qemu: Path, python: Path, packages: Path, cpu: str) -> Launcher:
+    prefix = python.parents[1]
+    command = [qemu, "-cpu", cpu, "-L", prefix / "aarch64-conda-linux-gnu" / "sysroot"]
+    command += ["-E", f"LD_LIBRARY_PATH={prefix / 'lib'}", "-E", f"PYTHONPATH={packages}"]
+    command += [python, "-s", PROBES / "serve.py"]
+    return Launcher(tuple(map(str, command)), slowness=_EMULATION_SLOWNESS)

@@ -1,0 +1,146 @@
+"""One sample's values in a file that every probe can read: raw bytes, then a JSON index."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, BinaryIO, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from ortmatrix.files import file_sha256
+from ortmatrix.model.weights import element_bits
+from ortmatrix.wording import listing, shape_text
+
+
+@dataclass(frozen=True)
+class Unfetched:
+    """An output that the runtime computed but could not hand over."""
+
+    reason: str
+
+
+Array: TypeAlias = NDArray[Any]
+Value: TypeAlias = "Array | list[Value] | dict[Any, Any] | Unfetched | None"
+
+
+@dataclass(frozen=True)
+class Values:
+    """Reads a value only when it is asked for, so that one at a time is in memory."""
+
+    sha256: str
+    path: str = field(repr=False, compare=False)
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        return cls(file_sha256(path), str(path))
+
+    @classmethod
+    def write(cls, path: Path, values: Mapping[str, Value]) -> Self:
+        with path.open("wb") as file:
+            text = json.dumps({name: _encode(v, file) for name, v in values.items()}).encode()
+            file.write(text + len(text).to_bytes(8, "little"))
+        return cls.at(path)
+
+    def __getitem__(self, name: str) -> Value:
+        with open(self.path, "rb") as file:
+            return _decode(_index(self)[name], file)
+
+    def names(self) -> list[str]:
+        return list(_index(self))
+
+    def items(self) -> Iterator[tuple[str, Value]]:
+        return ((name, self[name]) for name in self.names())
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the tensors."""
+        entries = _index(self).items()
+        return {name: tuple(entry["shape"]) for name, entry in entries if "shape" in (entry or ())}
+
+    def discard(self) -> None:
+        os.unlink(self.path)
+
+
+@dataclass(frozen=True)
+class Sample:
+    values: Values
+    number: int = field(default=0, repr=False)
+    # For an edge sample, its condition in the user's words.
+    edge: str | None = None
+
+    @property
+    def shapes(self) -> str:
+        """Inputs of one shape are named together."""
+        names = defaultdict(list)
+        for name, shape in self.values.shapes().items():
+            names[shape].append(name)
+        groups = [
+            f"{first}{f' and {len(rest)} more' if rest else ''} {shape_text(shape)}"
+            for shape, (first, *rest) in names.items()
+        ]
+        return listing(groups, 4)
+
+
+@lru_cache(maxsize=256)
+def _index(values: Values) -> dict[str, Any]:
+    with open(values.path, "rb") as file:
+        file.seek(-8, os.SEEK_END)
+        size = int.from_bytes(file.read(8), "little")
+        file.seek(-8 - size, os.SEEK_END)
+        return dict(json.loads(file.read(size)))
+
+
+def is_text(array: Array) -> bool:
+    return array.dtype.kind in "OU"
+
+
+def is_float(array: Array) -> bool:
+    """True for the types that NumPy lacks, such as bfloat16, as well."""
+    return "float" in array.dtype.name or array.dtype.kind == "c"
+
+
+def element_type(array: Array) -> int:
+    return TensorProto.STRING if is_text(array) else helper.np_dtype_to_tensor_dtype(array.dtype)
+
+
+def _encode(value: Value, file: BinaryIO) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, Unfetched):
+        return {"unfetched": value.reason}
+    if isinstance(value, list):
+        return {"sequence": [_encode(item, file) for item in value]}
+    if isinstance(value, dict):
+        return {"map": sorted(value.items())}
+    if is_text(value):
+        return {"strings": value.reshape(-1).tolist(), "shape": value.shape}
+    kind, offset = element_type(value), file.tell()
+    if element_bits(kind) < 8:
+        file.write(numpy_helper.from_array(value).raw_data)
+    else:
+        file.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+    return {"type": kind, "shape": value.shape, "offset": offset, "size": file.tell() - offset}
+
+
+def _decode(entry: Any, file: BinaryIO) -> Value:
+    if entry is None:
+        return None
+    if "unfetched" in entry:
+        return Unfetched(entry["unfetched"])
+    if "sequence" in entry:
+        return [_decode(item, file) for item in entry["sequence"]]
+    if "map" in entry:
+        return dict(entry["map"])
+    if "strings" in entry:
+        return np.array(entry["strings"], dtype=object).reshape(entry["shape"])
+    kind, shape = entry["type"], entry["shape"]
+    file.seek(entry["offset"])
+    data = file.read(entry["size"])
+    if element_bits(kind) < 8:
+        return numpy_helper.to_array(TensorProto(data_type=kind, dims=shape, raw_data=data))
+    return np.frombuffer(data, helper.tensor_dtype_to_np_dtype(kind)).reshape(shape)

@@ -1,0 +1,117 @@
+"""The models of one scan side by side, with the pin that suits them all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.policy.standing import is_proven
+from ortmatrix.reports.layout import labelled, paint, table, to_copy
+from ortmatrix.reports.markdown_text import bullets, code, escaped, pipe_table
+from ortmatrix.reports.phrases import STATUS_WORDS
+from ortmatrix.reports.series import Span, series_in, series_title
+from ortmatrix.results.matrix import Matrix, Series
+from ortmatrix.wording import count
+
+_GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
+_GATE_COLOURS = dict(zip(_GATE_WORDS.values(), ("good", "bad", "bad", "doubt"), strict=True))
+HEADERS = ("model", "gate", "where")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model's result, or the reason why it has none."""
+
+    model: Path
+    folder: Path
+    matrix: Matrix | None = None
+    error: OrtmatrixError | None = None
+
+    @property
+    def exit_code(self) -> int:
+        return self.matrix.exit_code if self.matrix else self.error.exit_code if self.error else 3
+
+    @property
+    def gate(self) -> str:
+        return _GATE_WORDS[self.exit_code]
+
+    @property
+    def where(self) -> str:
+        if (matrix := self.matrix) is None:
+            return self.error.problem if self.error else ""
+        every, parts = series_in(matrix), []
+        for series in every:
+            title = f"{series.title} " if len(every) > 1 else ""
+            groups = {
+                "works on": [r for r in series.rows if r.verdict == "ok"],
+                "unverified on": [
+                    r for r in series.rows if r.verdict == "unverified" and is_proven(r, matrix)
+                ],
+                "accepted on": [r for r in series.rows if r.fails and r.accepted],
+            }
+            parts += [
+                f"{w} {title}{Span(tuple(rows)).releases}" for w, rows in groups.items() if rows
+            ]
+        parts = parts or ["seen to work nowhere"]
+        parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
+        cautions = sum(len(series.cautions()) for series in every)
+        return "; ".join(parts + [count(cautions, "caution")] * bool(cautions))
+
+
+@dataclass(frozen=True)
+class Overview:
+    entries: Sequence[Entry]
+    pins: Mapping[Series, str | None]
+    page: Path
+
+    @property
+    def exit_code(self) -> int:
+        codes = {entry.exit_code for entry in self.entries}
+        return next((code for code in (2, 1, 3) if code in codes), 0)
+
+    def pin_lines(self) -> list[tuple[str, str]]:
+        read = sum(entry.matrix is not None for entry in self.entries)
+        whom = (
+            f"all {read} models"
+            if read == len(self.entries)
+            else f"the {count(read, 'model')} that could be read"
+        )
+        lines = []
+        for series, pin in self.pins.items():
+            title = series_title(series, names_platform=False)
+            which = (
+                f", on {title}"
+                if title != series.package or (not pin and len(self.pins) > 1)
+                else ""
+            )
+            lines.append(
+                (pin, f"for {whom}{which}")
+                if pin
+                else ("", f"none: no release was seen to work for {whom}{which}")
+            )
+        return lines
+
+    def rows(self) -> list[tuple[str, str, str]]:
+        return [(entry.folder.name, entry.gate, entry.where) for entry in self.entries]
+
+
+def overview_for_terminal(overview: Overview) -> str:
+    lines = [paint(count(len(overview.entries), "model"), "title"), ""]
+    lines += [table(HEADERS, overview.rows(), most=28, colours=_GATE_COLOURS), ""]
+    lines.append(to_copy("Report", str(overview.page)))
+    for pin, words in overview.pin_lines():
+        lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
+    return "\n".join(lines)
+
+
+def overview_as_markdown(overview: Overview) -> str:
+    pins = [
+        f"**Pin:** {f'{code(pin)} ' * bool(pin)}{escaped(words)}"
+        for pin, words in overview.pin_lines()
+    ]
+    blocks = [
+        f"## All {len(overview.entries)} models",
+        pipe_table(HEADERS, overview.rows()),
+        bullets(pins),
+    ]
+    return "\n\n".join(blocks)

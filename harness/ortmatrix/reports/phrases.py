@@ -1,0 +1,181 @@
+"""What every format says around its tables."""
+
+from collections.abc import Iterator
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from ortmatrix.policy.baselines import baseline_names, pairs_where
+from ortmatrix.policy.standing import is_disputed
+from ortmatrix.reports.series import SeriesView, Span, series_in
+from ortmatrix.results.matrix import (
+    Caution,
+    Cost,
+    Matrix,
+    Measurement,
+    ModelFacts,
+    RuntimeResult,
+    TargetResult,
+    Verdict,
+)
+from ortmatrix.results.versions import minor_of
+from ortmatrix.wording import count, domain_name, listing, sentence, spans
+
+VERDICT_WORDS: dict[Verdict, str] = {
+    "ok": "ok",
+    "unverified": "unverified",
+    "differs": "DIFFERS",
+    "run_failed": "won't run",
+    "load_failed": "won't load",
+    "unavailable": "unavailable",
+}
+STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "NOT MET (could not tell)"}
+STAMP_WARNING = (
+    "A stamp only relabels the file. One that opens is not a conversion, and may compute "
+    "something else."
+)
+COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
+_ON_AN_EDGE = {"ok": "differ", "error": "fail", "crash": "crash", "timeout": "hang"}
+
+
+def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
+    """Each series' pin, if it has one, and the words that go with it."""
+    every = series_in(matrix)
+    lines = []
+    for series in every:
+        package, has_session = series.rows[0].package, bool(series.rows[0].session)
+        has_twin = sum(other.rows[0].package == package for other in every) > 1
+        if not series.pin:
+            name = f" for {series.title}" if len(every) > 1 else ""
+            lines.append(("", f"none{name}: {_why_no_pin(series)}"))
+        else:
+            is_special = has_twin or has_session or series.rows[0].emulated
+            lines.append((series.pin, f"for {series.title}" if is_special else ""))
+    return lines
+
+
+def _why_no_pin(series: SeriesView) -> str:
+    if any(map(is_disputed, series.rows)):
+        return "the shards' baselines disagree"
+    if any(row.works and row.run.ok for row in series.rows):
+        return "no release works on all of these CPUs"
+    if any(row.works for row in series.rows):
+        return "it loads, but never ran"
+    if any(row.fails for row in series.rows):
+        return "it works on no release that was scanned"
+    return "nothing could be measured"
+
+
+def caution_line(span: Span, cautions: list[Caution], *, series: str = "") -> str:
+    releases = f"{series} {span.releases}".strip()
+    when = " or ".join(caution.when for caution in cautions)
+    accepted = (
+        f" Accepted: {span.first.accepted}"
+        if all(r.accepted and r.works for r in span.rows)
+        else ""
+    )
+    if cautions[0].kind != "edge_input":
+        return f"{releases}, when {when}: {cautions[0].summary}{accepted}"
+    results = (result for row in span.rows if row.observed for result in row.observed.samples)
+    statuses = {r.run.status for r in results if r.edge in [caution.when for caution in cautions]}
+    verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fail"]
+    if len(span.rows) == 1:
+        verbs = [verb + ("es" if verb.endswith("sh") else "s") for verb in verbs]
+    return f"{releases} {' or '.join(verbs)} when {when}.{accepted}"
+
+
+def caution_lines(matrix: Matrix) -> list[str]:
+    every = series_in(matrix)
+    return [
+        caution_line(span, cautions, series=series.title if len(every) > 1 else "")
+        for series in every
+        for span, cautions in series.cautions()
+    ]
+
+
+def not_exercised_in(matrix: Matrix) -> list[str]:
+    return list(dict.fromkeys(text for how in matrix.measurements for text in how.not_exercised))
+
+
+def sweeps_in(series: SeriesView, model: ModelFacts) -> list[tuple[str, str]]:
+    folded = series.folded(lambda row: _stamps_text(row, model))
+    return [(span.releases, _stamps_text(span.first, model)) for span in folded if span.first.scan]
+
+
+def _stamps_text(row: RuntimeResult, model: ModelFacts) -> str:
+    if row.scan is None:
+        return ""
+    crashes = [refusal.opset for refusal in row.scan.refusals if refusal.status != "error"]
+    text = spans(row.scan.ok)
+    text += f" (as IR {row.scan.ir_version})" if row.scan.ir_version != model.ir_version else ""
+    return text + (f", and {spans(crashes)} crash or hang" if crashes else "")
+
+
+def cost_cells(cost: Cost) -> tuple[str, ...]:
+    times = [figure(ms) for ms in (cost.load_ms, cost.first_run_ms, cost.run_ms)]
+    return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", f"{cost.peak_mb:,.0f}"
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def header_text(model: ModelFacts) -> str:
+    if model.ir_version is None:
+        return "onnxruntime's .ort format"
+    opsets = [f"{domain_name(domain)} {version}" for domain, version in model.opsets.items()]
+    return ", ".join([f"IR {model.ir_version}", *opsets])
+
+
+def comparisons_in(matrix: Matrix) -> list[str]:
+    return list(dict.fromkeys(map(_comparison_text, matrix.measurements)))
+
+
+def _comparison_text(measurement: Measurement) -> str:
+    inputs, baseline = measurement.inputs, measurement.baseline
+    if inputs is None:
+        return "The model was not run, so no outputs were compared."
+    edges = f" and {count(inputs.edge_samples, 'edge sample')}" if inputs.edge_samples else ""
+    samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
+    if baseline is None:
+        return f"No baseline ran on {samples}, so no outputs were compared."
+    return f"{samples}, against {baseline.name}; tolerance {measurement.tolerance:g} (relative L2)."
+
+
+def notes_in(matrix: Matrix) -> list[str]:
+    notes = [note for measurement in matrix.measurements for note in measurement.notes]
+    notes += _baseline_notes(matrix)
+    if cached := sum(row.cached for row in matrix.runtimes):
+        notes.append(
+            f"{cached} of {len(matrix.runtimes)} results are cached; --no-cache measures again."
+        )
+    if skipped := _admitted_unmeasured(matrix):
+        notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
+    return list(dict.fromkeys(notes))
+
+
+def _baseline_notes(matrix: Matrix) -> Iterator[str]:
+    endings = {
+        False: "The shards' baselines give different answers: {}.",
+        None: "These files cannot tell whether the shards' baselines agree: {}.",
+    }
+    for answer, text in endings.items():
+        if numbers := sorted({number for pair in pairs_where(matrix, answer) for number in pair}):
+            yield text.format(listing(dict.fromkeys(baseline_names(matrix, numbers))))
+
+
+def _admitted_unmeasured(matrix: Matrix) -> list[str]:
+    """The first release wrote such pins."""
+    minors = sorted({minor_of(r.version) for r in matrix.runtimes if r.package == "onnxruntime"})
+    try:
+        allowed = SpecifierSet(matrix.supported or "<0")
+    except InvalidSpecifier:
+        return []
+    between = ((minors[0][0], n) for n in range(minors[0][1], minors[-1][1])) if minors else ()
+    return [
+        "{}.{}".format(*m) for m in between if m not in minors and "{}.{}".format(*m) in allowed
+    ]
+
+
+def target_text(target: TargetResult) -> str:
+    pin = f"An older release does work: pin {target.pin}" if target.pin else ""
+    return " ".join(filter(None, (sentence(target.reason), target.caveat, pin)))

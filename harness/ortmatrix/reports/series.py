@@ -1,0 +1,122 @@
+"""Rows, grouped into series, and folded where neighbouring releases have the same to say."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ortmatrix.results.deployment import CPU
+from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
+from ortmatrix.results.session import session_of
+from ortmatrix.results.versions import minor_of
+
+
+@dataclass(frozen=True)
+class Span:
+    """Rows that a report shows as one."""
+
+    rows: tuple[RuntimeResult, ...]
+
+    @property
+    def first(self) -> RuntimeResult:
+        return self.rows[0]
+
+    @property
+    def releases(self) -> str:
+        """A range only where no minor between its ends went unmeasured."""
+        runs: list[list[RuntimeResult]] = []
+        for row in self.rows:
+            if runs and _is_next(runs[-1][-1], row):
+                runs[-1].append(row)
+            else:
+                runs.append([row])
+        return ", ".join(
+            f"{run[0].version} - " * (len(run) > 1) + release_name(run[-1]) for run in runs
+        )
+
+    @property
+    def why(self) -> str:
+        row = self.first
+        is_unstable = bool(row.observed and any(r.on_repeating for r in row.observed.ordinary))
+        is_unstable &= any(finding.cause == "unstable" for finding in row.findings)
+        is_plain = row.verdict == "differs" and not is_unstable
+        return "differs from the baseline in " * is_plain + row.reason
+
+    @property
+    def remedy(self) -> str:
+        if self.first.accepted and self.first.fails:
+            return f"Accepted: {self.first.accepted}"
+        return self.first.findings[-1].remedy if self.first.findings else ""
+
+
+@dataclass(frozen=True)
+class SeriesView:
+    title: str
+    pin: str | None
+    rows: tuple[RuntimeResult, ...]
+
+    def spans(self) -> list[Span]:
+        return self.folded(_what_it_says)
+
+    def folded(self, key: Callable[[RuntimeResult], Hashable]) -> list[Span]:
+        return [Span(tuple(rows)) for _, rows in groupby(self.rows, lambda r: (r.cpu, key(r)))]
+
+    def cautions(self) -> list[tuple[Span, list[Caution]]]:
+        """Conditions that concern the same rows stand together, each as its newest row gives it."""
+        rows: defaultdict[tuple[str, str], list[RuntimeResult]] = defaultdict(list)
+        newest: dict[tuple[str, str], Caution] = {}
+        for row in self.rows:
+            for caution in row.cautions:
+                rows[caution.kind, caution.when].append(row)
+                newest[caution.kind, caution.when] = caution
+        together: dict[Hashable, tuple[Span, list[Caution]]] = {}
+        for key, found in rows.items():
+            place = (key[0], tuple(row.id for row in found))
+            together.setdefault(place, (Span(tuple(found)), []))[1].append(newest[key])
+        return list(together.values())
+
+
+def _what_it_says(row: RuntimeResult) -> Hashable:
+    # Figures differ a little from one release to the next, where the finding is the same.
+    causes = tuple((finding.cause, finding.remedy) for finding in row.findings)
+    if row.verdict == "differs":
+        is_unstable = any(cause == "unstable" for cause, _ in causes)
+        return row.verdict, None if is_unstable else row.output_group, causes, row.accepted
+    return row.verdict, row.reason, causes, row.accepted
+
+
+def _is_installed(row: RuntimeResult) -> bool:
+    return row.deployment.release.rpartition(":")[2] == row.version
+
+
+def _is_next(row: RuntimeResult, later: RuntimeResult) -> bool:
+    step = minor_of(later.version)[1] - minor_of(row.version)[1]
+    return _is_installed(row) and _is_installed(later) and step in (0, 1) and row.cpu == later.cpu
+
+
+def release_name(row: RuntimeResult) -> str:
+    name = row.version if _is_installed(row) else f"{row.deployment.release} ({row.version})"
+    return f"{name} on {row.cpu}" if row.cpu else name
+
+
+def series_in(matrix: Matrix) -> list[SeriesView]:
+    platforms = {measurement.host.platform for measurement in matrix.measurements}
+    pins = {_series_of(pin): pin.requirement for pin in matrix.pins}
+    return [
+        SeriesView(series_title(series, len(platforms) > 1), pins.get(series), tuple(rows))
+        for series, rows in groupby(matrix.runtimes, matrix.series_of)
+    ]
+
+
+def _series_of(pin: Pin) -> Series:
+    return Series(pin.package, pin.provider, pin.emulated, pin.platform, session_of(pin.session))
+
+
+def series_title(series: Series, names_platform: bool) -> str:
+    provider = series.provider.removesuffix("ExecutionProvider")
+    parts: Sequence[object] = (
+        series.package + (f" ({provider})" if series.provider != CPU else ""),
+        f"emulated {series.platform}" if series.is_emulated else names_platform and series.platform,
+        series.session and f"with {series.session}",
+    )
+    return ", ".join(str(part) for part in parts if part)

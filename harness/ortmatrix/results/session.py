@@ -1,0 +1,37 @@
+"""Session options, where they are not onnxruntime's defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+Setting = str | int | bool
+
+
+@dataclass(frozen=True)
+class Session:
+    settings: tuple[tuple[str, Setting], ...] = ()
+
+    def changed(self, settings: Mapping[str, Setting]) -> "Session":
+        return Session(tuple(sorted({**self.as_dict(), **settings}.items())))
+
+    def as_dict(self) -> dict[str, Setting]:
+        return dict(self.settings)
+
+    def pairs(self) -> list[str]:
+        """Each as `--session` takes it."""
+        return [f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in self.settings]
+
+    def flags(self) -> list[str]:
+        return [word for pair in self.pairs() for word in ("--session", pair)]
+
+    def __bool__(self) -> bool:
+        return bool(self.settings)
+
+    def __str__(self) -> str:
+        return ", ".join(self.pairs())
+
+
+DEFAULT_SESSION = Session()
+
+
+def session_of(settings: Mapping[str, Setting]) -> Session:
+    return DEFAULT_SESSION.changed(settings)

@@ -1,0 +1,85 @@
+"""What differs between the kinds of environment: how one is filled, and how its probe starts."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from ortmatrix.errors import ProviderUnavailableError, UnavailableError
+from ortmatrix.probing.launcher import Launcher, node_launcher, python_launcher
+from ortmatrix.results.deployment import CPU, Deployment
+from ortmatrix.results.versions import release_order
+from ortmatrix.runtimes.index import Release
+from ortmatrix.runtimes.installing import Installer
+from ortmatrix.runtimes.interpreters import choose_python, python_in
+
+# Older releases import under NumPy 2 and then crash, and most do not declare that.
+_FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
+
+
+@dataclass
+class Backend:
+    installer: Installer
+
+    def name(self, deployment: Deployment) -> str:
+        """Of its folder in the cache."""
+        return f"{deployment.package.name}-{deployment.version}"
+
+    def require_fit(self, deployment: Deployment) -> None:
+        """Raises UnavailableError for a deployment that no environment of this kind can serve."""
+
+    def install(
+        self, deployment: Deployment, release: Release, folder: Path, *, isolated: bool
+    ) -> None:
+        raise NotImplementedError
+
+    def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
+        raise NotImplementedError
+
+    def canary_launcher(self, deployment: Deployment, folder: Path) -> Launcher:
+        return self.launcher(deployment, folder)
+
+
+class WheelBackend(Backend):
+    def install(
+        self, deployment: Deployment, release: Release, folder: Path, *, isolated: bool
+    ) -> None:
+        plan = {"python": choose_python(release), "requirements": wheel_requirements(deployment)}
+        self.installer.run("wheel", folder, plan, isolated=isolated)
+
+    def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
+        return python_launcher(
+            next(filter(None, map(python_in, folder.iterdir())), folder / "python")
+        )
+
+
+class NpmBackend(Backend):
+    def require_fit(self, deployment: Deployment) -> None:
+        if deployment.provider != CPU:
+            why = "npm packages are measured on the CPU only"
+            raise ProviderUnavailableError(deployment.provider, why, "Scan it without --provider.")
+        _node_program("node")
+
+    def install(
+        self, deployment: Deployment, release: Release, folder: Path, *, isolated: bool
+    ) -> None:
+        _node_program("npm")
+        plan = {"requirements": [f"{deployment.package.name}@{deployment.version}"]}
+        self.installer.run("npm", folder, plan)
+
+    def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
+        return node_launcher(_node_program("node"), deployment.package.name, folder)
+
+
+def wheel_requirements(deployment: Deployment) -> list[str]:
+    numpy = "numpy<2" if release_order(deployment.version) < _FIRST_WITH_NUMPY_2 else "numpy"
+    return [f"{deployment.package.name}=={deployment.version}", numpy]
+
+
+def _node_program(name: str) -> str:
+    if found := shutil.which(name):
+        return found
+    raise UnavailableError(
+        f"It needs Node.js, and `{name}` is not on PATH.", "Install Node.js 18 or later, with npm."
+    )

@@ -1,0 +1,119 @@
+"""The record of how a scan was measured, and of what it left out."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from ortmatrix.compare.baseline import Baseline
+from ortmatrix.compare.coverage import unreached_bodies
+from ortmatrix.compare.fingerprint import fingerprints
+from ortmatrix.compare.observer import Observer
+from ortmatrix.files import digest_of, read_text
+from ortmatrix.inputs.data_files import saved_suffix
+from ortmatrix.paths import MATRIX
+from ortmatrix.probing.gist import gist
+from ortmatrix.results.deployment import ONNXRUNTIME
+from ortmatrix.results.matrix import BaselineFacts, InputFacts, Measurement, RuntimeResult
+from ortmatrix.results.session import Session
+from ortmatrix.results.versions import minor_of
+from ortmatrix.scan.prepared_model import PreparedModel
+from ortmatrix.scan.rows import Measured
+from ortmatrix.version import VERSION
+from ortmatrix.wording import did_you_mean
+from ortmatrix.workspace.machine import this_host
+
+
+def measurement_of(
+    prepared: PreparedModel,
+    observer: Observer,
+    measured: Sequence[Measured],
+    command: str,
+    notes: Sequence[str],
+) -> Measurement:
+    baseline, options = observer.baseline, prepared.options
+    notes = [*notes, *prepared.supply.notes, *_unknown_optimizers(options.session)]
+    notes += _baseline_notes(baseline, [item.row for item in measured]) if baseline else []
+    return Measurement(
+        tool_version=VERSION,
+        command=command,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        host=this_host(),
+        run_asked=options.run,
+        inputs=_input_facts(baseline, prepared) if baseline else None,
+        baseline=_baseline_facts(baseline, observer) if baseline else None,
+        tolerance=observer.tolerance.relative_l2 if baseline else None,
+        run_flags=options.run_flags(),
+        notes=tuple(dict.fromkeys(notes)),
+        not_exercised=tuple(_not_exercised(baseline, prepared, measured)) if baseline else (),
+    )
+
+
+def known_optimizers() -> list[str]:
+    lines = read_text(MATRIX / "optimizers.txt").splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _unknown_optimizers(session: Session) -> Iterator[str]:
+    for name in str(session.as_dict().get("disabled_optimizers", "")).split(","):
+        if name and name not in (known := known_optimizers()):
+            yield (
+                f"ortmatrix knows no optimiser '{name}', and onnxruntime passes over names that it "
+                f"lacks. {did_you_mean(name, known)}".strip()
+            )
+
+
+def _input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
+    ordinary = baseline.ordinary
+    return InputFacts(
+        source=baseline.source,
+        samples=len(ordinary),
+        seed=baseline.seed,
+        sha256=digest_of([sample.values.sha256 for sample in ordinary]),
+        file=f"inputs{saved_suffix(prepared.graph.input)}",
+        generated=baseline.is_generated,
+        edge_samples=len(baseline.samples) - len(ordinary),
+    )
+
+
+def _baseline_facts(baseline: Baseline, observer: Observer) -> BaselineFacts | None:
+    if not baseline.has_outputs:
+        return None
+    build = baseline.reference.environment.build if baseline.reference else None
+    is_a_release = build is not None and build.package.startswith(ONNXRUNTIME.name)
+    outputs = filter(None, map(baseline.outputs_for, baseline.ordinary))
+    return BaselineFacts(
+        name=baseline.name,
+        version=build.version if build and is_a_release and not baseline.expected else None,
+        outputs_sha256=digest_of([values.sha256 for values in outputs]),
+        named=baseline.is_named,
+        ran_on=build.version if build and is_a_release else None,
+        fingerprints=fingerprints(baseline, observer.tolerance),
+    )
+
+
+def _not_exercised(
+    baseline: Baseline, prepared: PreparedModel, measured: Sequence[Measured]
+) -> Iterator[str]:
+    yield from unreached_bodies(prepared.model, baseline, prepared.prober)
+    yield from baseline.not_exercised
+    launchers = (item.environment.launcher for item in measured if item.environment)
+    fewest = min((len(baseline.samples_for(launcher)) for launcher in launchers), default=None)
+    if fewest is not None and fewest < len(baseline.samples):
+        yield f"Emulation is slow, so it ran only {fewest} of the {len(baseline.samples)} samples."
+
+
+def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[str]:
+    if not baseline.has_outputs:
+        rejected = [row for row in rows if row.works and row.run.failed][-1:]
+        return [f"{r.id} said of the generated inputs: {gist(r.run.message)}." for r in rejected]
+    build = baseline.reference.environment.build if baseline.reference else None
+    own = minor_of(build.version) if build and not baseline.expected else None
+    ran = [row for row in rows if row.output_group is not None]
+    others = [row for row in ran if row.output_group or minor_of(row.version) != own]
+    if len(others) < 2 or any(row.verdict != "differs" for row in others):
+        return []
+    if any(finding.cause == "unstable" for row in others for finding in row.findings):
+        return []
+    together = ", and agree with each other" if len({r.output_group for r in others}) == 1 else ""
+    return [
+        f"The baseline stands alone: all {len(others)} other runtimes differ from it{together}."
+    ]

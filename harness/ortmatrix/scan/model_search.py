@@ -1,0 +1,35 @@
+"""The models below a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import is_same_file
+
+_SUFFIXES = (".onnx", ".ort")
+
+
+def models_at(path: Path, reports: Path) -> list[Path]:
+    """A file stands for itself."""
+    if not path.is_dir():
+        return [path]
+    if found := sorted(_below(path, reports)):
+        return found
+    raise OrtmatrixError(
+        f"{path} is a folder that holds no .onnx or .ort file.", "Name a model, or its folder."
+    )
+
+
+def _below(top: Path, reports: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if _may_hold_models(Path(parent, name), reports)]
+        # macOS leaves a hidden twin beside each file on a foreign disk.
+        visible = (name for name in files if not name.startswith("."))
+        yield from (Path(parent, name) for name in visible if name.lower().endswith(_SUFFIXES))
+
+
+def _may_hold_models(folder: Path, reports: Path) -> bool:
+    """Installed packages carry sample models of their own."""
+    is_installed = folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()
+    return not (folder.name.startswith(".") or is_installed or is_same_file(folder, reports))

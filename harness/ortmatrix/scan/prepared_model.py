@@ -1,0 +1,92 @@
+"""A model made ready to be measured: vetted, and with its inputs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx import GraphProto, ModelProto
+
+from ortmatrix.compare.tolerance import outline_of_ort_file
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import is_same_file
+from ortmatrix.inputs.signature import graph_from_ports
+from ortmatrix.inputs.supply import Supply, generated_supply, supply_from_files
+from ortmatrix.model.facts import model_facts
+from ortmatrix.model.model import Model, open_model
+from ortmatrix.probing.model_file import as_shipped
+from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
+from ortmatrix.probing.protocol import Trial
+from ortmatrix.probing.store import Store
+from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.runtimes.environments import Environments
+from ortmatrix.runtimes.selectors import PRIMARY
+from ortmatrix.scan.options import Options
+from ortmatrix.scan.replay import content_of
+from ortmatrix.workspace.machine import default_jobs
+
+_EXTRA_SECONDS_PER_GB = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedModel:
+    model: Model
+    # The graph; for an .ort file, its inputs and outputs as the primary runtime reports them.
+    graph: GraphProto
+    facts: ModelFacts
+    options: Options
+    supply: Supply
+    prober: Prober
+    # What the model's files and the data held before anything was measured.
+    sources: dict[str, str]
+
+    @property
+    def outline(self) -> ModelProto:
+        model = self.model
+        return outline_of_ort_file(model.path, self.graph) if model.is_ort_format else model.proto
+
+    def refuse_as_output(self, out: Path) -> None:
+        self.model.refuse_as_output(out)
+        if any(is_same_file(out, Path(source)) for source in self.sources):
+            raise OrtmatrixError(
+                f"{out} holds your data, which is never overwritten.", "Name another."
+            )
+
+
+def prepare_model(path: Path, options: Options, environments: Environments) -> PreparedModel:
+    """Raises for anything wrong with the model or its data, and builds no environment."""
+    workspace = environments.workspace
+    model = open_model(path, workspace)
+    files = [Path(state.path) for state in model.states]
+    files += [file for file in (options.inputs, options.expect) if file and file.exists()]
+    files += [Path(str(value)) for key, value in options.session.settings if key == "custom_ops"]
+    sources = {str(file.absolute()): content_of(file, workspace) for file in files}
+    patience = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
+    prober = Prober(
+        environments.pool,
+        jobs=options.jobs or default_jobs(model.total_bytes),
+        timeout=options.timeout or patience,
+        store=Store(workspace.cache, options.reuse),
+    )
+    graph, is_readable = model.proto.graph, True
+    if model.is_ort_format:
+        primary = environments.prepare(PRIMARY).with_session(options.session.as_dict())
+        answer = prober.ask(primary, Trial(model=as_shipped(model)))
+        graph, is_readable = graph_from_ports(answer), answer.load.ok
+    if not options.run:
+        supply = Supply(not_run="loads; not run (--no-run)")
+    elif not is_readable:
+        supply = Supply(not_run="not run: the primary runtime cannot read this .ort file's inputs")
+    else:
+        supply = supply_from_files(
+            model.proto, graph, options.inputs, options.expect, workspace
+        ) or generated_supply(
+            model.proto, graph, dims=options.dims, shapes=options.shapes, seed=options.seed
+        )
+    return PreparedModel(
+        model=model,
+        graph=graph,
+        facts=model_facts(model, graph),
+        options=options,
+        supply=supply,
+        prober=prober,
+        sources=sources,
+    )

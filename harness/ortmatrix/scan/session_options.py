@@ -1,0 +1,70 @@
+"""`--session KEY=VALUE` and the table `session`, checked."""
+
+import os
+from collections.abc import Mapping
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.session import Session, Setting, session_of
+from ortmatrix.wording import did_you_mean, listing
+
+_LEVELS = ("all", "extended", "basic", "off")
+_SWITCHES = ("mem_reuse", "mem_pattern")
+_KEYS = ("optimization", "threads", "disabled_optimizers", *_SWITCHES, "custom_ops")
+_MOST_THREADS = 1024
+
+
+def flattened(table: Mapping[str, object], prefix: str = "") -> dict[str, object]:
+    """TOML reads an unquoted name with a dot as a table inside a table."""
+    flat: dict[str, object] = {}
+    for key, value in table.items():
+        flat |= (
+            flattened(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {prefix + key: value}
+        )
+    return flat
+
+
+def parse_session(given: Mapping[str, object], *, is_loaded: bool = True) -> Session:
+    """A session that only names stored results needs no library on this machine."""
+    settings = {key: _setting(key, value) for key, value in flattened(given).items()}
+    library = settings.get("custom_ops")
+    if library is not None and is_loaded and not os.path.isfile(str(library)):
+        raise OrtmatrixError(
+            f"The custom_ops library {library} does not exist.",
+            "Name the .so, .dylib or .dll file.",
+        )
+    return session_of(settings)
+
+
+def _setting(key: str, value: object) -> Setting:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
+
+    def refusal(wanted: str) -> OrtmatrixError:
+        return OrtmatrixError(f"The session option {key} cannot be '{text}'.", f"Give {wanted}.")
+
+    if key == "optimization":
+        if text.lower() not in _LEVELS:
+            raise refusal(f"one of {listing(_LEVELS)}")
+        return text.lower()
+    if key == "threads":
+        if not text.isdecimal() or int(text) > _MOST_THREADS:
+            raise refusal(f"a number from 1 to {_MOST_THREADS}, or 0 for one a core")
+        return int(text)
+    if key in _SWITCHES:
+        if text.lower() not in ("true", "false"):
+            raise refusal("true or false")
+        return text.lower() == "true"
+    if key == "disabled_optimizers":
+        if not (names := sorted(text.replace(",", " ").split())):
+            raise refusal("names, with commas between")
+        return ",".join(names)
+    if key == "custom_ops":
+        return os.path.expanduser(text)
+    if "." in key:
+        return str(int(value)) if isinstance(value, bool) else text
+    raise OrtmatrixError(
+        f"Unknown session option '{key}'.",
+        f"{did_you_mean(key, _KEYS)}The options are {listing(_KEYS)}, and config entries, whose "
+        "names have a dot.",
+    )

@@ -1,0 +1,99 @@
+"""Scanning the models of one command. One that cannot be read does not hide the others."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.policy.conclusions import with_idle_entries_noted
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.scan.axis_flags import require_named
+from ortmatrix.scan.options import Options
+from ortmatrix.scan.plan import Plan, with_ids
+from ortmatrix.scan.replay import Replay, ReportContents
+from ortmatrix.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Path
+    options: Options
+    plan: Plan
+
+
+class Batch:
+    def __init__(self, workspace: Workspace, catalogue: Catalogue, command: str) -> None:
+        self._workspace, self._catalogue, self._command = workspace, catalogue, command
+        self.results: dict[int, ReportContents] = {}
+        self.errors: dict[int, OrtmatrixError] = {}
+
+    def scan(
+        self, requests: Sequence[Request], dims: Collection[str], shapes: Collection[str]
+    ) -> None:
+        """Fills `results` and `errors`, by each request's number. A lone model's error is raised."""
+        replays = [self._replay(request) for request in requests]
+        for number, (request, replay) in enumerate(zip(requests, replays, strict=True)):
+            if (
+                request.options.reuse
+                and not request.options.bench
+                and (known := replay.recall(self._command))
+            ):
+                self.results[number] = known
+        if len(self.results) == len(requests):
+            require_named([known.matrix.model for known in self.results.values()], dims, shapes)
+            self._workspace.progress.say("Nothing has changed, so these results are cached.")
+        else:
+            self._measure(requests, dims, shapes, lambda number, new: replays[number].remember(new))
+        noted = with_idle_entries_noted([contents.matrix for contents in self.results.values()])
+        changed = zip(self.results.items(), noted, strict=True)
+        self.results = dict(sorted((n, replace(c, matrix=matrix)) for (n, c), matrix in changed))
+
+    def _replay(self, request: Request) -> Replay:
+        catalogue = self._catalogue
+        packages = {one.package.name for one in request.plan.deployments}
+        known = [catalogue.newest(sorted(packages)), with_ids(request.options.accept, catalogue)]
+        return Replay(
+            request.model,
+            request.options,
+            request.plan,
+            [*known, *catalogue.notes],
+            self._workspace,
+        )
+
+    def _measure(
+        self,
+        requests: Sequence[Request],
+        dims: Collection[str],
+        shapes: Collection[str],
+        remember: Callable[[int, ReportContents], None],
+    ) -> None:
+        # Imported here, because these load onnx, which a cached scan does without.
+        from ortmatrix.runtimes.environments import Environments
+        from ortmatrix.scan.prepared_model import prepare_model
+        from ortmatrix.scan.report_contents import report_contents
+        from ortmatrix.scan.steps import run_scan
+
+        environments, prepared = Environments(self._workspace, self._catalogue), {}
+        for number, request in enumerate(requests):
+            with self._collecting(number, len(requests)):
+                if number not in self.results:
+                    prepared[number] = prepare_model(request.model, request.options, environments)
+        facts = [known.matrix.model for known in self.results.values()]
+        if facts := facts + [one.facts for one in prepared.values()]:
+            require_named(facts, dims, shapes)
+        for number, one in prepared.items():
+            with self._collecting(number, len(requests)):
+                scan = run_scan(one, requests[number].plan, environments, self._command)
+                self.results[number] = report_contents(scan, environments)
+                if not one.options.bench:  # Costs are never cached.
+                    remember(number, self.results[number])
+
+    @contextmanager
+    def _collecting(self, number: int, total: int) -> Iterator[None]:
+        try:
+            yield
+        except OrtmatrixError as error:
+            if total == 1 or self._workspace.children.are_stopped:
+                raise
+            self.errors[number] = error

@@ -1,0 +1,220 @@
+"""The harness's probe: a command on each line of standard input, an answer on each line of output.
+
+docs/architecture.md has the protocol.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import mmap
+import os
+import platform
+import signal
+import sys
+import time
+from typing import Any, Callable
+
+sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))  # Python's -I leaves it out.
+
+import probe
+import value_files
+
+PROBE_FAULT = 70
+LEVELS = {
+    "all": "ORT_ENABLE_ALL",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "basic": "ORT_ENABLE_BASIC",
+    "off": "ORT_DISABLE_ALL",
+}
+PACKAGES = ("onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime")
+
+
+class ProviderError(Exception):
+    """The provider asked for is not the one in use."""
+
+
+class Runtime:
+    """Each public method is a command."""
+
+    def __init__(self) -> None:
+        self._ort = probe.import_runtime()
+        self._scratch = os.getcwd()
+        self._session: Any = None
+        self._step: dict[str, Any] = {}
+        self._resting: dict[str, int] = {}
+
+    def describe(self) -> dict[str, Any]:
+        from importlib import metadata
+
+        import numpy
+
+        ort = self._ort
+        site = os.path.dirname(os.path.dirname(ort.__file__))
+        installed = {
+            str(item.metadata["Name"]).lower().replace("_", "-"): item.version
+            for item in metadata.distributions(path=[site])
+        }
+        package = next((name for name in PACKAGES if name in installed), "onnxruntime")
+        return {
+            "package": package,
+            "version": installed.get(package, ort.__version__),
+            "python": platform.python_version(),
+            "numpy": numpy.__version__,
+            "binary": self._binary(),
+            "files": [sys.executable, site, ort.__file__, numpy.__file__],
+        }
+
+    def open(self, **step: Any) -> dict[str, Any]:
+        source, self._step = probe.model_source(self._ort, step, self._scratch), step
+        self._resting = memory_use()
+        started = time.perf_counter()
+        try:
+            self._session = session = self._new_session(source, step)
+        except Exception as error:
+            return {"load": probe.outcome(error)}
+        return {
+            "load": probe.outcome(),
+            "seconds": time.perf_counter() - started,
+            "takes": [
+                {"name": v.name, "type": v.type, "dims": v.shape} for v in session.get_inputs()
+            ],
+            "gives": [
+                {"name": v.name, "type": v.type, "dims": v.shape} for v in session.get_outputs()
+            ],
+            "ignored": [key for key in step["session"] if "." in key and not self._knows(key)],
+        }
+
+    def run(self, inputs: str, outputs: str) -> dict[str, Any]:
+        try:
+            feed = value_files.read(self._ort, inputs)
+        except value_files.CannotFeedError as error:
+            return {"run": {**probe.outcome(error), "status": "skipped"}}
+        started = time.perf_counter()
+        try:
+            values = value_files.fetch(self._ort, self._session, feed)
+        except ImportError:  # The environment is damaged; no model can cause this.
+            raise
+        except Exception as error:
+            return {"run": probe.outcome(error)}
+        seconds = time.perf_counter() - started
+        value_files.write(values, outputs)
+        return {"run": probe.outcome(), "seconds": seconds}
+
+    def time(self, inputs: str, seconds: float) -> dict[str, Any]:
+        feed = value_files.read(self._ort, inputs)
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while not times or time.perf_counter() < end:
+            started = time.perf_counter()
+            value_files.fetch(self._ort, self._session, feed)
+            times.append(time.perf_counter() - started)
+        return {"times": times}
+
+    def memory(self) -> dict[str, Any]:
+        """How far the peak rose since before the load: reserved or resident, whichever is more."""
+        now, before = memory_use(), self._resting
+        return {"grown": max(now["VmPeak"] - before["VmSize"], now["VmHWM"] - before["VmRSS"])}
+
+    def close(self) -> dict[str, Any]:
+        session, self._session = self._session, None
+        events = profiled_nodes(session) if self._step["profile"] else []
+        answer: dict[str, Any] = {"profile": [[e["args"]["op_name"], e["dur"]] for e in events]}
+        if self._step["provider"] != probe.CPU:
+            by_name = {event["name"]: event["args"] for event in events}.values()
+            profiled = [[node["provider"], node["op_name"]] for node in by_name]
+            answer["placed"] = assigned_nodes(session) or profiled or None
+        return answer
+
+    def _new_session(self, source: str | bytes, step: dict[str, Any]) -> Any:
+        ort, provider, chosen = self._ort, step["provider"], step["session"]
+        options = ort.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = chosen.get("threads", step["threads"])
+        level = LEVELS[chosen.get("optimization", "all")]
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+        options.enable_mem_reuse = chosen.get("mem_reuse", True)
+        options.enable_mem_pattern = chosen.get("mem_pattern", True)
+        options.enable_profiling = step["profile"]
+        options.profile_file_prefix = os.path.join(self._scratch, "profile")
+        entries = {**step["entries"], **{k: v for k, v in chosen.items() if "." in k}}
+        if provider != probe.CPU:
+            if provider not in ort.get_available_providers():
+                raise ProviderError(
+                    "this build has only " + ", ".join(ort.get_available_providers())
+                )
+            entries["session.record_ep_graph_assignment_info"] = "1"
+        for key, value in entries.items():
+            options.add_session_config_entry(key, value)
+        if "custom_ops" in chosen:
+            options.register_custom_ops_library(chosen["custom_ops"])
+        disabled = chosen.get("disabled_optimizers")
+        extra = {"disabled_optimizers": set(disabled.split(","))} if disabled else {}
+        ort.set_seed(step["seed"])
+        session = ort.InferenceSession(
+            source, options, providers=[provider], enable_fallback=0, **extra
+        )
+        session.disable_fallback()
+        if provider not in session.get_providers():
+            raise ProviderError("it did not start, and onnxruntime fell back to the CPU")
+        return session
+
+    def _binary(self) -> str:
+        core = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state", self._ort)
+        return str(core.__file__)
+
+    def _knows(self, key: str) -> bool:
+        """onnxruntime takes any key in silence, but can read only one that is compiled into it."""
+        with open(self._binary(), "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(key.encode()) >= 0
+
+
+def assigned_nodes(session: Any) -> list[list[str]]:
+    """Provider and operator of each node, from 1.24 on."""
+    parts: Any = getattr(session, "get_provider_graph_assignment_info", list)()
+    return [[part.ep_name, node.op_type] for part in parts for node in part.get_nodes()]
+
+
+def profiled_nodes(session: Any) -> list[dict[str, Any]]:
+    with open(session.end_profiling(), encoding="utf-8", errors="replace") as file:
+        return [event for event in json.load(file) if "provider" in event.get("args", {})]
+
+
+def memory_use() -> dict[str, int]:
+    """In bytes, under Linux's names. Other systems tell the resident peak at most."""
+    names = ("VmPeak", "VmSize", "VmHWM", "VmRSS")
+    found = dict.fromkeys(names, 0)
+    if sys.platform == "linux":
+        with open("/proc/self/status", errors="replace") as status:
+            pairs = (line.split(":", 1) for line in status if line.startswith(names))
+            found.update((name, 1024 * int(size.split()[0])) for name, size in pairs)
+    elif sys.platform == "darwin":
+        import resource
+
+        found["VmHWM"] = found["VmRSS"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return found
+
+
+def serve(start: Callable[[], object]) -> None:
+    # Runtimes print to standard output, so the answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    try:
+        probe.dump_no_core()
+        if sys.platform == "linux":  # No probe outlives a killed harness.
+            set_parent_death_signal = 1
+            ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+        runtime = start()
+        print("\n" + json.dumps({"answer": {}}), file=answers, flush=True)
+        for line in sys.stdin:
+            given = json.loads(line)
+            answer = getattr(runtime, given.pop("command"))(**given)
+            print(json.dumps({"answer": answer}), file=answers, flush=True)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(PROBE_FAULT)
+    os._exit(0)  # Every answer is written; tearing the runtime down only costs time.
+
+
+if __name__ == "__main__":
+    serve(Runtime)

@@ -1,0 +1,186 @@
+"""Faults that need the right shape, value or thread count, found on the releases that have them."""
+
+import numpy as np
+import pytest
+
+from ortmatrix.compare import selection
+from ortmatrix.inputs.windows import Windows
+from support import (
+    FOREST,
+    MIDDLE,
+    NEW,
+    OLD,
+    REGRESSED,
+    RELU,
+    SCORER,
+    SHARED_AXIS,
+    SIGNED_PRODUCTS,
+    model,
+    normal,
+    run_directly,
+    save,
+)
+
+WRAP = """g (float[B, 2, time] x) => (float[B, 2, T] y) <int64[6] pads = {0, 0, 3, 0, 0, 3}> {
+    y = Pad <mode = "wrap"> (x, pads)
+}"""
+NORM = "g (float[B, 16] x) => (float[B, 16] y) { y = LayerNormalization(x, w) }"
+STRIDED = """g (float[N, 3, h, w] x) => (float[] y) {
+    c = Conv <pads = [1, 1, 1, 1], strides = [16, 4]> (x, k)
+    y = AveragePool <kernel_shape = [3, 2], strides = [3, 2]> (c)
+}"""
+
+
+def conditions(row):
+    return [caution["when"] for caution in row["cautions"]]
+
+
+def gaps(result):
+    return " ".join(result.json["measurements"][0]["not_exercised"])
+
+
+@pytest.mark.parametrize(
+    ("proto", "when"),
+    [
+        (model(SCORER, weights={"w": normal(8)}), "candidates is 0"),
+        (model(WRAP, opset=19), "time is 2"),
+        (model(NORM, opset=17, weights={"w": normal(16)}), "x is offset by 1000"),
+    ],
+)
+def test_an_edge_is_a_caution_that_changes_no_verdict_and_no_pin(scan, proto, when):
+    result = scan(save(proto), f"{MIDDLE},{NEW}")
+    assert (result.code, result.verdicts) == (0, ["ok", "ok"])
+    assert (when in conditions(result.rows[MIDDLE]), conditions(result.rows[NEW])) == (True, [])
+    assert result.json["supported"].startswith(">=1.20")
+
+
+def test_a_caution_is_one_line_and_fails_only_a_strict_gate(ortmatrix, pythons):
+    command = (
+        "scan",
+        save(SCORER, weights={"w": normal(8)}),
+        "--target",
+        f"{OLD},{MIDDLE}",
+        "--no-sweep",
+    )
+    line = f"Caution   {OLD}, {MIDDLE} fail when candidates is 0."
+    assert line in ortmatrix(*command).out.splitlines()
+    codes = [
+        ortmatrix(*command, *flags).code for flags in ([], ["--strict"], ["--strict", "--no-edges"])
+    ]
+    assert codes == [0, 1, 0]
+
+
+def test_a_healthy_model_has_no_caution(scan):
+    result = scan(save(RELU), f"{OLD},{NEW}", "--strict")
+    assert (result.code, gaps(result)) == (0, "")
+
+
+def test_a_race_is_found_by_repeating_on_two_threads(scan):
+    graph = """g (float[8, 32] x, int64[E, 1] at, float[E, 32] updates) => (float[8, 32] y) {
+        y = ScatterND <reduction = "add"> (x, at, updates)
+    }"""
+    at = np.random.default_rng(0).integers(0, 2, (60_000, 1))
+    np.savez("in.npz", x=np.zeros((8, 32), "f"), at=at, updates=np.ones((60_000, 32), "f"))
+    [row] = scan(save(graph, opset=17), MIDDLE, "--inputs", "in.npz").json["runtimes"]
+    assert (row["verdict"], row["findings"][0]["cause"]) == ("differs", "unstable")
+    assert "--session threads=1" in row["findings"][0]["remedy"]
+
+
+def test_a_buffer_that_an_earlier_run_left_right_is_no_cure(scan):
+    np.savez("in.npz", x=normal(1, 2, 2))
+    [row] = scan(save(WRAP, opset=19), MIDDLE, "--inputs", "in.npz").json["runtimes"]
+    assert (row["verdict"], [finding["session"] for finding in row["findings"]]) == (
+        "differs",
+        [{}],
+    )
+
+
+def test_one_axis_name_on_two_sizes_is_named_with_its_cure(scan):
+    [row] = scan(save(SHARED_AXIS), NEW).json["runtimes"]
+    assert (row["verdict"], "axis name 'len'" in row["reason"]) == ("run_failed", True)
+    assert "past [" in row["reason"]
+    assert "--session mem_reuse=false" in row["findings"][0]["remedy"]
+    assert scan("model.onnx", NEW, "--session", "mem_reuse=false").verdicts == ["ok"]
+
+
+def test_images_are_made_large_enough_for_every_window(scan):
+    [row] = scan(save(STRIDED, weights={"k": normal(16, 3, 3, 3)}), MIDDLE).json["runtimes"]
+    assert (row["verdict"], row["cautions"]) == ("ok", [])
+
+
+def test_a_crash_on_small_sizes_of_our_making_blames_no_release(scan, monkeypatch):
+    monkeypatch.setattr(Windows, "fit", lambda *_: True)
+    path = save(STRIDED, weights={"k": normal(16, 3, 3, 3, seed=1)})
+    [row] = scan(path, MIDDLE, "--no-edges").json["runtimes"]
+    assert (row["verdict"], "as small as x [1, 3, 32, 32]" in conditions(row)[0]) == ("ok", True)
+
+
+def test_sizes_that_a_graph_accepts_are_found_by_search(scan):
+    graph = """g (float[B, T] x) => (float[B, M] y) <int64[4] pads = {0, 0, 0, 200}> {
+        y = Pad <mode = "reflect"> (x, pads)
+    }"""
+    assert scan(save(graph), MIDDLE).verdicts == ["ok"]
+
+
+def test_lengths_that_an_operator_ties_together_are_consistent(scan):
+    graph = """g (float[1, 2, 32] q, float[1, 2, 16] k, float[1, 2, 16] v, int32[1] a, int32 b) => (float[1, 2, 32] y) {
+        y, pk, pv = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1> (q, k, v, "", "", a, b)
+    }"""
+    assert scan(save(graph, imports='"com.microsoft" : 1'), MIDDLE).verdicts == ["ok"]
+
+
+def test_a_fault_in_the_branch_that_an_input_selects_is_found(scan):
+    trees = FOREST.partition("{")[2].removesuffix("}")
+    graph = f"""g (float[N, 1] x, int64 sr) => (int64[?] y) <int64 k = {{16000}}> {{
+        c = Equal(sr, k)
+        y = If(c) <then_branch = t () => (int64[?] one) {{ one = Constant <value = int64[1] {{0}}> () }},
+                   else_branch = e () => (int64[?] label) {{ {trees} }}>
+    }}"""
+    result = scan(save(graph), REGRESSED)
+    assert (result.verdicts, gaps(result)) == (["differs"], "")
+
+
+def test_branches_and_bodies_that_no_sample_reaches_are_named(scan):
+    graph = """g (float[2] x) => (float[2] y) <bool go = {1}, bool no = {0}, int64 twice = {2}, int64 never = {0}> {
+        [outer] v = Loop(twice, go, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] r) {
+            d = Identity(c)
+            [inner] r = If(no) <then_branch = t () => (float[2] p) { p = Neg(a) },
+                                else_branch = e () => (float[2] q) { q = Abs(a) }>
+        }>
+        [idle] y = Loop(never, go, v) <body = n (int64 j, bool f, float[2] s) => (bool h, float[2] u) {
+            h = Identity(f) u = Neg(s)
+        }>
+    }"""
+    assert scan(save(graph), NEW).json["measurements"][0]["not_exercised"] == [
+        "The then branch of If 'inner' was never reached.",
+        "The body of Loop 'idle' was never reached.",
+    ]
+
+
+def test_what_the_baseline_rejects_blames_nobody_and_is_said(scan):
+    graph = """g (int64[N, 8] x) => (int64[N, 8] y) <int64 two = {2}, int64 ten = {10}> {
+        d = Sub(x, two) y = Div(ten, d)
+    }"""
+    result = scan(save(graph), MIDDLE, "--baseline", NEW)
+    assert (result.verdicts, "dropped" in gaps(result), "division by zero" in gaps(result)) == (
+        ["ok"],
+        True,
+        True,
+    )
+
+
+def test_a_slow_model_gets_fewer_samples_and_the_report_says_so(scan, monkeypatch):
+    monkeypatch.setattr(selection, "BUDGET_SECONDS", 0)
+    result = scan(save(RELU.replace("3", "T")), NEW)
+    inputs = result.json["measurements"][0]["inputs"]
+    assert (inputs["samples"], inputs["edge_samples"], "is slow" in gaps(result)) == (3, 0, True)
+
+
+def test_there_is_a_cpu_caution_exactly_where_products_saturate(scan, pythons):
+    path = save(SIGNED_PRODUCTS, weights={"w": np.full((64, 16), 127, np.int8)})
+    [[row_of_sums]] = run_directly(pythons[MIDDLE], path, x=np.ones((1, 64), "f"))
+    saturates = abs(row_of_sums[0] - 64 * 127) > 100
+    [row] = scan(path, MIDDLE).json["runtimes"]
+    assert (row["verdict"], [c["kind"] for c in row["cautions"]]) == ("ok", ["cpu"] * saturates)
+    exact = scan(path, MIDDLE, "--session", "session.x64quantprecision=1").rows[MIDDLE]
+    assert (exact["verdict"], exact["cautions"]) == ("ok", [])
