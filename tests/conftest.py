@@ -87,3 +87,12 @@ def scan(ortmatrix, pythons):
         return ortmatrix("scan", path, "--runtime", runtimes, "--format", "json", *flags)
 
     return run
+
+
+@pytest.fixture
+def ids(ortmatrix):
+    def run(*arguments):
+        answer = ortmatrix("runtimes", *arguments, "--format", "json")
+        return [entry["id"] for entry in answer.json["runtimes"]]
+
+    return run

@@ -199,3 +199,8 @@ def test_inputs_above_the_limit_are_refused(scan):
 def test_an_unknown_axis_is_refused(scan):
     result = scan(save(RELU), NEW, "--dim", "n=2")
     assert (result.code, "Did you mean 'N'?" in result.words) == (2, True)
+
+
+def test_no_nan_goes_where_onnx_leaves_its_fate_open():
+    graph = "g (float[4] x) => (uint8[4] y) { r = Relu(x) y, s, z = DynamicQuantizeLinear(r) }"
+    assert list(edges(graph)) == ["x is offset by 1000"]

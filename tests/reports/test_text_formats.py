@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from ortmatrix.reports.series import series_in
 
 from ortmatrix import read_matrix
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.series import series_in
 from ortmatrix.reports.terminal import render_terminal
 from ortmatrix.results.storage import to_json
 from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start

@@ -89,3 +89,22 @@ def test_a_misspelt_provider_gets_a_suggestion(ortmatrix):
     result = ortmatrix("scan", save(RELU), "--provider", "CUDDAExecutionProvider")
     assert result.code == 2
     assert "Did you mean 'CUDAExecutionProvider'?" in result.words
+
+
+@needs_node
+def test_an_option_that_a_package_cannot_take_is_said_so(scan):
+    [row] = scan(save(RELU), "web:1.22.0", "--session", "mem_reuse=false").json["runtimes"]
+    assert (row["verdict"], "no option for mem_reuse" in row["reason"]) == ("unavailable", True)
+
+
+@needs_node
+def test_float16_inputs_reach_a_build_that_wants_float16array(scan, monkeypatch):
+    """Node 24 has that type. Where this Node lacks it, a stand-in of the same width serves."""
+    Path("bin").mkdir()
+    Path("stand-in.cjs").write_text("globalThis.Float16Array ??= class extends Int16Array {};")
+    preloaded = f'exec "{shutil.which("node")}" --require "{Path("stand-in.cjs").absolute()}" "$@"'
+    Path("bin/node").write_text(f"#!/bin/sh\n{preloaded}")
+    Path("bin/node").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()), prepend=":")
+    graph = "g (float16[4] x) => (float[4] y) { y = Cast <to = 1> (x) }"
+    assert scan(save(graph), "web:1.18.0", "--no-edges").verdicts == ["ok"]

@@ -85,6 +85,20 @@ def test_requirements_as_people_save_them(target, encoding, newline):
 
 
 LOCKED = 'name = "onnxruntime"\nversion = "1.19.2"\n'
+GROUP = "com.microsoft.onnxruntime"
+ANDROID = f"{GROUP}:onnxruntime-android"
+CATALOGUE = f"""[versions]
+ort = "1.19.2"
+[libraries]
+ort-android = {{ group = "{GROUP}", name = "onnxruntime-android", version.ref = "ort" }}
+desktop = "{GROUP}:onnxruntime:1.15.1"
+"""
+POM = """<project xmlns="http://maven.apache.org/POM/4.0.0"><properties><ort.version>1.17.1</ort.version></properties>
+<dependencies><dependency><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId>
+<version>{}</version></dependency></dependencies></project>"""
+CSPROJ = '<Project><ItemGroup><PackageReference Include="Microsoft.ML.OnnxRuntime" {} /></ItemGroup></Project>'
+PROPS = """<Project><PropertyGroup><Ort>1.18.0</Ort></PropertyGroup>
+<ItemGroup><PackageVersion Include="Microsoft.ML.OnnxRuntime" Version="$(Ort)" /></ItemGroup></Project>"""
 NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnxruntime-web": {"version": "1.14.0"}}}  # fmt: skip
 
 
@@ -107,9 +121,44 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
         ({"package.json": '{"dependencies": {"onnxruntime-web": "1.22.0"}, "pnpm": {"overrides": {"onnxruntime-web": "1.14.0"}}}'}, ["web:1.14.0"]),
         ({"package.json": '{"dependencies": {"@xenova/transformers": "2.17.2"}, "overrides": {"@xenova/transformers": {"onnxruntime-web": "1.16.3"}}}'}, ["web:1.16.3", "node:1.14.0"]),
         ({"package-lock.json": json.dumps(NPM_LOCK)}, ["web:1.14.0"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-web": "1.14.0", "@xenova/transformers": "2.17.2"}, "overrides": {"@xenova/transformers": {"onnxruntime-web": "1.22.0"}}}'}, ["web:1.14.0", "web:1.22.0", "node:1.14.0"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-web": "1.22.0", "@xenova/transformers": "2.17.2"}, "overrides": {"onnxruntime-web": "$onnxruntime-web"}}'}, ["web:1.22.0", "node:1.14.0"]),
+        ({"package.json": '{"dependencies": {"@xenova/transformers": "2.17.2"}, "resolutions": {"@xenova/transformers/onnxruntime-node": "1.16.3"}}'}, ["web:1.14.0", "node:1.16.3"]),
+        ({"package.json": '{"dependencies": {"ort": "npm:onnxruntime-web@1.16.3"}}'}, ["web:1.16.3"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-react-native": "~1.17.0"}}'}, ["1.17.3"]),
+        ({"yarn.lock": '# v1\n\nonnxruntime-common@1.15.1:\n  version "1.15.1"\n\n"onnxruntime-web@^1.14.0", onnxruntime-web@1.14.0:\n  version "1.14.0"\n'}, ["web:1.14.0"]),
+        ({"yarn.lock": '__metadata:\n  version: 8\n\n"onnxruntime-node@npm:^1.16.0":\n  version: 1.16.3\n\n"ort@npm:onnxruntime-web@1.22.0":\n  version: 1.22.0\n'}, ["node:1.16.3", "web:1.22.0"]),
+        ({"pnpm-lock.yaml": "lockfileVersion: '9.0'\npackages:\n  onnxruntime-web@1.14.0:\n    resolution: {integrity: x}\n"}, ["web:1.14.0"]),
+        ({"pnpm-lock.yaml": "lockfileVersion: 5.4\npackages:\n  /onnxruntime-node/1.14.0:\n    dev: false\n"}, ["node:1.14.0"]),
+        ({"r.txt": "onnxruntime>=1.16,<1.19\nonnxruntime==1.17.0; sys_platform=='win32'"}, ["1.16.3", "1.17.3", "1.18.1", "1.17.0"]),
+        ({"r.txt": "-c c.txt\nonnxruntime", "c.txt": "onnxruntime==1.16.3; python_version<'3.10'\nonnxruntime==1.20.1; python_version>='3.10'"}, ["1.16.3", "1.20.1"]),
+        ({"r.txt": "-r ${BASE}", "base.txt": "onnxruntime==1.20.1"}, ["1.20.1"]),
+        ({"pyproject.toml": '[project]\nrequires-python = "==3.12.4"\ndependencies = ["onnxruntime<1.18"]'}, ["1.17.3"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.12"\nonnxruntime = "<1.18"'}, ["1.17.3"]),
+        ({"pylock.toml": '[[packages]]\nname = "onnxruntime"\n[[packages.wheels]]\nname = "onnxruntime-1.19.2-cp311-cp311-win_amd64.whl"'}, ["1.19.2"]),
+        ({"Pipfile.lock": '{"default": {"onnxruntime": {"version": "==1.17.1"}}, "develop": {}}'}, ["1.17.1"]),
+        ({"environment.yml": "dependencies:\n  - python=3.11\n  - conda-forge::onnxruntime=1.20"}, ["1.20.1"]),
+        ({"environment.yml": "dependencies:\n  - onnxruntime=1.17.0=py311h_cpu"}, ["1.17.0"]),
+        ({"environment.yml": "dependencies:\n  - python >=3.12\n  - onnxruntime >=1.15, <1.18"}, ["1.17.3"]),
+        ({"environment.yml": "dependencies:\n  - pip\n  - pip:\n    - onnxruntime==1.16.3"}, ["1.16.3"]),
+        ({"build.gradle": f"// implementation '{ANDROID}:1.15.1'\nimplementation '{ANDROID}:1.17.0@aar'\nimplementation '{GROUP}:onnxruntime-extensions-android:0.9.0'"}, ["1.17.0"]),
+        ({"build.gradle.kts": f'val ort = "1.16.3"\nimplementation("{GROUP}:onnxruntime:$ort")'}, ["1.16.3"]),
+        ({"app/build.gradle": f'implementation "{ANDROID}:${{rootProject.ext.ortVersion}}"', "gradle.properties": "ortVersion=1.18.0"}, ["1.18.0"]),
+        ({"build.gradle": f"implementation group: '{GROUP}', name: 'onnxruntime', version: '1.17.1'"}, ["1.17.1"]),
+        ({"build.gradle": f"implementation '{ANDROID}:1.16.+'"}, ["1.16.3"]),
+        ({"app/build.gradle.kts": "implementation(libs.ort.android)", "gradle/libs.versions.toml": CATALOGUE}, ["1.19.2"]),
+        ({"libs.versions.toml": CATALOGUE}, ["1.19.2", "1.15.1"]),
+        ({"pom.xml": POM.format("${ort.version}")}, ["1.17.1"]),
+        ({"a.csproj": CSPROJ.format('Version="1.16.3"')}, ["1.16.3"]),
+        ({"a.csproj": CSPROJ.format('Version="[1.17.0,2.0)"')}, ["1.17.0"]),
+        ({"src/a.csproj": CSPROJ.format(""), "Directory.Packages.props": PROPS}, ["1.18.0"]),
+        ({"packages.lock.json": '{"dependencies": {"net8.0": {"Microsoft.ML.OnnxRuntime": {"resolved": "1.17.2"}}}}'}, ["1.17.1"]),
+        ({"Podfile": "target 'A' do\n  # pod 'onnxruntime-c', '1.15.0'\n  pod 'onnxruntime-objc', '~> 1.18.0'\nend"}, ["1.18.1"]),
+        ({"Podfile.lock": "PODS:\n  - onnxruntime-c (1.17.0)\n  - onnxruntime-objc/Core (1.17.0):\n    - onnxruntime-c (= 1.17.0)\n"}, ["1.17.0"]),
     ],
 )  # fmt: skip
-def test_a_deployments_own_files(target, files, needs):
+def test_a_deployments_own_files(target, monkeypatch, files, needs):
+    monkeypatch.setenv("BASE", "base.txt")
     for name, text in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
@@ -126,6 +175,22 @@ def test_a_deployments_own_files(target, files, needs):
         ("uv.lock", "[[package", "not valid TOML"),
         ("uv.lock", "package = 3", "does not have the layout"),
         ("package.json", "[]", "does not have the layout"),
+        ("r.txt", "-r ${NOT_SET}", "variable NOT_SET, which is not set"),
+        ("r.txt", "-r https://example.invalid/r.txt", "from the web"),
+        (
+            "pylock.toml",
+            '[[packages]]\nname = "onnxruntime"\ndirectory = {path = "."}',
+            "shows no version",
+        ),
+        ("Dockerfile", "RUN pip install \\\n onnxruntime==1.16.3", "is not supported"),
+        ("build.gradle", f"implementation '{ANDROID}:latest.release'", "not one fixed version"),
+        ("build.gradle", f'implementation "{ANDROID}:$computed"', "only Gradle can work out"),
+        ("build.gradle", f"implementation '{GROUP}:onnxruntime-mobile:1.16.3'", "other operators"),
+        ("pom.xml", POM.format("${elsewhere}"), "not one fixed version"),
+        ("pom.xml", "<project>", "not valid XML"),
+        ("a.csproj", CSPROJ.format('Version="1.*"'), "not one fixed version"),
+        ("Podfile", "pod 'onnxruntime-objc'", "no plain version"),
+        ("environment.yml", "dependencies: [", "not valid YAML"),
     ],
 )
 def test_an_unusable_file_gets_its_cause(target, name, text, cause):
@@ -140,3 +205,32 @@ def test_a_name_with_parts_on_several_platforms_is_tied_to_none(target):
     )
     answer = target("all").json
     assert (answer["platform"], "Windows arm64" in answer["note"]) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "cpus"),
+    [
+        ("graviton:3.10", ["1.23.2"], ["neoverse-n1"]),
+        ("raspberrypi-12:3.10", ["1.23.2"], ["cortex-a76", "cortex-a72"]),
+        ("manylinux_2_17_arm64:3.11", ["1.16.3"], ["neoverse-n1", "cortex-a72"]),
+        ("android:1.17.0", ["1.17.0"], ["cortex-a76", "cortex-a72"]),
+        ("ios:1.17", ["1.17.3"], []),
+        ("nuget:1.16.3", ["1.16.3"], []),
+        ("maven:1.17.2", ["1.17.1"], []),
+    ],
+)
+def test_the_cores_that_a_target_needs(target, name, needs, cpus):
+    answer = target(name).json
+    assert (answer["needs"], answer["on_cpus"]) == (needs, [f"{needs[0]}@{cpu}" for cpu in cpus])
+
+
+@pytest.mark.parametrize(
+    ("spelt", "tag"),
+    [
+        ("manylinux_2_28_amd64", "manylinux_2_28_x86_64"),
+        ("win_x86_64", "win_amd64"),
+        ("macosx_14_0_aarch64", "macosx_14_0_arm64"),
+    ],
+)
+def test_any_systems_word_for_an_architecture_is_understood(target, spelt, tag):
+    assert target(spelt).json["versions"] == target(tag).json["versions"] != []

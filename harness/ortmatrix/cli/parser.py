@@ -11,7 +11,14 @@ from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
 _MATRIX_FORMATS = ("table", "json", "markdown", "junit")
-_SELECTOR = "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
+_SELECTOR = (
+    "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or "
+    "gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
+)
+_SESSION = (
+    "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config "
+    "entry"
+)
 _STRICT = "a caution fails the gate, and unverified outputs leave it open"
 _OUT = f"for the reports (default {DEFAULT_OUT})"
 _EXIT_CODES = """
@@ -56,8 +63,7 @@ def _setting(text: str) -> tuple[str, str]:
 def _add_deployment(parser: argparse.ArgumentParser, *, cpus: bool = True) -> None:
     add = parser.add_argument_group("the deployment").add_argument
     add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
-    options = "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config entry"
-    add("--session", metavar="KEY=VALUE", type=_setting, action="append", default=[], help=options)
+    add("--session", metavar="KEY=VALUE", type=_setting, action="append", default=[], help=_SESSION)
     if cpus:
         _add_cpus(add)
 

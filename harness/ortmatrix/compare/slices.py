@@ -23,7 +23,7 @@ class Slice:
 
 
 def worst_slice(expected: Array, given: Array, overall: float, tolerance: float) -> Slice | None:
-    """Only a gross difference counts: small values carry some rounding of their large neighbours."""
+    """Only a gross difference counts: small values carry the rounding of large neighbours."""
     if expected.size > _MOST_VALUES or overall < tolerance / 1000 or expected.dtype.kind == "c":
         return None
     with np.errstate(all="ignore"):

@@ -34,7 +34,7 @@ class Tolerance:
 
 
 def outline_of_ort_file(path: Path, ports: GraphProto) -> ModelProto:
-    """As much of an .ort file as tells its precision and whether it is random; operator names are plain text in it."""
+    """Enough to tell its precision and whether it is random: operator names are plain text."""
     outline = ModelProto(graph=ports)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         found = [op for op in (*_COMMON_QUANTISED_OPS, *RANDOM_OPS) if data.find(op.encode()) >= 0]

@@ -124,7 +124,7 @@ def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[F
         symptom, workaround=f"To stay on this release, {advice}.", session=cure.settings
     )
     if cure.cause is None:
-        # Where fewer threads or no reuse of memory gives the right answers, the session is unstable.
+        # Where one thread or no reuse of memory gives the right answers, it is unstable.
         cause = "unstable" if symptom.cause == "output_differs" else symptom.cause
         return [replace(cured, cause=cause, summary=f"{symptom.summary}; {cure.words}")]
     culprit = deployment.provider if cure.cause == "provider" else "graph optimisation"

@@ -1,11 +1,13 @@
-"""Inputs whose values steer a graph: those that select a branch, and those that decide a size."""
+"""Inputs whose values steer a graph: those that select a branch, decide a size or are rounded."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.model.graph import all_nodes, reads
+from ortmatrix.model.facts import element_name
+from ortmatrix.model.graph import all_nodes, int_attribute, reads, text_of
 
 # The inputs of each operator that are sizes or counts.
 _SIZES = {
@@ -31,6 +33,11 @@ class ControlFlow:
             if at < len(node.input)
         )
         return self._sources(sizes)
+
+    def rounded_values(self) -> set[str]:
+        """Those that end up as integers. ONNX leaves open what then becomes of a NaN."""
+        rounding = (node for node in self._nodes if node.input and _makes_integers(node))
+        return self._sources(node.input[0] for node in rounding)
 
     def branch_values(self) -> dict[str, list[float]]:
         """For each value that an If depends on, numbers that fall on every side of its tests."""
@@ -59,3 +66,8 @@ def _around(test: NodeProto, number: float) -> list[float]:
     if number in _SAMPLE_RATES:
         return [*_SAMPLE_RATES]
     return [number, number + 1] if test.op_type == "Equal" else [number + 1, number, number - 1]
+
+
+def _makes_integers(node: NodeProto) -> bool:
+    is_cast = node.op_type == "Cast" and "INT" in element_name(int_attribute(node, "to", 0))
+    return is_cast or bool(re.match("(Dynamic)?Quantize", text_of(node.op_type)))

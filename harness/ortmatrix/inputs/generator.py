@@ -146,7 +146,8 @@ class Generator:
             name, kind = value.name, value.type.tensor_type.elem_type
             if kind in _FLOATS and math.prod(self.shapes(self.base)[name]) > 1:
                 yield Edge("offset", f"{name} is offset by {OFFSET}", name)
-                yield Edge("nan", f"{name} holds a NaN", name)
+                if not self._hints[name].is_rounded:
+                    yield Edge("nan", f"{name} holds a NaN", name)
             elif kind == TensorProto.INT64 and not self._has_tables:
                 yield Edge("huge", f"{name} holds integers past 2^31", name)
 

@@ -38,7 +38,8 @@ _TABLES = {
     ("QEmbedLayerNormalization", 0): 2, ("QEmbedLayerNormalization", 1): 4,
 }  # fmt: skip
 Role = Literal[
-    "mask", "lengths", "positions", "segments", "last_position", "total_length", "rate", "uses_cache"
+    "mask", "lengths", "positions", "segments", "last_position", "total_length", "rate",
+    "uses_cache",
 ]  # fmt: skip
 _ROLES_BY_NAME: dict[str, Role] = {
     r"^(?!has).*mask": "mask",
@@ -52,7 +53,8 @@ _ROLES_BY_NAME: dict[str, Role] = {
 _ROLES_BY_USE: dict[tuple[str, int], tuple[Role, int]] = {
     ("LSTM", 4): ("lengths", 0), ("GRU", 4): ("lengths", 0), ("RNN", 4): ("lengths", 0),
     ("ReverseSequence", 1): ("lengths", 0), ("MultiHeadAttention", 4): ("mask", 1),
-    ("GroupQueryAttention", 5): ("last_position", 1), ("GroupQueryAttention", 6): ("total_length", 1),
+    ("GroupQueryAttention", 5): ("last_position", 1),
+    ("GroupQueryAttention", 6): ("total_length", 1),
 }  # fmt: skip
 _NEEDS_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Div", 1), ("Mod", 1), ("Reciprocal", 0)}
 _VOCABULARIES = (
@@ -83,6 +85,7 @@ class Hint:
     # Values that between them select each branch.
     selects: list[float] = field(default_factory=list)
     decides_a_size: bool = False
+    is_rounded: bool = False
 
     @property
     def is_plain_data(self) -> bool:
@@ -110,7 +113,7 @@ def hints_for(model: ModelProto, inputs: Sequence[ValueInfoProto]) -> dict[str, 
     flat = without_local_functions(model)
     tracer = _Tracer(flat)
     flow = ControlFlow(flat, tracer.numbers)
-    sizing, branching = flow.sizing_values(), flow.branch_values()
+    sizing, rounded, branching = flow.sizing_values(), flow.rounded_values(), flow.branch_values()
     hints = {}
     for value in inputs:
         hint = hints[value.name] = tracer.trace(value)
@@ -119,7 +122,7 @@ def hints_for(model: ModelProto, inputs: Sequence[ValueInfoProto]) -> dict[str, 
         )
         role = next(named, None)
         hint.role = hint.role or (None if role == "lengths" and hint.limit else role)
-        hint.decides_a_size = value.name in sizing
+        hint.decides_a_size, hint.is_rounded = value.name in sizing, value.name in rounded
         is_single = all(dim == 1 for dim in dims_of(value.type) or ())
         if is_single and hint.role in (None, "rate") and _is_numeric(value):
             hint.selects = branching.get(value.name, [])

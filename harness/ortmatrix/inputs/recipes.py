@@ -100,12 +100,13 @@ def ordinary_recipes(
         is_padded=True,
     )
     branches = with_other_branches(several, selectors)
+    large = replace(several, length=base.length + 59, image=base.image + 96, signal=4 * base.signal)
     others = [
         replace(base, batch=3, length=3, image=base.image + 15, signal=base.signal + 1),
         replace(several, has_missing=True),
-        replace(several, length=base.length + 59, image=base.image + 96, signal=4 * base.signal, past=0),
+        replace(large, past=0),
         replace(base, past=base.length + 9),
         replace(base, batch=16),
-    ]  # fmt: skip
+    ]
     recipes = [several, *branches, *others]
     return [replace(recipe, number=number) for number, recipe in enumerate(recipes, 1)]

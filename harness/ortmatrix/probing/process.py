@@ -63,7 +63,7 @@ class WrongCpuError(UnavailableError):
 
     def __init__(self) -> None:
         super().__init__(
-            "The release dies as it is imported: it uses instructions that this CPU lacks (SIGILL).",
+            "The release dies as it is imported: it uses instructions this CPU lacks (SIGILL).",
             "Use another release.",
         )
 

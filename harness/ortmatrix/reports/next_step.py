@@ -58,7 +58,8 @@ def _for_rows(
         return NextStep(blocked[0].findings[0].remedy)
     if any(map(is_disputed, rows)):
         return NextStep(
-            "Scan the shards against one baseline: give each the same --expect, or scan their runtimes together."
+            "Scan the shards against one baseline: give each the same --expect, or scan their "
+            "runtimes together."
         )
     if any(row.works and not row.run.ok for row in rows):
         if not all(measurement.run_asked for measurement in matrix.measurements):

@@ -22,11 +22,12 @@ _MARKS = {
 
 
 def render_index(overview: Overview) -> str:
-    return ""
+    title = wording.count(len(overview.entries), "model")
+    return _templates().get_template("index.html").render(title=title, overview=overview)
 
 
-def render_page(matrix: Matrix, name: str = "") -> str:
-    environment = jinja2.Environment(
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -34,22 +35,29 @@ def render_page(matrix: Matrix, name: str = "") -> str:
         lstrip_blocks=True,
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
+
+
+def render_page(matrix: Matrix, name: str = "") -> str:
     sweeps = [row.scan for row in matrix.runtimes if row.scan]
     # Each reason is on the page once, however many cells point to it.
     reasons = dict.fromkeys(refusal.reason for sweep in sweeps for refusal in sweep.refusals)
-    return environment.get_template("page.html").render(
-        matrix=matrix,
-        model=matrix.model,
-        every=series.series_in(matrix),
-        headline=_headline(matrix),
-        opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
-        reasons={reason: f"r{number}" for number, reason in enumerate(reasons)},
-        step=next_step(matrix, name),
-        chart=chart_of(matrix),
-        marks=_MARKS,
-        phrases=phrases,
-        release_name=series.release_name,
-        wording=wording,
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            matrix=matrix,
+            model=matrix.model,
+            every=series.series_in(matrix),
+            headline=_headline(matrix),
+            opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
+            reasons={reason: f"r{number}" for number, reason in enumerate(reasons)},
+            step=next_step(matrix, name),
+            chart=chart_of(matrix),
+            marks=_MARKS,
+            phrases=phrases,
+            release_name=series.release_name,
+            wording=wording,
+        )
     )
 
 

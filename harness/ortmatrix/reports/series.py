@@ -48,6 +48,12 @@ class Span:
             return f"Accepted: {self.first.accepted}"
         return self.first.findings[-1].remedy if self.first.findings else ""
 
+    @property
+    def option(self) -> str:
+        """The end of the remedy, where that is a line of code."""
+        last = self.first.findings[-1:]
+        return last[0].workaround if last and last[0].session and not self.first.accepted else ""
+
 
 @dataclass(frozen=True)
 class SeriesView:

@@ -1,12 +1,13 @@
 """A matrix for the terminal. The answer comes last, where the eye rests."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from ortmatrix.reports import phrases
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep, next_step
-from ortmatrix.reports.series import SeriesView, release_name, series_in
-from ortmatrix.results.matrix import Matrix
+from ortmatrix.reports.series import SeriesView, Span, release_name, series_in
+from ortmatrix.results.matrix import Matrix, RuntimeResult
 from ortmatrix.wording import printable
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt"}
@@ -47,12 +48,23 @@ def next_line(step: NextStep) -> str:
 def _verdicts(series: SeriesView) -> str:
     rows = []
     for span in series.spans():
-        why = "\n".join(printable(text) for text in (span.why, span.remedy) if text)
+        why = "\n".join(
+            printable(text) for text in (span.why, span.remedy.removesuffix(span.option)) if text
+        )
         rows.append((span.releases, phrases.VERDICT_WORDS[span.first.verdict], why))
     is_short = len(series.title) <= 20
     headers = [series.title if is_short else "release", "verdict", "why"]
     drawn = table(headers, rows, most=22, colours=VERDICT_COLOURS)
-    return drawn if is_short else "\n".join([*wrapped(series.title), drawn])
+    # A line of code would not fit the column unbroken.
+    options: defaultdict[str, list[RuntimeResult]] = defaultdict(list)
+    for span in series.spans():
+        options[span.option] += span.rows
+    lines = [
+        labelled("Option", f"{Span(tuple(rows)).releases}: {text}")
+        for text, rows in options.items()
+        if text
+    ]
+    return "\n".join([*([] if is_short else wrapped(series.title)), drawn, *lines])
 
 
 def _costs(series: SeriesView) -> str:

@@ -58,7 +58,7 @@ class Installer:
         if re.search(r"interpreter \S+ not found", output):
             return UnavailableError(
                 f"It needs Python {python}, which was not found and could not be downloaded.",
-                f"Install it, for one with `uv python install {python}` or `pyenv install {python}`.",
+                f"Install it, as with `uv python install {python}` or `pyenv install {python}`.",
             )
         if re.search("no space left", output, re.IGNORECASE):
             return UnavailableError("There is no space on the disk to install it.", "Free some.")

@@ -108,7 +108,7 @@ def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[s
     build = baseline.reference.environment.build if baseline.reference else None
     own = minor_of(build.version) if build and not baseline.expected else None
     ran = [row for row in rows if row.output_group is not None]
-    others = [row for row in ran if row.output_group or minor_of(row.version) != own]
+    others = [row for row in ran if row.output_group or row.cpu or minor_of(row.version) != own]
     if len(others) < 2 or any(row.verdict != "differs" for row in others):
         return []
     if any(finding.cause == "unstable" for row in others for finding in row.findings):

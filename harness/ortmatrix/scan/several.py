@@ -31,7 +31,7 @@ class Batch:
     def scan(
         self, requests: Sequence[Request], dims: Collection[str], shapes: Collection[str]
     ) -> None:
-        """Fills `results` and `errors`, by each request's number. A lone model's error is raised."""
+        """Fills `results` and `errors`, by request number. A lone model's error is raised."""
         replays = [self._replay(request) for request in requests]
         for number, (request, replay) in enumerate(zip(requests, replays, strict=True)):
             if (

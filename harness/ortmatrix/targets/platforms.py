@@ -16,7 +16,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
 from ortmatrix.runtimes.selectors import DEFAULT_FROM, newest_patches
-from ortmatrix.targets.target import Target
+from ortmatrix.targets.target import Target, on_cores
 from ortmatrix.wording import did_you_mean
 from ortmatrix.workspace.machine import arch_name
 
@@ -27,6 +27,14 @@ _FAMILIES = {
     "musllinux": ("Linux", "musl"),
     "macosx": ("macOS", "macOS"),
     "win": ("Windows", "Windows"),
+}
+# One core with float16 arithmetic, and one without.
+_ANY_ARM = ("neoverse-n1", "cortex-a72")
+# Each system has its own word for these two, and people use them all.
+_SPELLINGS = {
+    "macosx": {"amd64": "x86_64", "x64": "x86_64", "aarch64": "arm64"},
+    "win": {"x86_64": "amd64", "x64": "amd64", "aarch64": "arm64"},
+    "linux": {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"},
 }
 _ARCHES = (
     "x86_64", "aarch64", "arm64", "amd64", "i686", "x86", "armv6l", "armv7l", "ppc64le", "ppc64",
@@ -39,6 +47,7 @@ class NamedPlatform:
     about: str
     tag: str
     python: str | None = None
+    cpus: tuple[str, ...] = ()
     source: str
 
 
@@ -70,13 +79,16 @@ class _System:
 
 
 def _system(tag: str) -> _System | None:
-    if found := re.fullmatch(r"(manylinux|musllinux|macosx)_(\d{1,3})_(\d{1,3})_(\w+)", tag):
-        arch = found[4].replace("arm64", "aarch64") if found[1] != "macosx" else found[4]
-        return _System(found[1], (int(found[2]), int(found[3])), arch)
     name, _, arch = tag.partition("_")
-    if name in _LEGACY_GLIBC:
-        return _System("manylinux", (2, _LEGACY_GLIBC[name]), arch)
-    return _System("win", (0, 0), arch or "x86") if name in ("win", "win32") else None
+    if found := re.fullmatch(r"(manylinux|musllinux|macosx)_(\d{1,3})_(\d{1,3})_(\w+)", tag):
+        family, version, arch = found[1], (int(found[2]), int(found[3])), found[4]
+    elif name in _LEGACY_GLIBC:
+        family, version = "manylinux", (2, _LEGACY_GLIBC[name])
+    elif name in ("win", "win32"):
+        family, version, arch = "win", (0, 0), arch or "x86"
+    else:
+        return None
+    return _System(family, version, _SPELLINGS.get(family, _SPELLINGS["linux"]).get(arch, arch))
 
 
 def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Target | None:
@@ -100,10 +112,13 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
     older = [v for v in versions[:-1] if release_order(v) >= DEFAULT_FROM]
     older = older if all_patches else newest_patches(older + versions[-1:])[:-1]
     limits = _limits(versions, releases, system, python)
+    needs = tuple(released(ONNXRUNTIME, version) for version in versions[-1:])
+    is_arm_linux = (system.family, system.arch) == ("manylinux", "aarch64")
     return Target(
         name=text,
         versions=tuple(versions),
-        needs=tuple(released(ONNXRUNTIME, version) for version in versions[-1:]),
+        needs=needs,
+        on_cpus=on_cores(needs, (named.cpus if named else ()) or _ANY_ARM) if is_arm_linux else (),
         fallbacks=tuple(released(ONNXRUNTIME, version) for version in older),
         is_closed=True,
         platform=f"{_FAMILIES[system.family][0]} {arch_name(system.arch)}",

@@ -7,10 +7,10 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
 from ortmatrix.paths import MATRIX
 from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES, released
-from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
-from ortmatrix.targets.npm_files import npm_versions
+from ortmatrix.targets.apps import nearest_wheel
+from ortmatrix.targets.files.npm import npm_versions
 from ortmatrix.targets.target import Target, versions_of
 from ortmatrix.wording import did_you_mean, listing
 
@@ -31,16 +31,8 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
             f"Known releases run from {min(known)} to {max(known)}; for another, name the "
             "onnxruntime version that it ships.",
         )
-    wheels = [r.version for r in catalogue.stable(ONNXRUNTIME.name)]
-    patch = release_order(shipped).micro
-    # Between two patches equally near, the older cannot have a fix that the shipped one lacks.
-    nearest = min(
-        (version for version in wheels if minor_of(version) == minor_of(shipped)),
-        key=lambda version: abs(release_order(version).micro - patch),
-    )
-    note = "Triton has its own build, with GPU providers; the CPU wheel was measured."
-    if nearest != shipped:
-        note += f" It ships {shipped}, which has no wheel, so the nearest, {nearest}, stands in."
+    nearest, stand_in = nearest_wheel(shipped, catalogue)
+    note = f"Triton has its own build, with GPU providers; the CPU wheel was measured. {stand_in}"
     return Target(
         name=f"triton:{release}",
         versions=(nearest,),
@@ -48,7 +40,7 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
         is_closed=True,
         platform="Linux x86_64",
         about=f"Triton Inference Server {release} ships onnxruntime {shipped}.",
-        note=note,
+        note=note.strip(),
     )
 
 

@@ -1,12 +1,15 @@
 """A target, resolved to releases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.matrix import TargetResult
 from ortmatrix.results.session import DEFAULT_SESSION, Session
 from ortmatrix.results.versions import release_order
+from ortmatrix.wording import listing
+from ortmatrix.workspace.machine import this_host
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,3 +48,32 @@ class Target:
 
 def versions_of(runtimes: Sequence[Deployment]) -> tuple[str, ...]:
     return tuple(sorted({r.version for r in runtimes if r.version}, key=release_order))
+
+
+def on_cores(needs: Sequence[Deployment], cpus: Sequence[str]) -> tuple[Deployment, ...]:
+    return tuple(replace(need, cpu=cpu) for need in needs for cpu in cpus)
+
+
+def joined(name: str, parts: Sequence[Target]) -> Target:
+    if len(parts) == 1:
+        return replace(parts[0], name=name)
+    if impossible := next((part for part in parts if not part.needs), None):
+        return replace(impossible, name=name)
+    if not parts:
+        raise OrtmatrixError(f"The target '{name}' is empty.", "Define it in pyproject.toml.")
+    # With no one platform, rows from every platform count.
+    platforms = {part.platform for part in parts}
+    notes = [part.note for part in parts]
+    if len(platforms) > 1 and (foreign := platforms - {None, this_host().platform}):
+        names = listing(sorted(map(str, foreign)))
+        notes.append(f"Parts of it deploy on {names}, but were measured on another machine.")
+    return Target(
+        name=name,
+        versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
+        needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
+        on_cpus=tuple(dict.fromkeys(runtime for part in parts for runtime in part.on_cpus)),
+        is_closed=any(part.is_closed for part in parts),
+        platform=parts[0].platform if len(platforms) == 1 else None,
+        about=" ".join(filter(None, (part.about for part in parts))),
+        note=" ".join(dict.fromkeys(filter(None, notes))),
+    )

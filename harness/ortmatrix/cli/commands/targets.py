@@ -17,9 +17,10 @@ from ortmatrix.workspace.workspace import open_workspace
 
 _OTHER_FORMS = (
     "A platform takes another Python after a colon, as in rhel-8:3.11. Other targets: a wheel tag "
-    "(manylinux_2_17_x86_64:3.9, win_arm64:3.12), transformers.js:VERSION, a runtime selector, a "
-    "requirements file, uv.lock, pylock.toml, poetry.lock, pyproject.toml, package.json and "
-    "package-lock.json."
+    "(manylinux_2_17_x86_64:3.9, win_arm64:3.12); a release after android:, ios:, nuget: or "
+    "maven:; "
+    "transformers.js:VERSION; a runtime selector; and the files of pip, uv, Poetry, Pipenv, conda, "
+    "npm, Yarn, pnpm, Gradle, Maven, NuGet and CocoaPods."
 )
 
 
@@ -38,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         "platform": target.platform,
         "about": target.about,
         "note": target.note,
+        "on_cpus": target.unjudged().on_cpus,
     }
     print(to_json(answer) if as_json else _described(target))
     return 0
@@ -82,7 +84,9 @@ def _described(target: Target) -> str:
             labelled("Versions", f"{count(len(target.versions), 'release')}: " + ", ".join(ranges))
         )
     needs = listing((runtime.id for runtime in target.needs), 30)
-    lines.append(labelled("Met when", f"the model works on {needs}"))
+    cores = " and ".join(dict.fromkeys(str(need.cpu) for need in target.on_cpus))
+    where = f", on an Arm machine or an emulated {cores}" if cores else ""
+    lines.append(labelled("Met when", f"the model works on {needs}{where}"))
     lines += [labelled("Note", target.note)] if target.note else []
     command = command_line(["ortmatrix", "scan", "MODEL", "--target", target.name])
     return "\n".join([*lines, to_copy("Next", command)])

@@ -1,10 +1,12 @@
 """What a requirements file, or a list of requirement lines, says about onnxruntime."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -17,15 +19,17 @@ _OTHER_BUILDS = re.compile(
     r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
 )
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
-_WHEEL = re.compile(r"(?:^|/|\\)(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_WHEEL = re.compile(r"(?:^|[/\\ ])(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Demand:
     package: str
     specifier: SpecifierSet
-    # It holds only on some installations: under a marker, in an extra, or as one of several.
-    is_optional: bool = False
+    marker: Marker | None = None
+    # It is one of several ways to install: an extra, a group, or an entry of a lock file.
+    is_alternative: bool = False
     is_constraint: bool = False
 
 
@@ -40,7 +44,7 @@ def is_measurable(name: str) -> bool:
 
 
 def demand_in(
-    line: str, path: Path, *, is_optional: bool = False, is_constraint: bool = False
+    line: str, path: Path, *, is_alternative: bool = False, is_constraint: bool = False
 ) -> Iterator[Demand]:
     """Nothing for a line about another package."""
     if wheel := _WHEEL.search(line.partition(";")[0]):
@@ -60,25 +64,46 @@ def demand_in(
             f"{path} installs {requirement.name} from an address that shows no version.",
             "Name that environment's Python as the target instead.",
         )
-    is_optional = is_optional or requirement.marker is not None
-    yield Demand(canonicalize_name(name[0]), requirement.specifier, is_optional, is_constraint)
+    package = canonicalize_name(name[0])
+    yield Demand(package, requirement.specifier, requirement.marker, is_alternative, is_constraint)
 
 
 def requirements_file_demands(
     path: Path, *, is_constraint: bool = False, within: tuple[Path, ...] = ()
 ) -> Iterator[Demand]:
-    if path.resolve() in within:
-        return
-    # A comment ends at its own line, even after a backslash.
-    text = re.sub(r"(^|\s)#.*", r"\1", read_text(path), flags=re.MULTILINE)
-    for line in map(str.strip, re.sub(r"\\[ \t]*\n", " ", text).splitlines()):
+    if path.resolve() not in within:
+        # A comment ends at its own line, even after a backslash.
+        text = re.sub(r"(^|\s)#.*", r"\1", read_text(path), flags=re.MULTILINE)
+        lines = re.sub(r"\\[ \t]*\n", " ", text).splitlines()
+        yield from demands_in_lines(lines, path, is_constraint, (*within, path.resolve()))
+
+
+def demands_in_lines(
+    lines: Iterable[str], path: Path, is_constraint: bool = False, within: tuple[Path, ...] = ()
+) -> Iterator[Demand]:
+    for raw in lines:
+        line = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), raw.strip())
         if include := _INCLUDE.fullmatch(line):
             yield from requirements_file_demands(
-                path.parent / include[2].strip("\"'").replace("\\", "/"),
+                _included(include[2].strip("\"'"), path),
                 is_constraint=is_constraint or include[1].lstrip("-").startswith("c"),
-                within=(*within, path.resolve()),
+                within=within,
             )
         else:
             yield from demand_in(
                 re.sub(r"\s+--[a-z].*", "", line), path, is_constraint=is_constraint
             )
+
+
+def _included(place: str, path: Path) -> Path:
+    if unset := _VARIABLE.search(place):
+        raise OrtmatrixError(
+            f"{path} includes a file by the variable {unset[1]}, which is not set.",
+            "Set it as for pip, or name that file as the target.",
+        )
+    if re.match("https?://", place):
+        raise OrtmatrixError(
+            f"{path} includes a file from the web, which ortmatrix does not fetch.",
+            "Download it and include the copy, or name `pip freeze` output.",
+        )
+    return path.parent / re.sub("^file:(//)?", "", place).replace("\\", "/")

@@ -1,0 +1,89 @@
+"""Apps that bundle a release built for their own system. The wheel of that release stands in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.deployment import ONNXRUNTIME, released
+from ortmatrix.results.versions import minor_of, release_order
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.runtimes.selectors import matching, no_release, select
+from ortmatrix.targets.target import Target, on_cores
+
+
+@dataclass(frozen=True)
+class App:
+    about: str
+    note: str
+    platform: str | None = None
+    cpus: tuple[str, ...] = ()
+
+
+_LINUX_BUILD = "is stood in for by the Linux build of the same release."
+APPS = {
+    "android": App(
+        "An Android app",
+        f"The phone build {_LINUX_BUILD}",
+        "Android arm64",
+        ("cortex-a76", "cortex-a72"),
+    ),
+    "ios": App("An iOS app", f"Apple's build {_LINUX_BUILD} It is not emulated.", "iOS arm64"),
+    "nuget": App("A .NET app", "The wheel of the same release stands in for the NuGet package."),
+    "maven": App("A Java app", "The wheel of the same release stands in for the Maven package."),
+}
+
+
+def nearest_wheel(shipped: str, catalogue: Catalogue) -> tuple[str, str]:
+    """A release of the same minor, and a note if it is not the one that is shipped."""
+    wheels = [
+        r.version
+        for r in catalogue.releases(ONNXRUNTIME.name)
+        if minor_of(r.version) == minor_of(shipped)
+    ]
+    if shipped in wheels:
+        return shipped, ""
+    stable = [
+        release.version
+        for release in catalogue.stable(ONNXRUNTIME.name)
+        if release.version in wheels
+    ]
+    if not stable:
+        raise no_release(ONNXRUNTIME, shipped, catalogue)
+    # Between two patches equally near, the older cannot have a fix that the shipped one lacks.
+    patch = release_order(shipped).micro
+    nearest = min(stable, key=lambda version: abs(release_order(version).micro - patch))
+    return nearest, f"It ships {shipped}, which has no wheel, so the nearest, {nearest}, stands in."
+
+
+def releases_like(version: str, catalogue: Catalogue) -> tuple[str, ...]:
+    """1.17.0 stands for itself, and 1.17.* for its patches."""
+    if not version.endswith("*"):
+        return (version,)
+    return tuple(matching(ONNXRUNTIME, SpecifierSet(f"=={version}"), catalogue))
+
+
+def named_app_target(kind: str, wanted: str, catalogue: Catalogue) -> Target:
+    if exact := re.fullmatch(r"v?(\d+\.\d+\.\d+)", wanted):
+        return app_target(kind, [exact[1]], catalogue)
+    if not re.match(r"[\d<>=~v]|latest$", wanted) or "@" in wanted:
+        raise OrtmatrixError(
+            f"'{kind}:{wanted}' names no release.", f"Write {kind}:1.17.0, for one."
+        )
+    return app_target(kind, [one.version for one in select(wanted, catalogue)], catalogue)
+
+
+def app_target(kind: str, shipped: Sequence[str], catalogue: Catalogue) -> Target:
+    app, wheels = APPS[kind], [nearest_wheel(version, catalogue) for version in shipped]
+    needs = tuple(dict.fromkeys(released(ONNXRUNTIME, version) for version, _ in wheels))
+    return Target(
+        name=kind,
+        versions=tuple(need.version for need in needs),
+        needs=needs,
+        on_cpus=on_cores(needs, app.cpus),
+        platform=app.platform,
+        about=f"{app.about}.",
+        note=" ".join(filter(None, [app.note, *(note for _, note in wheels)])),
+    )

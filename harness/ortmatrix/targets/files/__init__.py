@@ -1,0 +1,36 @@
+"""One reader for each kind of file that can pin onnxruntime. Each yields what the file installs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ortmatrix.errors import OrtmatrixError
+
+
+@dataclass(frozen=True)
+class Installed:
+    # A package that can be measured, or a kind of app: android, ios, nuget or maven.
+    kind: str
+    # Ascending. One of them is installed.
+    versions: tuple[str, ...]
+    note: str = ""
+
+
+def uncertain(path: Path, why: str, kind: str, lock: str = "") -> OrtmatrixError:
+    other = f"{lock}, or " if lock else ""
+    return OrtmatrixError(
+        f"{path} does not settle the release of onnxruntime: {why}.",
+        f"Name {other}the release that you ship, as in --target {kind}:1.20.0.",
+    )
+
+
+def unmeasurable(path: Path, name: str, kind: str) -> OrtmatrixError:
+    return OrtmatrixError(
+        f"{path} installs {name}, a build with other operators or providers than any wheel has.",
+        f"To measure the standard build of that release, name it, as in --target {kind}:1.20.0.",
+    )
+
+
+def upwards(path: Path, *names: str) -> list[Path]:
+    """The files of these names in the folder of `path` and above it, nearest first."""
+    folders = path.absolute().parents
+    return [file for folder in folders for name in names if (file := folder / name).is_file()]

@@ -1,0 +1,57 @@
+"""Podfile and Podfile.lock."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from ortmatrix.files import read_text, read_yaml
+from ortmatrix.results.deployment import ONNXRUNTIME
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.runtimes.selectors import matching
+from ortmatrix.targets.files import Installed, uncertain, unmeasurable
+
+_STANDARD = ("onnxruntime-c", "onnxruntime-objc")
+_POD = re.compile(
+    r"""^[ \t]*pod[ \t(]+["'](onnxruntime[\w-]*)(?:/\w+)?["']((?:,\s*\n|[^#\n])*)""", re.M
+)
+_LOCK = "Podfile.lock"
+
+
+def read_podfile(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    code = re.sub(r"^=begin.*?^=end", "", read_text(path), flags=re.M | re.S)
+    for name, rest in _POD.findall(code):
+        if name == "onnxruntime-react-native":
+            raise uncertain(path, f"{name} pulls it in", "ios", _LOCK)
+        if not _is_a_runtime(name, path):
+            continue
+        leading = re.match(r"""(?:\s*,\s*["'][^"']*["'])*""", rest)
+        texts = re.findall(r"""["']([^"']*)["']""", leading[0] if leading else "")
+        clauses = [
+            re.fullmatch(r"(~>|[<>!]=|[<>=])?\s*(\d+(?:\.\d+)*)", text.strip()) for text in texts
+        ]
+        if not clauses or not all(clauses):
+            raise uncertain(path, f"{name} has no plain version", "ios", _LOCK)
+        yield Installed("ios", _allowed([(c[1] or "=", c[2]) for c in clauses if c], catalogue))
+
+
+def read_podfile_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    for entry in read_yaml(path)[0]["PODS"]:
+        line = next(iter(entry)) if isinstance(entry, dict) else entry
+        pod = re.fullmatch(r"(onnxruntime[\w-]*)(?:/\S+)? \((\S+)\)", line)
+        if pod and _is_a_runtime(pod[1], path):
+            yield Installed("ios", (pod[2],))
+
+
+def _is_a_runtime(name: str, path: Path) -> bool:
+    if re.search("mobile|training", name):
+        raise unmeasurable(path, name, "ios")
+    return name in _STANDARD
+
+
+def _allowed(clauses: list[tuple[str, str]], catalogue: Catalogue) -> tuple[str, ...]:
+    if exact := [version for operator, version in clauses if operator == "="]:
+        return (exact[0] + ".0" * (2 - exact[0].count(".")),)
+    text = ",".join(operator.replace("~>", "~=") + version for operator, version in clauses)
+    return tuple(matching(ONNXRUNTIME, SpecifierSet(text), catalogue))

@@ -1,0 +1,48 @@
+"""conda's environment.yml."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from ortmatrix.files import read_yaml
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.targets.files import Installed
+from ortmatrix.targets.files.python_demands import installed_by
+from ortmatrix.targets.files.requirements import Demand, demands_in_lines
+
+_SPEC = re.compile(r"(?:.*::)?([\w.-]+)\s*(.*)")
+_NOTE = "conda-forge has its own build; the wheel of the same release was measured."
+
+
+def read_environment(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    from_conda: list[Demand] = []
+    from_pip: list[Demand] = []
+    pythons: list[SpecifierSet] = []
+    for entry in read_yaml(path)[0].get("dependencies", []):
+        if isinstance(entry, dict):
+            from_pip += demands_in_lines(entry.get("pip") or [], path)
+        elif (spec := _SPEC.fullmatch(entry.strip())) and spec[1].lower() == "python":
+            pythons += _specifiers(spec[2])
+        elif spec and spec[1].lower() in ("onnxruntime", "onnxruntime-cpp"):
+            from_conda += [
+                Demand("onnxruntime", one, is_alternative=True) for one in _specifiers(spec[2])
+            ]
+    yield from installed_by(from_pip, catalogue, pythons)
+    for found in installed_by(from_conda, catalogue, pythons):
+        yield Installed(found.kind, found.versions, _NOTE)
+
+
+def _specifiers(text: str) -> Iterator[SpecifierSet]:
+    """One `=` means any patch. A build string can follow, after a space or another `=`."""
+    compact = re.sub(r"(?<=[<>=,|])\s+|\s+(?=[,|])", "", text)
+    versions = re.split(r"\s|(?<=[\d*])=", compact)[0]
+    for alternative in versions.split("|"):
+        clauses = []
+        for operator, version in re.findall(r"([<>=!~]*)(\d[\w.]*?)\.?\*?(?=,|$)", alternative):
+            is_prefix = operator in ("", "=") or (operator in ("==", "!=") and "*" in alternative)
+            is_prefix &= version.count(".") < 2
+            operator = "==" if operator in ("", "=") else operator
+            clauses.append(operator + version + ".*" * is_prefix)
+        yield SpecifierSet(",".join(clauses))

@@ -1,0 +1,86 @@
+"""MSBuild projects and their props files, packages.config and packages.lock.json."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from ortmatrix.files import read_json, read_xml
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.targets.apps import releases_like
+from ortmatrix.targets.files import Installed, uncertain, unmeasurable, upwards
+
+_STEM = "microsoft.ml.onnxruntime"
+_KINDS = {
+    "": "nuget",
+    ".gpu": "onnxruntime-gpu",
+    ".gpu.linux": "onnxruntime-gpu",
+    ".gpu.windows": "onnxruntime-gpu",
+}
+# These hold no runtime of their own.
+_COMPANIONS = (".managed", ".extensions", "genai")
+_SHARED = ("Directory.Packages.props", "Directory.Build.props")
+_LOCK = "packages.lock.json"
+
+
+def read_msbuild(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    project = read_xml(path)
+    shared = [read_xml(found[0]) for name in _SHARED if (found := upwards(path, name))]
+    files = [project, *shared]
+    own = [e for tag in ("PackageReference", "package") for file in files for e in file.iter(tag)]
+    central = [entry for file in files for entry in file.iter("PackageVersion")]
+    for entry in own + list(project.iter("PackageVersion")):
+        if kind := _kind(_name(entry), path):
+            others = (other for other in central if _name(other).lower() == _name(entry).lower())
+            versions = list(filter(None, [_version(entry)])) or list(map(_version, others))
+            for version in (one for text in versions or [""] for one in _expanded(text, files)):
+                yield _installed(kind, version, path, catalogue)
+
+
+def read_nuget_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    for packages in read_json(path)["dependencies"].values():
+        for name, entry in packages.items():
+            if kind := _kind(name, path):
+                yield _installed(kind, entry["resolved"], path, catalogue)
+
+
+def _name(entry: Element) -> str:
+    return entry.get("Include") or entry.get("Update") or entry.get("id") or ""
+
+
+def _version(entry: Element) -> str:
+    keys = ("VersionOverride", "Version", "version")
+    return next(filter(None, (entry.get(key) or entry.findtext(key) for key in keys)), "").strip()
+
+
+def _expanded(text: str, files: list[Element]) -> list[str]:
+    """A property can be set under several conditions, and each counts."""
+
+    def values(part: str) -> list[str]:
+        name = re.fullmatch(r"\$\((\w+)\)", part)
+        settings = (
+            [(e.text or "").strip() for e in f.findall(f".//PropertyGroup/{name[1]}")]
+            for f in files
+            if name
+        )
+        return next(filter(None, settings), [part])
+
+    return ["".join(parts) for parts in product(*map(values, re.split(r"(\$\(\w+\))", text)))]
+
+
+def _kind(name: str, path: Path) -> str | None:
+    ending = name.lower().removeprefix(_STEM)
+    if ending == name.lower() or ending.startswith(_COMPANIONS):
+        return None
+    if ending not in _KINDS:
+        raise unmeasurable(path, name, "nuget")
+    return _KINDS[ending]
+
+
+def _installed(kind: str, version: str, path: Path, catalogue: Catalogue) -> Installed:
+    # NuGet takes the lowest release of a range.
+    if fixed := re.fullmatch(r"\[?\s*(\d+\.\d+)(?:\.(\d+|\*))?(?:\.0)?\s*(?:\]|,.*)?", version):
+        return Installed(kind, releases_like(f"{fixed[1]}.{fixed[2] or 0}", catalogue))
+    why = f"'{version}' is not one fixed version" if version else "it gives no version"
+    raise uncertain(path, why, kind.removeprefix("onnxruntime-"), _LOCK)

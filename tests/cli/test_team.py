@@ -1,0 +1,154 @@
+"""A team's own session, accepted results, and several models."""
+
+import json
+import subprocess
+import sys
+import xml.etree.ElementTree as ElementTree
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import ortmatrix as package
+from support import FOREST, MIDDLE, NEW, OLD, PAD_THEN_POOL, REGRESSED, RELU, save, two_layers
+
+JSON = ("--format", "json", "--no-sweep")
+ACCEPTED = f"""
+[tool.ortmatrix]
+models = ["models"]
+targets = ["{REGRESSED}"]
+strict = true
+
+[tool.ortmatrix.model."models/pool.onnx"]
+targets = ["{MIDDLE}"]
+session = {{ optimization = "off", session.use_env_allocators = 0 }}
+
+[[tool.ortmatrix.accept]]
+runtime = "1.26"
+cause = "output_differs"
+reason = "Nobody reads it."
+"""
+
+
+@pytest.mark.parametrize("option", ["optimization=off", "disabled_optimizers=Pad_Fusion"])
+def test_a_remedy_that_is_recorded_turns_the_gate_green(ortmatrix, pythons, option):
+    command = ("scan", save(PAD_THEN_POOL), "--target", MIDDLE, *JSON)
+    before, after = ortmatrix(*command), ortmatrix(*command, "--session", option)
+    remedy = before.rows[MIDDLE]["findings"][-1]["remedy"]
+    assert (
+        "ORT_ENABLE" in remedy or "ORT_DISABLE_ALL" in remedy,
+        "--session optimization=" in remedy,
+    ) == (True, True)
+    assert (before.code, after.code) == (1, 0)
+    assert after.rows[MIDDLE]["session"] == dict([option.split("=")])
+
+
+def test_an_option_that_a_runtime_does_not_know_is_said_so(scan):
+    result = scan(
+        save(RELU), f"{OLD},{NEW}", "--session", "session.record_ep_graph_assignment_info=1"
+    )
+    assert ["does not know" in row["reason"] for row in result.json["runtimes"]] == [True, False]
+    misspelt = scan("model.onnx", NEW, "--session", "disabled_optimizers=PadFusion")
+    assert "Did you mean 'Pad_Fusion'?" in misspelt.json["measurements"][0]["notes"][0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the wheel's library is tried on Linux")
+def test_custom_operators_work_with_their_library(scan):
+    download = [
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "-q",
+        "--no-deps",
+        "onnxruntime-extensions",
+    ]
+    subprocess.run(download, check=True)
+    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
+        library = wheel.extract(next(name for name in wheel.namelist() if name.endswith(".so")))
+    graph = "g (string[2] x) => (string[2] y) { y = ai.onnx.contrib.StringUpper(x) }"
+    path, runtimes = save(graph, imports='"ai.onnx.contrib" : 1'), f"{OLD},{MIDDLE},{NEW}"
+    assert "custom_ops=PATH" in scan(path, NEW).rows[NEW]["findings"][0]["remedy"]
+    assert scan(path, runtimes, "--session", f"custom_ops={library}").verdicts == ["ok"] * 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ("session.optimisation = 'off'", "Did you mean 'optimization'?"),
+        ("session.threads = 'many'", "threads cannot be 'many'"),
+        ("session.custom_ops = 'gone.so'", "gone.so does not exist"),
+        ("accept = [{runtime = '1.26'}]", "has no reason"),
+        ("accept = [{runtime = '1.26', reason = 'x', ouput = 'y'}]", "Did you mean 'output'?"),
+        (
+            "accept = [{runtime = '1.26', reason = 'x', cause = 'differs'}]",
+            "Did you mean 'output_differs'?",
+        ),
+        ("accept = [{runtime = '1.99', reason = 'x'}]", "No release of onnxruntime matches"),
+        ("accept = [{runtime = '1.26', reason = 'x', model = 'n.onnx'}]", "Did you mean 'm.onnx'?"),
+        ("cpu = 'cortex-a27'", "Unknown CPU"),
+    ],
+)
+def test_a_mistake_is_named(ortmatrix, lines, words):
+    save(RELU, "m.onnx")
+    Path("pyproject.toml").write_text(f"[tool.ortmatrix]\nmodels = 'm.onnx'\n{lines}")
+    result = ortmatrix("scan", "--offline")
+    assert (result.code, words in result.words) == (2, True)
+
+
+def test_a_project_passes_with_one_accepted_difference_and_with_no_other(ortmatrix, pythons):
+    Path("pyproject.toml").write_text(ACCEPTED)
+    save(FOREST, "models/forest.onnx")
+    save(PAD_THEN_POOL, "models/pool.onnx")
+    result = ortmatrix("scan", *JSON)
+    forest, pool = (json.loads(line)["runtimes"][0] for line in result.out.splitlines())
+    assert (result.code, forest["verdict"], forest["accepted"]) == (
+        0,
+        "differs",
+        "Nobody reads it.",
+    )
+    assert (pool["id"], pool["session"]["session.use_env_allocators"]) == (MIDDLE, "0")
+    assert ortmatrix("report", "ortmatrix-report/forest/matrix.json", "--out", "again").code == 0
+
+    save(RELU, "models/new.onnx", opset=28)
+    assert ortmatrix("scan", *JSON).code == 1
+
+    Path("models/new.onnx").unlink()
+    save(RELU, "models/forest.onnx")
+    idle = ortmatrix("scan", "--no-sweep")
+    assert (idle.code, "excuses nothing" in idle.words) == (1, True)
+
+
+def test_the_python_api_takes_a_session_and_accepted_results(pythons):
+    accept = [{"runtime": "1.26", "reason": "Known."}]
+    options = {"session": {"threads": 1}, "accept": accept, "strict": True, "edges": False}
+    matrix = package.scan_model(
+        save(FOREST), targets=REGRESSED, sweep=False, shapes={"x": (9, 1)}, **options
+    )
+    assert (matrix.exit_code, matrix.runtimes[0].accepted, matrix.runtimes[0].session) == (
+        0,
+        "Known.",
+        {"threads": 1},
+    )
+
+
+def test_a_folder_gives_every_models_result_and_the_pin_that_suits_all(ortmatrix, pythons):
+    save(two_layers(ir=10), "export/encoder/model.onnx", external=True)
+    save(FOREST, "export/head.ONNX")
+    save(RELU, "export/.cache/old.onnx")
+    Path("export/config.json").write_text("{}")
+    Path("export/broken.onnx").write_text("<html>")
+    command = ("scan", "export", "--runtime", f"{OLD},{REGRESSED},{NEW}", "--no-sweep")
+    result = ortmatrix(*command)
+    assert (result.code, "broken.onnx is a saved web page" in result.err) == (2, True)
+    assert "Pin onnxruntime>=1.32 for the 2 models that could be read" in result.words
+    index = Path("ortmatrix-report/index.html").read_text("utf-8")
+    assert ('href="model/matrix.html"' in index, 'href="head/matrix.html"' in index) == (True, True)
+    suites = ElementTree.fromstring(ortmatrix(*command, "--format", "junit").out)
+    assert (len(suites), suites.get("errors")) == (3, "1")
+
+
+def test_models_of_one_name_are_offered_copies_of_different_names(ortmatrix, pythons):
+    paths = [save(RELU, f"{folder}/model.onnx", ir=10) for folder in "ab"]
+    words = ortmatrix("scan", *paths, "--target", OLD, "--no-sweep").words
+    assert ("-o a-model-fixed.onnx" in words, "-o b-model-fixed.onnx" in words) == (True, True)
