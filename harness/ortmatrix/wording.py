@@ -38,6 +38,10 @@ def spans(numbers: Sequence[int]) -> str:
     return ", ".join(f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs) or "none"
 
 
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def byte_size(size: float) -> str:
     for unit in ("bytes", "kB", "MB"):
         if size < 1000:

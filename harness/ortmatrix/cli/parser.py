@@ -10,7 +10,7 @@ from typing import Any
 from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
-_MATRIX_FORMATS = ("table", "json", "markdown", "junit")
+_FORMATS = ("table", "json", "markdown", "junit")
 _SELECTOR = (
     "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or "
     "gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
@@ -24,7 +24,8 @@ _OUT = f"for the reports (default {DEFAULT_OUT})"
 _EXIT_CODES = """
 exit codes:
   0  every target is met; with no target, the model works somewhere
-  1  a target is not met, the model works nowhere, or no fix was verified
+  1  a target is not met, the model works nowhere, no fix was verified,
+     or a runtime is lost
   2  wrong arguments or unusable input
   3  could not tell: a runtime that is needed could not be measured"""
 
@@ -80,7 +81,7 @@ def _add_scanning(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help=_STRICT)
     add("--no-run", action="store_true", help="only load the model")
     add("--no-sweep", action="store_true", help="leave out the opset sweep")
-    add("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
+    add("--bench", action="store_true", help="time each release, and measure its memory")
     _add_releases(parser)
     _add_running(parser)
 
@@ -135,9 +136,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
         typed = [f"ortmatrix {name} {example}".strip() for example in examples]
-        ending = _EXIT_CODES if name in ("scan", "fix", "report") else ""
+        ending = _EXIT_CODES if name in ("scan", "diff", "fix", "report") else ""
         added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
-        formats = _MATRIX_FORMATS if name in ("scan", "report") else _MATRIX_FORMATS[:2]
+        formats = _FORMATS[: {"scan": 4, "report": 4, "diff": 3}.get(name, 2)]
         added.add_argument("--format", choices=formats, default="table", help="of standard output")
         return added
 
@@ -150,7 +151,21 @@ def build_parser() -> argparse.ArgumentParser:
     )
     models = "or a folder of them (default: those of [tool.ortmatrix], else an example)"
     scan.add_argument("models", metavar="MODEL", nargs="*", type=Path, help=models)
+    scan.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
     _add_scanning(scan)
+
+    diff = command(
+        "diff",
+        "Which runtimes does a new export lose or gain, and why?",
+        "old.onnx new.onnx",
+        "released/matrix.json model.onnx --format markdown",
+    )
+    side = "a model, a matrix.json or a report folder"
+    diff.add_argument("old", metavar="OLD", type=Path, help=side)
+    diff.add_argument("new", metavar="NEW", type=Path, help=side)
+    diff.add_argument("--out", metavar="DIR", type=Path, help="write diff.md and diff.json there")
+    _add_scanning(diff)
+    diff.set_defaults(no_sweep=True)
 
     explain = command(
         "explain",

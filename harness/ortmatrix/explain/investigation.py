@@ -61,14 +61,14 @@ class Investigation:
         found = self._located(known, self.fault(), [self._flat, self._labels.tagged])
         return [self._with_optimizer_name(f) if f.cause == "optimizer" else f for f in found]
 
-    def cautions(self) -> tuple[Caution, ...]:
-        def located(caution: Caution) -> Caution:
+    def located(self, cautions: tuple[Caution, ...]) -> tuple[Caution, ...]:
+        def with_nodes(caution: Caution) -> Caution:
             symptom = Finding(cause="unknown", summary=caution.summary)
             [found] = self._located([symptom], self.fault(), [self._flat])
             return replace(caution, summary=sentence(found.summary))
 
         when = self.result.edge if self.result else None
-        return tuple(located(one) if one.when == when else one for one in self.row.cautions)
+        return tuple(with_nodes(one) if one.when == when else one for one in cautions)
 
     def smallest_to_reproduce(self) -> tuple[ModelProto, Values | None] | None:
         if self.smallest or self.row.load.ok:

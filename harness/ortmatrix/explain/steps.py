@@ -6,11 +6,12 @@ from pathlib import Path
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.investigation import Investigation
 from ortmatrix.explain.reproducer import write_reproducer
+from ortmatrix.explain.slowness import slowness
 from ortmatrix.explain.witness import ask_onnx_reference
 from ortmatrix.policy.remedies import with_remedy
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import RuntimeResult
+from ortmatrix.results.matrix import Caution, RuntimeResult
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.scan.plan import Plan
 from ortmatrix.scan.prepared_model import PreparedModel
@@ -33,6 +34,8 @@ def explain(
         notes=how.notes,
         cautions=row.cautions,
     )
+    if row.works and (slower := _slowness(scan, row)):
+        explanation = replace(explanation, cautions=(*explanation.cautions, slower))
     investigation = _investigation(scan, row)
     if investigation is None:
         nothing = "There is no fault to reproduce, so nothing was written."
@@ -44,7 +47,7 @@ def explain(
             explanation, findings=tuple(with_remedy(f, row, scan.matrix) for f in found)
         )
     else:
-        explanation = replace(explanation, cautions=investigation.cautions())
+        explanation = replace(explanation, cautions=investigation.located(explanation.cautions))
     explanation = _with_testimony(explanation, investigation, scan)
     if out:
         explanation = _with_reproducer(explanation, investigation, scan, out)
@@ -54,6 +57,21 @@ def explain(
 
 def _noting(explanation: Explanation, *notes: str) -> Explanation:
     return replace(explanation, notes=(*explanation.notes, *notes))
+
+
+def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
+    """Against the baseline's release, with the same session."""
+    runtime, baseline = scan.measured[row.id].environment, scan.observer.baseline
+    if not (runtime and baseline and baseline.reference and row.run.ok):
+        return None
+    other = baseline.reference.environment
+    other = replace(other, deployment=replace(other.deployment, session=runtime.session))
+    is_comparable = runtime.build.package == other.build.package and not (
+        runtime.deployment.cpu or other.deployment.cpu
+    )
+    if not is_comparable or runtime.build.version == other.build.version:
+        return None
+    return slowness(runtime, other, baseline, scan.prepared.prober.for_experiments())
 
 
 def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:

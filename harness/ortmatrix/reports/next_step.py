@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.baselines import pairs_where
+from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
 from ortmatrix.policy.remedies import FIXABLE
 from ortmatrix.policy.standing import is_disputed
@@ -74,6 +75,8 @@ def _for_rows(
         flags = matrix.measurement_of(row).run_flags
         if caution.kind == "cpu" and matrix.model.ir_version is not None:
             return _fix(_path(matrix), target.name if target else row.id, flags, name)
+        if caution.kind == "slower" and (faster := faster_release(row, matrix)):
+            flags = (*flags, "--baseline", faster.id)
         if caution.kind != "memory":
             return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return None

@@ -18,7 +18,7 @@ from ortmatrix.results.matrix import (
     Verdict,
 )
 from ortmatrix.results.versions import minor_of
-from ortmatrix.wording import count, domain_name, listing, sentence, spans
+from ortmatrix.wording import count, domain_name, figure, listing, sentence, spans
 
 VERDICT_WORDS: dict[Verdict, str] = {
     "ok": "ok",
@@ -113,10 +113,6 @@ def _stamps_text(row: RuntimeResult, model: ModelFacts) -> str:
 def cost_cells(cost: Cost) -> tuple[str, ...]:
     times = [figure(ms) for ms in (cost.load_ms, cost.first_run_ms, cost.run_ms)]
     return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", f"{cost.peak_mb:,.0f}"
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def header_text(model: ModelFacts) -> str:

@@ -1,11 +1,12 @@
 """Rows, grouped into series, and folded where neighbouring releases have the same to say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ortmatrix.results.deployment import CPU
+from ortmatrix.results.deployment import CPU, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
 from ortmatrix.results.versions import minor_of
@@ -23,16 +24,7 @@ class Span:
 
     @property
     def releases(self) -> str:
-        """A range only where no minor between its ends went unmeasured."""
-        runs: list[list[RuntimeResult]] = []
-        for row in self.rows:
-            if runs and _is_next(runs[-1][-1], row):
-                runs[-1].append(row)
-            else:
-                runs.append([row])
-        return ", ".join(
-            f"{run[0].version} - " * (len(run) > 1) + release_name(run[-1]) for run in runs
-        )
+        return _ranges([(row.deployment, release_name(row)) for row in self.rows])
 
     @property
     def why(self) -> str:
@@ -91,17 +83,34 @@ def _what_it_says(row: RuntimeResult) -> Hashable:
     return row.verdict, row.reason, causes, row.accepted
 
 
-def _is_installed(row: RuntimeResult) -> bool:
-    return row.deployment.release.rpartition(":")[2] == row.version
+def ids_folded(ids: Sequence[str]) -> str:
+    return _ranges([(from_id(name), name) for name in ids])
 
 
-def _is_next(row: RuntimeResult, later: RuntimeResult) -> bool:
-    step = minor_of(later.version)[1] - minor_of(row.version)[1]
-    return _is_installed(row) and _is_installed(later) and step in (0, 1) and row.cpu == later.cpu
+def _ranges(named: Sequence[tuple[Deployment, str]]) -> str:
+    """A range only where no minor between its ends went unmeasured."""
+    runs: list[list[tuple[Deployment, str]]] = []
+    for one in named:
+        if runs and _is_next(runs[-1][-1][0], one[0]):
+            runs[-1].append(one)
+        else:
+            runs.append([one])
+    return ", ".join(" - ".join(_ends([name for _, name in run])) for run in runs)
+
+
+def _ends(names: list[str]) -> list[str]:
+    """The CPU is named once, at the end."""
+    return [re.split("@| on ", names[0])[0], names[-1]] if len(names) > 1 else names
+
+
+def _is_next(one: Deployment, later: Deployment) -> bool:
+    (major, minor), (_, next_minor) = (minor_of(d.release.rpartition(":")[2]) for d in (one, later))
+    is_alike = (one.package, one.cpu) == (later.package, later.cpu)
+    return is_alike and major > 0 and next_minor - minor in (0, 1)
 
 
 def release_name(row: RuntimeResult) -> str:
-    name = row.version if _is_installed(row) else f"{row.deployment.release} ({row.version})"
+    name = row.version if row.is_a_release else f"{row.deployment.release} ({row.version})"
     return f"{name} on {row.cpu}" if row.cpu else name
 
 

@@ -1,8 +1,9 @@
-"""What `explain`, `fix` and the hand-over report answer."""
+"""What `explain`, `fix`, `diff` and the hand-over report answer."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from ortmatrix.results.evidence import Difference
 from ortmatrix.results.matrix import Caution, Finding, Verdict
 
 
@@ -39,6 +40,20 @@ class Repair:
     remedy: str = ""
     notes: tuple[str, ...] = ()
     exit_code: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelDiff:
+    lost: tuple[str, ...]
+    gained: tuple[str, ...]
+    not_compared: tuple[str, ...]
+    changes: tuple[str, ...]
+    outputs: tuple[Difference, ...] | None
+    unchanged: tuple[str, ...]
+    # By id.
+    reasons: dict[str, str]
+    lost_targets: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

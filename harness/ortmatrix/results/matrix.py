@@ -118,6 +118,11 @@ class RuntimeResult:
         )
 
     @property
+    def is_a_release(self) -> bool:
+        """Not an interpreter that was named by its path, nor the primary one."""
+        return self.deployment.release.rpartition(":")[2] == self.version
+
+    @property
     def works(self) -> bool:
         return self.verdict in ("ok", "unverified")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ortmatrix.compare.observer import Observer
 from ortmatrix.errors import UnavailableError
 from ortmatrix.policy.conclusions import conclude
+from ortmatrix.policy.costs import with_cost_cautions
 from ortmatrix.policy.standing import is_proven
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Environment
@@ -13,6 +14,7 @@ from ortmatrix.results.deployment import Deployment, from_id
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.environments import Environments, Prepared
 from ortmatrix.scan.baseline_choice import observer_for
+from ortmatrix.scan.bench import Bench
 from ortmatrix.scan.local_paths import without_local_paths
 from ortmatrix.scan.measurement import measurement_of
 from ortmatrix.scan.plan import Plan, with_ids
@@ -51,19 +53,20 @@ def run_scan(
     )
     maker = RowMaker(prepared.model, observer, prepared.prober)
 
-    def concluded(measured: Sequence[Measured]) -> Matrix:
+    def concluded(measured: Sequence[Measured], timed_on: str | None = None) -> Matrix:
         rows = tuple(item.row for item in measured)
         newest = environments.catalogue.newest({row.package for row in rows})
         every_note = [*environments.catalogue.notes, *notes]
+        how = measurement_of(prepared, observer, measured, command, every_note)
         matrix = Matrix(
             model=prepared.facts,
             runtimes=rows,
             targets=plan.unjudged_targets(prepared.options),
-            measurements=(measurement_of(prepared, observer, measured, command, every_note),),
+            measurements=(replace(how, timed_on=timed_on),),
             accept=accept,
             strict="met" if prepared.options.strict else None,
         )
-        return conclude(matrix, newest)
+        return conclude(with_cost_cautions(matrix), newest)
 
     measured = _measure(ready, plan, prepared, maker, notes)
     for _ in range(_MOST_OLDER_RELEASES if plan.implied else 0):
@@ -71,9 +74,14 @@ def run_scan(
             plan = replace(plan, implied=Plan(older).under(prepared.options).deployments)
             more = _prepare((), plan.implied, prepared, environments, notes)
             measured += _measure(more, plan, prepared, maker, notes)
-    measured = maker.grouped(measured)
+    measured, timed_on = maker.grouped(measured), None
+    if prepared.options.bench and observer.baseline:
+        bench = Bench(observer.baseline, prepared.prober)
+        measured, timed_on = _with_costs(measured, bench, notes), bench.sample.shapes
     as_shipped(prepared.model).require_unchanged()
-    matrix = without_local_paths(concluded(measured), prepared.model, environments.workspace)
+    matrix = without_local_paths(
+        concluded(measured, timed_on), prepared.model, environments.workspace
+    )
     by_id = {item.row.id: item for item in measured}
     return Scan(prepared, matrix, observer, by_id, all(one.id in by_id for one in plan.implied))
 
@@ -134,6 +142,18 @@ def _measure(
     return prober.workspace.stage(
         title, lambda pair: maker.measure(*pair, swept), ready, prober.jobs
     )
+
+
+def _with_costs(measured: Sequence[Measured], bench: Bench, notes: list[str]) -> list[Measured]:
+    """An emulator's times say nothing of the real CPU's."""
+    running = {
+        item.row.id: item.environment
+        for item in measured
+        if item.environment and item.row.run.ok and not item.row.emulated
+    }
+    costs = dict(zip(running, bench.costs(list(running.values())), strict=True)) if running else {}
+    notes += [f"{name} failed while it was timed." for name, cost in costs.items() if cost is None]
+    return [replace(item, row=replace(item.row, cost=costs.get(item.row.id))) for item in measured]
 
 
 def _older_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:

@@ -1,31 +1,23 @@
 """`ortmatrix report`."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from ortmatrix.cli.printing import print_overview
-from ortmatrix.config import Config, find_config
+from ortmatrix.cli.stored import judged_again
+from ortmatrix.config import find_config
 from ortmatrix.files import is_same_file
-from ortmatrix.policy.conclusions import conclude, with_idle_entries_noted
-from ortmatrix.policy.merge import merge
 from ortmatrix.reports.folder import folder_names, matrix_files, write_reports
 from ortmatrix.reports.overview import Entry, Overview
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.session import DEFAULT_SESSION, session_of
 from ortmatrix.results.storage import read_matrix
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.providers import provider_named
-from ortmatrix.scan.plan import with_ids
-from ortmatrix.scan.session_options import parse_session
-from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.workspace.workspace import open_workspace
 
 
 def run(arguments: argparse.Namespace) -> int:
     parts = [read_matrix(path) for path in arguments.files]
     with open_workspace(offline=arguments.offline) as workspace:
-        matrix = _judged_again(parts, arguments, find_config(), Catalogue(workspace))
+        matrix = judged_again(parts, arguments, find_config(), Catalogue(workspace))
     # The name comes from a file, so only its last part may become a folder.
     name = folder_names([Path(PureWindowsPath(matrix.model.name).name or "model")])[0]
     folder, files = arguments.out / name, matrix_files(matrix, name)
@@ -37,41 +29,3 @@ def run(arguments: argparse.Namespace) -> int:
     write_reports(folder, files)
     overview = Overview([Entry(Path(matrix.model.name), folder, matrix)], {}, folder)
     return print_overview(overview, arguments.format)
-
-
-def _judged_again(
-    parts: list[Matrix], arguments: argparse.Namespace, config: Config, catalogue: Catalogue
-) -> Matrix:
-    """One file is drawn as it is, unless something new is asked of it."""
-    matrix = parts[0] if len(parts) == 1 else merge(parts)
-    model = Path(matrix.model.path or matrix.model.name)
-    if wanted := arguments.target or ([] if matrix.targets else config.targets_for(model)):
-        matrix = replace(matrix, targets=_targets(wanted, matrix, arguments, config, catalogue))
-    if accept := config.acceptances_for(model):
-        matrix = replace(matrix, accept=with_ids(accept, catalogue))
-    if (arguments.strict or config.table.strict) and not matrix.strict:
-        matrix = replace(matrix, strict="met")
-    if matrix == parts[0]:
-        return matrix
-    matrix = conclude(matrix, catalogue.newest({row.package for row in matrix.runtimes}))
-    # Only a scan of all models can tell that an entry for several excuses nothing.
-    return with_idle_entries_noted([matrix], lambda entry: entry.model == str(model))[0]
-
-
-def _targets(
-    wanted: list[str],
-    matrix: Matrix,
-    arguments: argparse.Namespace,
-    config: Config,
-    catalogue: Catalogue,
-) -> tuple[TargetResult, ...]:
-    """Their session is the one named, else the one that all rows share, else the default."""
-    named = config.settings_for(Path(matrix.model.path)).session | dict(arguments.session)
-    sessions = {session_of(row.session) for row in matrix.runtimes}
-    shared = sessions.pop() if len(sessions) == 1 else DEFAULT_SESSION
-    session = parse_session(named, is_loaded=False) or shared
-    provider = provider_named(arguments.provider) if arguments.provider else None
-    resolver = TargetResolver(
-        catalogue=catalogue, names=config.target_names, all_patches=arguments.all_patches
-    )
-    return tuple(resolver.resolve(text).unjudged(provider, session) for text in wanted)

@@ -1,0 +1,89 @@
+"""`ortmatrix diff`."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from ortmatrix.cli.options import choice_for, options_for
+from ortmatrix.cli.stored import judged_again
+from ortmatrix.config import Config, find_config
+from ortmatrix.diff.steps import diff, matrix_of
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
+from ortmatrix.reports.folder import require_writable, write_reports
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.storage import read_matrix, to_json
+from ortmatrix.runtimes.environments import Environments, open_environments
+from ortmatrix.scan.axis_flags import require_named
+from ortmatrix.scan.plan import Plan, make_plan
+from ortmatrix.scan.prepared_model import prepare_model
+from ortmatrix.scan.steps import Scan, run_scan
+from ortmatrix.wording import listing
+
+
+def run(arguments: argparse.Namespace) -> int:
+    old, new = (
+        _stored_or_model(arguments.old, arguments.new),
+        _stored_or_model(arguments.new, arguments.old),
+    )
+    if arguments.out:
+        require_writable(arguments.out)
+    with open_environments(offline=arguments.offline) as environments:
+        sides = _measured([old, new], arguments, find_config(), environments)
+        packages = {row.package for side in sides for row in matrix_of(side).runtimes}
+        found = diff(sides[0], sides[1], environments.catalogue.newest(packages))
+    names = [matrix_of(side).model.name for side in sides]
+    title = f"{names[1]} against " + (names[0] if names[0] != names[1] else "its old version")
+    markdown = diff_as_markdown(found, title)
+    if arguments.out:
+        write_reports(arguments.out, {"diff.md": markdown, "diff.json": to_json(found, indent=1)})
+    texts = {"table": diff_for_terminal(found, title), "markdown": markdown, "json": to_json(found)}
+    print(texts[arguments.format])
+    return 1 if found.lost else 0
+
+
+def _stored_or_model(path: Path, other: Path) -> Matrix | Path:
+    """In a folder of several reports, the other side's name tells which."""
+    if not path.is_dir():
+        return read_matrix(path) if path.suffix.lower() == ".json" else path
+    files = list(path.glob("matrix.json")) or sorted(path.glob("*/matrix.json"))
+    files = [file for file in files if file.parent.name == other.stem] or files
+    if len(files) == 1:
+        return read_matrix(files[0])
+    held = f"the reports of {listing(file.parent.name for file in files)}" if files else "no report"
+    raise OrtmatrixError(
+        f"{path} holds {held}.", "Name one model, its matrix.json, or the folder that has that."
+    )
+
+
+def _measured(
+    sides: list[Matrix | Path],
+    arguments: argparse.Namespace,
+    config: Config,
+    environments: Environments,
+) -> list[Scan | Matrix]:
+    catalogue, models = environments.catalogue, [side for side in sides if isinstance(side, Path)]
+    stored = [side for side in sides if isinstance(side, Matrix)]
+    # An old file seldom lies where pyproject.toml names it, and both need the same terms.
+    configured = models[-1] if models else Path(stored[-1].model.path)
+    choice = choice_for(configured, arguments, config)
+    if stored and not choice.selectors and not choice.targets:
+        rows = [row for row in stored[0].runtimes if row.is_a_release or row.id == "primary"]
+        choice = replace(choice, selectors=[row.id for row in rows] or ["primary"])
+    is_narrowed = not models and (arguments.runtime or arguments.target)
+    plan = make_plan(choice, catalogue) if models or is_narrowed else Plan(())
+    chosen = {one.id for one in (*plan.deployments, *plan.implied)}
+    prepared = {
+        model: prepare_model(model, options_for(configured, arguments, config), environments)
+        for model in models
+    }
+    if facts := [one.facts for one in prepared.values()]:
+        require_named(facts, dict(arguments.dim), dict(arguments.shape))
+
+    def measured(side: Matrix | Path) -> Scan | Matrix:
+        if isinstance(side, Path):
+            return run_scan(prepared[side], plan, environments)
+        rows = tuple(row for row in side.runtimes if row.id in chosen or not is_narrowed)
+        return judged_again([replace(side, runtimes=rows)], arguments, config, catalogue)
+
+    return list(map(measured, sides))

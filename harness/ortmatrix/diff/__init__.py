@@ -1,0 +1,1 @@
+"""What a new export changes against an old one."""

@@ -1,0 +1,52 @@
+"""Whether the new model gives the old one's answers, on the old one's samples."""
+
+from dataclasses import dataclass, replace
+
+from ortmatrix.compare.observer import Observer
+from ortmatrix.policy.assess import assess
+from ortmatrix.policy.reasons import reason_text
+from ortmatrix.probing.gist import gist
+from ortmatrix.probing.model_file import as_shipped
+from ortmatrix.results.evidence import Difference
+from ortmatrix.scan.steps import Scan
+from ortmatrix.wording import count
+
+
+@dataclass(frozen=True)
+class OutputChange:
+    # Those beyond the tolerance; None if nothing could be compared.
+    differences: tuple[Difference, ...] | None
+    note: str
+
+
+def not_compared(why: str) -> OutputChange:
+    return OutputChange(None, f"The two models' outputs were not compared: {why}.")
+
+
+def compare_outputs(old: Scan, new: Scan) -> OutputChange:
+    """Each model runs on its own baseline, so that no release's fault counts as a change."""
+    before, after = (
+        {(port.name, port.elem_type) for port in scan.matrix.model.inputs} for scan in (old, new)
+    )
+    theirs, ours = old.observer.baseline, new.observer.baseline
+    if before != after:
+        return not_compared("they take different inputs")
+    if not (theirs and theirs.reference and ours and ours.reference):
+        return not_compared("it takes a run of each")
+    prober, tolerance = old.prepared.prober, new.observer.tolerance
+    tolerance = max(tolerance, old.observer.tolerance, key=lambda one: one.relative_l2)
+    baseline = replace(theirs, samples=theirs.ordinary, expected=(), expected_from=None)
+    observer = Observer(
+        old.prepared.model, baseline, tolerance, prober, is_random=old.observer.is_random
+    )
+    environment = ours.reference.environment
+    trial = baseline.trial(baseline.samples, as_shipped(new.prepared.model))
+    evidence = observer.observe(environment, trial, prober.ask(environment, trial))
+    found = assess(replace(evidence, baseline="independent"), observer.policy)
+    if not evidence.run.ok:
+        return not_compared(f"the new one refuses the old one's: {gist(evidence.run.message)}")
+    if found.verdict == "unverified":
+        return not_compared(reason_text(found, evidence))
+    terms = f"on {count(len(baseline.samples), 'sample')}, at tolerance {tolerance.relative_l2:g}"
+    verb = "differ from" if found.faults else "agree with"
+    return OutputChange(found.faults, f"The new model's outputs {verb} the old one's, {terms}.")

@@ -1,0 +1,47 @@
+"""`diff`, once both sides have a matrix."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ortmatrix.diff.changes import blamed_change, changes
+from ortmatrix.diff.outputs import compare_outputs, not_compared
+from ortmatrix.policy.conclusions import conclude
+from ortmatrix.policy.losses import Kind, Shift, lost_targets, shifts
+from ortmatrix.results.answers import ModelDiff
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.scan.steps import Scan
+
+
+def matrix_of(side: Scan | Matrix) -> Matrix:
+    return side if isinstance(side, Matrix) else side.matrix
+
+
+def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> ModelDiff:
+    """Both are judged for the targets of either."""
+    before, after = matrix_of(old), matrix_of(new)
+    targets = tuple({target.name: target for target in before.targets + after.targets}.values())
+    before, after = (conclude(replace(one, targets=targets), newest) for one in (before, after))
+    every = list(shifts(before, after))
+    lost = [shift for shift in every if shift.kind == "lost"]
+    outputs = not_compared("that takes both model files")
+    if isinstance(old, Scan) and isinstance(new, Scan):
+        outputs = compare_outputs(old, new)
+
+    def ids(kind: Kind) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(shift.row.id for shift in every if shift.kind == kind))
+
+    def why(shift: Shift) -> str:
+        blamed = shift.kind == "lost" and blamed_change(shift.row, before.model, after.model)
+        return f"{blamed}; {shift.why}" if blamed else shift.why
+
+    return ModelDiff(
+        lost=ids("lost"),
+        gained=ids("gained"),
+        not_compared=ids("not_compared"),
+        changes=changes(before.model, after.model),
+        outputs=outputs.differences,
+        unchanged=ids("kept"),
+        reasons={shift.row.id: why(shift) for shift in (*every, *lost) if shift.why},
+        lost_targets=tuple(target.name for target in lost_targets(before, after, lost)),
+        notes=(outputs.note,),
+    )

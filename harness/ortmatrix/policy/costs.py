@@ -1,0 +1,80 @@
+"""Where a release costs the model much more than the one before it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
+from ortmatrix.results.versions import release_order
+from ortmatrix.wording import figure
+
+# A step must be this many times as large, and this much larger, before anyone would act on it.
+_TIME_FACTOR, _TIME_STEP_MS = 2, 0.2
+_MEMORY_FACTOR, _MEMORY_STEP_MB = 1.5, 48
+
+
+def is_slower(cost: Cost, than: Cost) -> bool:
+    """By a large step, and in every round."""
+    is_large = cost.run_ms > max(_TIME_FACTOR * than.run_ms, than.run_ms + _TIME_STEP_MS)
+    return is_large and cost.run_ms_low > than.run_ms_high
+
+
+def _is_larger(cost: Cost, than: Cost) -> bool:
+    return cost.peak_mb > max(_MEMORY_FACTOR * than.peak_mb, than.peak_mb + _MEMORY_STEP_MB)
+
+
+def slower_caution(cost: Cost, than: Cost, name: str, shapes: str) -> Caution:
+    summary = (
+        f"{figure(cost.run_ms / than.run_ms)} times as slow as {name}: {figure(cost.run_ms)} ms "
+        f"a run, against {figure(than.run_ms)}."
+    )
+    return Caution(kind="slower", when=_when(shapes), summary=summary)
+
+
+def with_cost_cautions(matrix: Matrix) -> Matrix:
+    def cautions(row: RuntimeResult) -> Iterator[Caution]:
+        shapes = matrix.measurement_of(row).timed_on or ""
+        if row.cost and (older := faster_release(row, matrix)) and older.cost:
+            yield slower_caution(row.cost, older.cost, older.id, shapes)
+        if row.cost and (older := _stepped_from(row, matrix, _is_larger)) and older.cost:
+            summary = (
+                f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "
+                f"{older.cost.peak_mb:,.0f} on {older.id}."
+            )
+            yield Caution(kind="memory", when=_when(shapes), summary=summary)
+
+    rows = (replace(row, cautions=(*row.cautions, *cautions(row))) for row in matrix.runtimes)
+    return replace(matrix, runtimes=tuple(rows))
+
+
+def faster_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
+    return _stepped_from(row, matrix, is_slower)
+
+
+def _stepped_from(
+    row: RuntimeResult, matrix: Matrix, is_step: Callable[[Cost, Cost], bool]
+) -> RuntimeResult | None:
+    """The last release before the step, so that each one of a bad stretch is named."""
+    reference = None
+    for other in (*_older_peers(row, matrix), row):
+        if not (
+            reference and reference.cost and other.cost and is_step(other.cost, reference.cost)
+        ):
+            reference = other
+    return None if reference is row else reference
+
+
+def _older_peers(row: RuntimeResult, matrix: Matrix) -> Sequence[RuntimeResult]:
+    """Timed beside it. A release that skips work and so gives other answers sets no standard."""
+    peers = [
+        other
+        for other in matrix.runtimes
+        if other.cost
+        and other.works
+        and (other.measurement, matrix.series_of(other)) == (row.measurement, matrix.series_of(row))
+        and release_order(other.version) < release_order(row.version)
+    ]
+    return sorted(peers, key=lambda peer: release_order(peer.version))
+
+
+def _when(shapes: str) -> str:
+    return f"it runs on {shapes}" if shapes else "it runs"

@@ -1,0 +1,102 @@
+"""Which runtimes and targets a new model loses or gains against an old one."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ortmatrix.policy.standing import is_proven, standing
+from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult, TargetResult
+from ortmatrix.wording import listing
+
+Kind = Literal["lost", "gained", "not_compared", "kept"]
+# These change what a verdict means. The model's own default tolerance is part of the model.
+_TERMS = ("--baseline", "--samples", "--seed", "--tolerance", "--dim", "--shape")
+_UNLIKE = "the two were measured with unlike {}"
+
+
+@dataclass(frozen=True)
+class Shift:
+    # The new model's, if it has one.
+    row: RuntimeResult
+    kind: Kind
+    why: str = ""
+
+
+def shifts(old: Matrix, new: Matrix) -> Iterator[Shift]:
+    before, after = _by_deployment(old), _by_deployment(new)
+    for key, row in after.items():
+        if key in before:
+            yield _shift(before[key], old, row, new)
+        else:
+            yield Shift(row, "not_compared", _why_alone(row, new, old, "old"))
+    unmatched = {row.id for key, row in after.items() if key not in before}
+    for key, row in before.items():
+        if key not in after and row.id not in unmatched:
+            yield Shift(row, "not_compared", _why_alone(row, old, new, "new"))
+
+
+def lost_targets(old: Matrix, new: Matrix, lost: list[Shift]) -> list[TargetResult]:
+    """Through a runtime that is lost, and not through one that is measured on other terms."""
+    was_met = {target.name for target in old.targets if target.met}
+    releases = {shift.row.deployment.release for shift in lost}
+    return [
+        target
+        for target in new.targets
+        if target.name in was_met and target.status == "not_met" and releases & set(target.needs)
+    ]
+
+
+def _by_deployment(matrix: Matrix) -> dict[Hashable, RuntimeResult]:
+    return {(row.deployment, row.version, matrix.platform_of(row)): row for row in matrix.runtimes}
+
+
+def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> Shift:
+    (before, doubt), (after, why) = standing(was, old), standing(now, new)
+    # Whether a file loads depends on no input, baseline or tolerance.
+    if now.verdict == "load_failed" and was.verdict != "unavailable":
+        is_lost = (was.works or was.accepted) and not now.accepted
+        return Shift(now, "lost", why) if is_lost else _kept(now)
+    if unlike := _unlike_terms(old.measurement_of(was), new.measurement_of(now)):
+        return Shift(now, "not_compared", _UNLIKE.format(listing(unlike)))
+    if "unknown" in (before, after):
+        side, reason = ("new", why) if after == "unknown" else ("old", doubt)
+        return Shift(now, "not_compared", f"with the {side} model, it {reason}")
+    if (before, after) == ("met", "not_met"):
+        return Shift(now, "lost", why)
+    return Shift(now, "gained") if was.fails and is_proven(now, new) else _kept(now)
+
+
+def _kept(row: RuntimeResult) -> Shift:
+    if row.fails:
+        return Shift(
+            row, "kept", f"accepted: {row.accepted}" if row.accepted else "both fail there"
+        )
+    return Shift(row, "kept")
+
+
+def _unlike_terms(one: Measurement, other: Measurement) -> list[str]:
+    def terms(how: Measurement) -> dict[str, object]:
+        pairs = list(zip(how.run_flags[::2], how.run_flags[1::2], strict=False))
+        return {
+            "--inputs": how.inputs and not how.inputs.generated and how.inputs.sha256,
+            "--expect": "--expect" in how.run_flags,
+            **{term: sorted(value for flag, value in pairs if flag == term) for term in _TERMS},
+        }
+
+    if one.run_asked != other.run_asked:
+        return ["--no-run"]
+    ours, theirs = terms(one), terms(other)
+    return [term for term in ours if (ours[term] or None) != (theirs[term] or None)]
+
+
+def _why_alone(row: RuntimeResult, own: Matrix, other: Matrix, side: str) -> str:
+    twin = next((found for found in other.runtimes if found.id == row.id), None)
+    if twin is None:
+        return f"it was not measured with the {side} model"
+    terms = {
+        "sessions": row.session != twin.session,
+        "providers": row.provider != twin.provider,
+        "releases": row.version != twin.version,
+        "platforms": own.platform_of(row) != other.platform_of(twin),
+    }
+    return _UNLIKE.format(listing(term for term, is_unlike in terms.items() if is_unlike))

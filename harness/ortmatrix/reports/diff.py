@@ -1,0 +1,62 @@
+"""The answer of `diff`, for the terminal and for a pull request's comment."""
+
+from collections import defaultdict
+
+from ortmatrix.reports.layout import labelled, paint, table, wrapped
+from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
+from ortmatrix.reports.series import ids_folded
+from ortmatrix.results.answers import ModelDiff
+from ortmatrix.wording import count, listing
+
+_HEADERS = ("runtime", "change", "why")
+_COLOURS = {"LOST": "bad", "gained": "good", "not compared": "doubt", "unchanged": "good"}
+_MOST_CHANGES = 30
+
+
+def diff_for_terminal(found: ModelDiff, title: str) -> str:
+    lines = [paint("\n".join(wrapped(title)), "title"), ""]
+    lines += [table(_HEADERS, _rows(found), most=22, colours=_COLOURS), ""]
+    lines += [labelled("Change", text) for text in _changes(found)]
+    lines += [labelled("Outputs", text) for text in _outputs(found)]
+    return "\n".join([*lines, paint(labelled("Answer", _answer(found)), _role(found))])
+
+
+def diff_as_markdown(found: ModelDiff, title: str) -> str:
+    blocks = [f"### {escaped(title)}", f"**{escaped(_answer(found))}**"]
+    blocks += [pipe_table(_HEADERS, _rows(found))]
+    blocks += [bullets(map(escaped, [*_changes(found), *_outputs(found)]))]
+    return "\n\n".join(blocks)
+
+
+def _rows(found: ModelDiff) -> list[tuple[str, str, str]]:
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    every = (found.lost, found.gained, found.not_compared, found.unchanged)
+    for word, ids in zip(_COLOURS, every, strict=True):
+        for name in ids:
+            groups[word, found.reasons.get(name, "")].append(name)
+    return [(ids_folded(ids), word, why) for (word, why), ids in groups.items()]
+
+
+def _changes(found: ModelDiff) -> list[str]:
+    more = len(found.changes) - _MOST_CHANGES
+    shown = [*found.changes[:_MOST_CHANGES], *[f"And {more} more, in the JSON."] * (more > 0)]
+    return shown or ["None: the two are the same model."]
+
+
+def _outputs(found: ModelDiff) -> list[str]:
+    return [*found.notes, *(f"{one.output}: {one.detail}." for one in found.outputs or ())]
+
+
+def _answer(found: ModelDiff) -> str:
+    if not (found.lost or found.gained or found.unchanged):
+        return "No runtime could be compared. Measure both on the same terms."
+    text = f"It loses {count(len(found.lost), 'runtime') if found.lost else 'no runtime'}"
+    if targets := found.lost_targets:
+        text += f", and the target{'s' * (len(targets) > 1)} {listing(targets)}"
+    text += f"; it gains {len(found.gained)}" if found.gained else ""
+    text += f"; {len(found.not_compared)} could not be compared" if found.not_compared else ""
+    return text + ("; its outputs have changed." if found.outputs else ".")
+
+
+def _role(found: ModelDiff) -> str:
+    return "bad" if found.lost else "doubt" if found.not_compared or found.outputs else "good"
