@@ -56,12 +56,12 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Time the scan beside the plain loop; `-- scale` measures large models instead."""
+    """Time scans beside the plain loop; or after `--`: slow, scale or operators."""
     install(session, "bench")
-    is_scale = session.posargs[:1] == ["scale"]
-    script = Path("tests/bench", "scale.py" if is_scale else "sweep.py").absolute()
+    is_named = bool(session.posargs) and session.posargs[0] in ("slow", "scale", "operators")
+    script = Path("tests/bench", f"{session.posargs[0] if is_named else 'sweep'}.py").absolute()
     session.chdir(session.invoked_from)
-    session.run("python", str(script), *session.posargs[is_scale:])
+    session.run("python", str(script), *session.posargs[is_named:])
 
 
 @nox.session

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from tabulate import tabulate
-from timing import timed
+from timing import ORTMATRIX, timed
 
 WIDTH = 4096
 LAYER_BYTES = 4 * WIDTH * WIDTH
@@ -50,13 +50,12 @@ def in_one_file(path, number):
 
 
 def commands(folder):
-    ortmatrix = [sys.executable, "-m", "ortmatrix"]
     modelmeta = [sys.executable, "-m", "ortmatrix.modelmeta"]
-    scan = [*ortmatrix, "scan", *RUNTIMES, "--no-cache"]
+    scan = [*ORTMATRIX, "scan", *RUNTIMES, "--no-cache"]
     timed(scan, folder)  # Builds the environments.
     large = with_external_weights(folder / "large.onnx", 45)
     yield "3 GB external", "scan", [*scan, large]
-    yield "3 GB external", "fix", [*ortmatrix, "fix", large, "--target", "1.17", "-o", "f/f.onnx"]
+    yield "3 GB external", "fix", [*ORTMATRIX, "fix", large, "--target", "1.17", "-o", "f/f.onnx"]
     for name in ("info", "check", "load", "scan", "report"):
         yield "3 GB external", f"modelmeta {name}", [*modelmeta, name, large]
     yield "3 GB external", "modelmeta stamp", [*modelmeta, "stamp", large, "14", "8", "s/s.onnx"]
@@ -65,7 +64,7 @@ def commands(folder):
         path = chain(folder / f"{nodes}.onnx", ["Sin", "Cos"] * (nodes // 2), 4)
         yield f"{nodes:,} nodes", "scan --no-sweep", [*scan, "--no-sweep", path]
         # Another --timeout rules out the stored scan but not the stored answers.
-        again = [*ortmatrix, "scan", *RUNTIMES, "--no-sweep", "--timeout", "999", path]
+        again = [*ORTMATRIX, "scan", *RUNTIMES, "--no-sweep", "--timeout", "999", path]
         yield f"{nodes:,} nodes", "the harness's share", again
 
 

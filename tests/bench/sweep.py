@@ -1,4 +1,4 @@
-"""`ortmatrix scan --no-run --no-cache` beside the plain loop, in one run.
+"""Scans beside the plain loop and the floor, as ratios in one run.
 
 nox -s bench                          MiniLM, Kokoro and piper, from Hugging Face
 nox -s bench -- piper model.onnx      some of those, or files of your own
@@ -8,10 +8,12 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
+from floor import floor_seconds
 from huggingface_hub import hf_hub_download
 from tabulate import tabulate
-from timing import timed
+from timing import ORTMATRIX, timed
 
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
@@ -25,42 +27,55 @@ MODELS = {
 }
 # The plain loop stops here; the scan goes on to the newest opset that onnx knows.
 LAST_OPSET = 27
+ROUNDS = 3
 
 
-def pythons_for(selector):
-    with open_environments() as environments:
-        runtimes = select(selector, environments.catalogue)
-        environments.prepare_all(runtimes, None)
-        return [environments.prepare(runtime).launcher.command[0] for runtime in runtimes]
-
-
-def compare(name, path, selector, out):
-    loop = [sys.executable, str(Path(__file__).with_name("plain_loop.py")), path, str(LAST_OPSET)]
-    plain = timed([*loop, *pythons_for(selector)])
-    scan = [sys.executable, "-m", "ortmatrix", "scan", path, "--runtime", selector, "--no-run"]
-    scan += ["--format", "json", "--out", out]
-    ours = sorted((timed([*scan, "--no-cache"]) for _ in range(3)), key=lambda t: t.seconds)[1]
-    again = timed(scan)
-    matrix, cells = json.loads(ours.stdout), 0
-    for row, opened in zip(matrix["runtimes"], json.loads(plain.stdout), strict=True):
+def equal_cells(matrix, loop):
+    cells = 0
+    for row, opened in zip(matrix["runtimes"], loop, strict=True):
         # Where a runtime refuses the IR version, the scan stamps a lower one and the loop does not.
         if row["scan"]["ir_version"] == matrix["model"]["ir_version"]:
             cells += LAST_OPSET
             if [opset for opset in row["scan"]["ok"] if opset <= LAST_OPSET] != opened:
-                raise SystemExit(f"{name} on {row['id']}: {row['scan']['ok']} is not {opened}")
-    times = [plain.seconds, ours.seconds, plain.seconds / ours.seconds, again.seconds]
-    return [name, len(matrix["runtimes"]), cells, *times, plain.largest_mb, ours.largest_mb]
+                raise SystemExit(f"On {row['id']}, {row['scan']['ok']} is not {opened}")
+    return cells
 
 
-def main(names):
+def compare(name, path, selector, out, environments):
+    ready = environments.prepare_all(select(selector, environments.catalogue), None)
+    environments.pool.empty()
+    loop = [sys.executable, str(Path(__file__).with_name("plain_loop.py")), path, str(LAST_OPSET)]
+    plain = timed([*loop, *(environment.launcher.command[0] for environment in ready)])
+    scan = [*ORTMATRIX, "scan", path, "--runtime", selector, "--format", "json", "--out", out]
+    works = {
+        "the floor": lambda: floor_seconds(path, ready, environments.workspace),
+        "scan --no-run": lambda: checked(timed([*scan, "--no-run", "--no-cache"])),
+        "scan": lambda: checked(timed([*scan, "--no-cache"])),
+        "scan, cached": lambda: checked(timed(scan)),
+    }
+
+    def checked(result):
+        if not equal_cells(json.loads(result.stdout), json.loads(plain.stdout)):
+            print(f"{name}: no cell could be held against the plain loop", file=sys.stderr)
+        return result.seconds
+
+    rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]
+    seconds = dict(zip(works, map(median, zip(*rounds, strict=True)), strict=True))
+    for work, taken in {"plain loop": plain.seconds, **seconds}.items():
+        yield [name, len(ready), work, taken, plain.seconds / taken, taken / seconds["the floor"]]
+
+
+def main(*names):
     rows = []
-    with tempfile.TemporaryDirectory() as out:
+    with tempfile.TemporaryDirectory() as out, open_environments(quiet=True) as environments:
         for name in names or MODELS:
             path = hf_hub_download(*MODELS[name][:2]) if name in MODELS else name
-            rows.append(compare(name, path, MODELS[name][2] if name in MODELS else SIX, out))
-    headers = ["model", "runtimes", "equal cells", "plain s", "scan s", "ratio", "cached s"]
-    print(tabulate(rows, [*headers, "plain peak MB", "scan peak MB"], floatfmt=".1f"))
+            rows += compare(
+                name, path, MODELS[name][2] if name in MODELS else SIX, out, environments
+            )
+    headers = ["model", "runtimes", "work", "seconds", "x faster than plain", "x the floor"]
+    print(tabulate(rows, headers, floatfmt=".2f"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

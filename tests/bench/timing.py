@@ -1,13 +1,16 @@
 """Wall time and peak memory of a command."""
 
 import os
-import subprocess
+import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
+
+ORTMATRIX = [sys.executable, "-m", "ortmatrix"]
 
 
 @dataclass
@@ -25,19 +28,17 @@ def timed(command, cwd=None):
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
         process = psutil.Popen(command, cwd=cwd, env=environment, stdout=out, stderr=err)
-        while True:
-            with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                code = process.wait(0.1)
-                break
+        waiter = ThreadPoolExecutor(1).submit(lambda: (process.wait(), time.perf_counter()))
+        while wait([waiter], 0.25).not_done:
             with suppress(psutil.Error, OSError):
                 own = max(own, _peak(process))
                 largest = max([largest, own, *map(_peak, process.children(recursive=True))])
-        seconds = time.perf_counter() - start
+        code, end = waiter.result()
         out.seek(0)
         err.seek(0)
         if code:
             raise SystemExit(f"{command} ended with {code}:\n{out.read()}{err.read()}")
-        return Timed(seconds, own / 1e6, largest / 1e6, out.read())
+        return Timed(end - start, own / 1e6, largest / 1e6, out.read())
 
 
 def _peak(process):

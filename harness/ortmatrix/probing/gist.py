@@ -5,25 +5,36 @@ import re
 from ortmatrix.wording import clip
 
 _GIST_CHARACTERS = 240
+# The same in every message of its kind, or meant for onnxruntime's own developers.
+_PADDING = re.compile(
+    r"Load model from .*? failed:|This is an invalid model\."
+    # A source file and line, then the C++ signature of the function, if one follows.
+    r"|(?<![^\s:])[^\s:]+\.(?:cc|cpp|h):\d+ "
+    r"(?:(?:[\w:<>&*,~ ]*::[\w<>~]+|operator\(\))\(.*?\)(?: const)? )?"
+    r"|\[with [^\]]*\]"
+    r"|ONNX Runtime only \*guarantees\* .*? opset versions\."
+    r"|The operator schemas and or other .*? backward compatibility\."
+    # Every input and output of a node that it has named already.
+    r'| : \(".*?\) -> \(".*?\)(?= , Error)'
+)
 _CLUTTER = (
     r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
     r"(Can't create a session|failed to call OrtRun\(\))\.?( ERROR_CODE: \d+, ERROR_MESSAGE:)?",
-    r"Load model from .*? failed:",
     r"Failed to load model with error:",
     r"Exception during (initialization|loading):",
-    # A source file and line, then the C++ signature of the function, if one follows.
-    r"\S+\.(?:cc|cpp|h):\d+ (?:(?:[\w:<>&*,~ ]*::[\w<>~]+|operator\(\))\(.*?\)(?: const)? )?",
-    r"\[with [^\]]*\]",
     r"^.*? was false\.(?=\s*\S)",
-    r"This is an invalid model\.",
     r"0x[0-9a-f]{6,}",
 )
 
 
+def without_padding(message: str) -> str:
+    """Still the runtime's own words, for a message that is stored hundreds of times."""
+    return " ".join(_PADDING.sub(" ", " ".join(message.split())[:5000]).split())
+
+
 def gist(message: str) -> str:
     """The message without its paths, signatures and addresses."""
-    text = " ".join(message.split())
-    text = text.rpartition("Status Message:")[2]
+    text = without_padding(message.rpartition("Status Message:")[2])
     for clutter in _CLUTTER:
-        text = re.sub(clutter, " ", text[:5000])
+        text = re.sub(clutter, " ", text)
     return clip(" ".join(text.split()).rstrip("."), _GIST_CHARACTERS) or "it gave no reason"

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from ortmatrix.errors import UnavailableError
+from ortmatrix.files import digest_of
 from ortmatrix.probing.control import control_problem, control_trial, withdraw_proof
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.process import BrokenRuntimeError, KilledError, ProbePool, out_of_memory
@@ -46,8 +47,34 @@ class Prober:
         """One that stores nothing: such outputs can be large, and no later scan needs them."""
         return Prober(self.pool, jobs=self.jobs, timeout=self.timeout)
 
-    def ask_all(self, environment: Environment, trials: Sequence[Trial]) -> list[Answer]:
-        return [self.ask(environment, trial) for trial in trials]
+    def ask_all(
+        self, environment: Environment, trials: Sequence[Trial], lanes: int = 1
+    ) -> list[Answer]:
+        """For loads, which are many and small, and so are stored as one record."""
+        self.builds_asked.add(environment.build)
+        keys = [trial.key(environment) for trial in trials]
+        stored = self.store and self.store.recall(digest_of(keys), dict[str, Answer])
+        self._answers.update(stored or {})
+        pairs = list(zip(keys, trials, strict=True))
+
+        def answer(share: Sequence[tuple[str, Trial]]) -> None:
+            for key, trial in share:
+                if key not in self._answers:
+                    self._answers[key] = self.drive(environment, trial, LiveSession.complete)
+
+        def try_lane(lane: int) -> None:
+            with suppress(UnavailableError):  # It would stop every other runtime's probe too.
+                answer(pairs[lane::lanes])
+
+        if lanes > 1:
+            self.workspace.parallel(try_lane, range(lanes), lanes)
+        answer(pairs)
+        answers = {key: self._answers[key] for key in keys}
+        if not all(one.is_repeatable for one in answers.values()):
+            self.is_repeatable = False
+        elif self.store and not stored:
+            self.store.remember(digest_of(keys), answers)
+        return [answers[key] for key in keys]
 
     def ask(self, environment: Environment, trial: Trial) -> Answer:
         if not self.knows(environment, trial):

@@ -39,6 +39,10 @@ QUICK_LOADS = {
 }
 
 
+def probe_variables(tuning: dict[str, str] = QUICK_LOADS) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.startswith(_SCRUBBED)} | _ALWAYS | tuning
+
+
 class DiedError(Exception):
     """The process crashed or hung over a command."""
 
@@ -81,11 +85,10 @@ class Probe:
         self._folder = workspace.new_path()
         self._folder.mkdir()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        kept = {k: v for k, v in os.environ.items() if not k.startswith(_SCRUBBED)}
         try:
             with (self._folder / "ortmatrix.log").open("wb") as log:
                 self._process = self._children.start(
-                    launcher.command, cwd=self._folder, env=kept | _ALWAYS | tuning, log=log
+                    launcher.command, cwd=self._folder, env=probe_variables(tuning), log=log
                 )
         except OSError as error:
             problem = f"{launcher.command[0]} cannot be started: {error.strerror}."
@@ -163,6 +166,7 @@ class ProbePool:
         self.workspace = workspace
         self._tuning = tuning
         self._idle: list[Probe] = []
+        self._most_idle = usable_cores() + 1
         self._lock = threading.Lock()
 
     def take(self, launcher: Launcher, *, to_run: bool) -> Probe:
@@ -184,7 +188,7 @@ class ProbePool:
         with self._lock:
             self._idle.append(probe)
             used = [idle for idle in self._idle if not idle.is_new]
-            for oldest in used[: -usable_cores() - 1]:
+            for oldest in used[: -self._most_idle]:
                 self._idle.remove(oldest)
                 oldest.stop()
         return None

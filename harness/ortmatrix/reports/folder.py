@@ -9,7 +9,7 @@ from ortmatrix.files import write_together
 from ortmatrix.reports.markdown import render_markdown
 from ortmatrix.reports.page import render_page
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.storage import to_json
+from ortmatrix.results.storage import matrix_text
 
 
 def folder_names(models: Sequence[Path]) -> list[str]:
@@ -45,7 +45,7 @@ def matrix_files(matrix: Matrix, name: str) -> dict[str, str]:
     return {
         "matrix.md": render_markdown(matrix, name),
         "matrix.html": render_page(matrix, name),
-        "matrix.json": to_json(matrix, indent=1),
+        "matrix.json": matrix_text(matrix),
     }
 
 

@@ -1,10 +1,10 @@
 """The facts of the hand-over report: one model on one runtime."""
 
-from onnx import checker
+from onnx import ModelProto, checker
 
 from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
-from ortmatrix.model.graph import copy_of, initializer_names, set_opset, text_of
+from ortmatrix.model.graph import initializer_names, set_opset, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import Answer, Environment
@@ -58,13 +58,15 @@ def _checker_gap(model: Model, sweep: Sweep, workspace: Workspace) -> Refusal | 
     else:
         candidates = [refusal for refusal in reversed(refused) if refusal.opset < sweep.min_ok]
         candidates += [refusal for refusal in refused if refusal.opset > sweep.max_ok]
-    stamp = copy_of(model.proto)
+    path = write_checkable(model.proto, workspace)
+    stamp = ModelProto.FromString(path.read_bytes())
     if "" not in model.opsets:
         stamp.opset_import.add(domain="")
     for refusal in candidates:
         set_opset(stamp, "", refusal.opset, in_functions=False)
+        path.write_bytes(stamp.SerializeToString())
         try:
-            checker.check_model(write_checkable(stamp, workspace))
+            checker.check_model(path)
         except (checker.ValidationError, ValueError, RuntimeError):
             continue
         return refusal

@@ -11,6 +11,7 @@ from ortmatrix.diagnosis.findings import header_of
 from ortmatrix.diagnosis.messages import read_failure
 from ortmatrix.errors import UnavailableError
 from ortmatrix.model.model import Model
+from ortmatrix.probing.gist import without_padding
 from ortmatrix.probing.model_file import ModelFile, as_shipped, staged, whole_copy
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial
@@ -100,12 +101,7 @@ class Sweeper:
         # Packing weights for the kernels would read them all; it comes after any refusal.
         prepack = file is not self._skeleton or not file.weights
         trials = [Trial(model=file, stamp=stamp, prepack=prepack) for stamp in stamps]
-        if lanes > 1:
-            shares = [trials[lane::lanes] for lane in range(lanes)]
-            self._prober.workspace.parallel(
-                lambda s: self._prober.ask_all(environment, s), shares, lanes
-            )
-        return [answer.load for answer in self._prober.ask_all(environment, trials)]
+        return [answer.load for answer in self._prober.ask_all(environment, trials, lanes)]
 
     def _whole_copy(self) -> ModelFile:
         with self._lock:
@@ -118,4 +114,5 @@ class Sweeper:
         opsets = {**self._header.opsets, "": opset}
         header = replace(self._header, ir_version=ir_version, opsets=opsets)
         reason = read_failure(outcome, "loading", header, environment.build).summary
-        return Refusal(opset=opset, status=outcome.status, reason=reason, message=outcome.message)
+        message = without_padding(outcome.message)
+        return Refusal(opset=opset, status=outcome.status, reason=reason, message=message)
