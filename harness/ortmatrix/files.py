@@ -4,9 +4,11 @@ import codecs
 import hashlib
 import json
 import os
+import platform
 import secrets
 import shutil
 import tomllib
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -83,18 +85,55 @@ def read_xml(path: Path) -> ElementTree.Element:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary name beside `path`, which replaces it once the block has ended well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{secrets.token_hex(6)}.part")
-    try:
+    with _temporary_beside(path) as temporary:
         yield temporary
         temporary.replace(path)
+
+
+@contextmanager
+def folder_beside(path: Path) -> Iterator[Path]:
+    """A hidden one, from which files can be renamed to `path` and its neighbours."""
+    remove_leftovers(path.parent)
+    with _temporary_beside(path) as temporary:
+        temporary.mkdir()
+        yield temporary
+
+
+@contextmanager
+def _temporary_beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{_machine()}-{os.getpid()}-{secrets.token_hex(4)}.part")
+    try:
+        yield temporary
     except OSError as error:
-        if error.filename in (None, str(temporary)):
-            error.filename = str(path)
+        # A failed copy names its source first.
+        if str(error.filename2 or error.filename or temporary).startswith(str(temporary)):
+            error.filename, error.filename2 = str(path), None
         raise
     finally:
-        if os.path.lexists(temporary):
-            temporary.unlink()
+        _remove(temporary)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The temporary files of this machine's runs that were killed."""
+    for path in folder.glob(f".{_machine()}-*-*.part"):
+        import psutil
+
+        owner = path.name.split("-")[1]
+        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+            _remove(path)
+
+
+def _machine() -> str:
+    """Another machine, or a container, can write to the same folder with process ids of its own."""
+    return f"ortmatrix{zlib.crc32(platform.node().encode()):08x}"
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    elif os.path.lexists(path):
+        path.unlink(missing_ok=True)
 
 
 def write_together(contents: Mapping[Path, str | bytes]) -> None:

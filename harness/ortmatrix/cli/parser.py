@@ -189,6 +189,8 @@ def build_parser() -> argparse.ArgumentParser:
     fix.add_argument("model", metavar="MODEL", type=Path)
     _add_target(fix, "where it must work; see `ortmatrix targets`", required=True)
     fix.add_argument("-o", "--out", metavar="OUT", type=Path, required=True, help="the copy")
+    best = "write the best copy there if it fails verification"
+    fix.add_argument("--keep-rejected", metavar="FILE", type=Path, help=best)
     _add_releases(fix)
     _add_running(fix)
 

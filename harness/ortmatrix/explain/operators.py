@@ -47,7 +47,7 @@ def operator_blockers(
     alike = defaultdict(list)
     for node in (node for body in nested_bodies(model.graph) for node in body.node):
         if not any(subgraphs(node)):
-            alike[_kind(node, types)].append(node)
+            alike[kind_of(node, types)].append(node)
     cases = [(nodes, _alone(model, nodes[0], constants, types)) for nodes in alike.values()]
     isolated = [(nodes, alone) for nodes, alone in cases if alone]
     relaxed = [runtime.ceilings.applied_to(alone) for _, alone in isolated]
@@ -73,7 +73,7 @@ def operator_blockers(
     return [Blocker(_counted(blocker.finding), blocker.alone) for blocker in blockers.values()]
 
 
-def _kind(node: NodeProto, types: Mapping[str, TypeProto]) -> Hashable:
+def kind_of(node: NodeProto, types: Mapping[str, TypeProto]) -> Hashable:
     def setting(attribute: AttributeProto) -> Hashable:
         if attribute.type in _MEASUREMENTS or node.op_type == "Constant" or attribute.HasField("t"):
             return attribute.name, attribute.t.data_type

@@ -6,61 +6,62 @@ from functools import cache
 from onnx import AttributeProto, ModelProto, NodeProto, defs, helper, version_converter
 
 from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.expansion import expanded, expansion_step
-from ortmatrix.fix.splicing import rewrite_nodes
-from ortmatrix.fix.split_sizes import with_split_sizes
+from ortmatrix.fix.equivalents import equivalent
+from ortmatrix.fix.expansion import expanded
+from ortmatrix.fix.splicing import CONVERTED, FindTypes, Replacement, rewrite_nodes, steps_of
 from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
-from ortmatrix.model.inference import with_types
+from ortmatrix.model.inference import types_of, with_types
 from ortmatrix.model.schemas import schema_at
+from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.wording import count, domain_name, listing
 
 # The same node computes something else on the two sides of these opsets.
 _NEW_MEANING = {
     "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "RoiAlign": 16, "DFT": 20, "GridSample": 20,
-    "GroupNormalization": 21,
+    "GroupNormalization": 21, "BitShift": 28,
 }  # fmt: skip
 # Between these opsets, every other new definition only adds types, inputs or attributes.
 _ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
 
 
-def lower_opset(model: ModelProto, domain: str, target: int) -> list[str]:
+def lower_opset(
+    model: ModelProto, domain: str, target: int, find_types: FindTypes = types_of
+) -> list[str]:
     source = opsets_of(model)[domain]
-    tally: Counter[tuple[str, str]] = Counter()
-    _lower(model, domain, source, target, tally)
-    steps = [expansion_step(op, n) for (how, op), n in tally.items() if how == "expanded"]
-    converted = {op: n for (how, op), n in tally.items() if how == "converted"}
-    how = "no other node needed a change" if steps else "no node needed a change"
+    tally = _lower(model, domain, source, target, find_types)
+    converted = {op: tally.pop((step, op)) for step, op in list(tally) if step == CONVERTED}
+    how = "no other node needed a change" if tally else "no node needed a change"
     if converted:
         how = f"converted {count(sum(converted.values()), 'node')} ({listing(converted)})"
-    return [*steps, f"Lowered {domain_name(domain)} from opset {source} to {target}; {how}."]
+    lowering = f"Lowered {domain_name(domain)} from opset {source} to {target}; {how}."
+    return [*steps_of(tally), lowering]
 
 
 def _lower(
-    model: ModelProto, domain: str, source: int, target: int, tally: Counter[tuple[str, str]]
-) -> None:
+    model: ModelProto, domain: str, source: int, target: int, find_types: FindTypes = types_of
+) -> Counter[tuple[str, str]]:
     def is_affected(node: NodeProto) -> bool:
         return domain_key(node.domain) == domain and not _is_unaffected(node, source, target)
 
-    def lowered(alone: ModelProto) -> ModelProto:
-        node = alone.graph.node[0]
-        exists = schema_at(node.op_type, domain, target) is not None
-        result = _without_new_defaults(alone, source, target) or with_split_sizes(alone)
+    def lowered(alone: ModelProto) -> Replacement:
+        op = alone.graph.node[0].op_type
+        exists = schema_at(op, domain, target) is not None
+        opset = opsets_of(alone).get("", FLOOR_OPSET) if domain else target
+        if result := _without_new_defaults(alone, source, target) or equivalent(alone, opset):
+            return result
         # Where the meaning changed, the definition is a safer guide than the converter.
-        body = None if result else expanded(alone)
-        if not result and exists and not (body and node.op_type in _NEW_MEANING):
-            result = _converted(alone, target)
-        if result:
-            tally["converted", node.op_type] += 1
+        body = expanded(alone)
+        if exists and not (body and op in _NEW_MEANING) and (result := _converted(alone, target)):
             return result
         if body:
-            tally["expanded", node.op_type] += 1
-            _lower(body, domain, source, target, Counter())
+            _lower(body.proto, domain, source, target)
             return body
         how = "as it is used here has no equal" if exists else "does not exist"
-        raise CannotRewriteError(f"{node.op_type} {how} in opset {target}, and cannot be expanded")
+        raise CannotRewriteError(f"{op} {how} in opset {target}, and cannot be expanded")
 
-    rewrite_nodes(model, is_affected, lowered)
+    tally = rewrite_nodes(model, is_affected, lowered, find_types)
     set_opset(model, domain, target)
+    return tally
 
 
 @cache
@@ -88,7 +89,7 @@ def _is_unaffected(node: NodeProto, source: int, target: int) -> bool:
     return is_in_range and all(attribute.name in old.attributes for attribute in node.attribute)
 
 
-def _without_new_defaults(alone: ModelProto, source: int, target: int) -> ModelProto | None:
+def _without_new_defaults(alone: ModelProto, source: int, target: int) -> Replacement | None:
     """Exporters often spell out a new attribute at its default, which the old opset implies."""
     result = copy_of(alone)
     node = result.graph.node[0]
@@ -109,13 +110,13 @@ def _without_new_defaults(alone: ModelProto, source: int, target: int) -> ModelP
         node.attribute.remove(attribute)
     while node.input and not node.input[-1]:
         node.input.pop()
-    return result if _is_unaffected(node, source, target) else None
+    return Replacement(result) if _is_unaffected(node, source, target) else None
 
 
-def _converted(alone: ModelProto, target: int) -> ModelProto | None:
+def _converted(alone: ModelProto, target: int) -> Replacement | None:
     if domain_key(alone.graph.node[0].domain):  # onnx's converter knows only the default domain.
         return None
     try:
-        return version_converter.convert_version(with_types(alone), target)
+        return Replacement(version_converter.convert_version(with_types(alone), target))
     except Exception:  # onnx's C++ raises many unrelated classes.
         return None

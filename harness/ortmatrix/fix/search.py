@@ -1,22 +1,30 @@
-"""The least change that makes every runtime of a target take the model."""
+"""The least change that makes a model work on every runtime of its targets."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from onnx import ModelProto
 
 from ortmatrix.compare.observer import Observer
 from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.explain.fault import Fault, signature
+from ortmatrix.explain.operators import known_types
 from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.expansion import expand_operator
+from ortmatrix.fix.faulty_patterns import PatternBreaker
 from ortmatrix.fix.ir_version import lower_ir_version
 from ortmatrix.fix.opset import lower_opset
-from ortmatrix.fix.unsigned_weights import shift_conv_weights
+from ortmatrix.fix.refused_nodes import replace_refused_nodes
+from ortmatrix.fix.shape_hints import drop_shape_hints, rename_shared_axes
+from ortmatrix.fix.unsigned_weights import shift_weights
 from ortmatrix.fix.unused_imports import drop_unused_imports
+from ortmatrix.fix.unused_weights import drop_unused_weights
+from ortmatrix.fix.zip_map import drop_zip_maps, expecting_tensors
 from ortmatrix.model.graph import copy_of, opsets_of
-from ortmatrix.model.schemas import schema_at
-from ortmatrix.probing.control import FLOOR_OPSET
-from ortmatrix.results.matrix import Finding
+from ortmatrix.model.reading import MAX_FILE_BYTES
+from ortmatrix.model.weights import embed
+from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.probing.protocol import Answer
 
 _MOST_ROUNDS = 20
 
@@ -24,58 +32,124 @@ _MOST_ROUNDS = 20
 @dataclass
 class Candidate:
     proto: ModelProto
+    # What holds the copy against the original.
+    observer: Observer
     steps: list[str] = field(default_factory=list)
     # Why no rewrite could go further.
     obstacle: str = ""
 
 
-def find_candidate(labs: Sequence[Experimenter], judge: Observer) -> Candidate:
-    """Fits the header to the ceilings, then answers each refusal that is left with one rewrite."""
-    candidate = Candidate(copy_of(labs[0].model.proto))
-    try:
-        _fit_header(candidate, labs)
-        for _ in range(_MOST_ROUNDS):
-            finding = _first_failure(candidate.proto, labs, judge)
-            steps = _answer(finding, candidate.proto) if finding else []
-            if not steps:
-                break
-            candidate.steps += steps
-    except CannotRewriteError as error:
-        candidate.obstacle = str(error)
-    return candidate
+@dataclass(frozen=True)
+class _Problem:
+    runtime: Experimenter
+    found: Assessment
+    # With only the run that decided.
+    answer: Answer
 
 
-def _fit_header(candidate: Candidate, labs: Sequence[Experimenter]) -> None:
-    proto, ceilings = candidate.proto, [lab.ceilings for lab in labs]
-    refused = sorted({domain for ceiling in ceilings for domain in ceiling.opsets})
-    candidate.steps += drop_unused_imports(proto, refused)
-    for domain in [domain for domain in refused if domain in opsets_of(proto)]:
-        highest = min(ceiling.opsets[domain] for ceiling in ceilings if domain in ceiling.opsets)
-        candidate.steps += lower_opset(proto, domain, highest)
-    if ir_versions := [ceiling.ir_version for ceiling in ceilings if ceiling.ir_version]:
-        candidate.steps += lower_ir_version(proto, min(ir_versions))
+class Search:
+    """Fits the header to the ceilings, then answers each fault that is left with one rewrite."""
+
+    def __init__(
+        self, runtimes: Sequence[Experimenter], reference: Experimenter | None, observer: Observer
+    ) -> None:
+        self._runtimes, self._reference, self._model = runtimes, reference, runtimes[0].model
+        self._candidate = Candidate(copy_of(self._model.proto), observer)
+        self._breaker = PatternBreaker()
+
+    def run(self, *, for_exact_products: bool) -> Candidate:
+        candidate = self._candidate
+        try:
+            candidate.steps += shift_weights(candidate.proto) if for_exact_products else []
+            self._fit_header()
+            for _ in range(_MOST_ROUNDS):
+                drop_unused_weights(candidate.proto)
+                problem = next(filter(None, map(self._problem_on, self._runtimes)), None)
+                steps = next(filter(None, self._answers(problem)), None) if problem else None
+                if not steps:
+                    break
+                candidate.steps += steps
+        except CannotRewriteError as error:
+            candidate.obstacle = str(error)
+        drop_unused_weights(candidate.proto)
+        needs_one_file = not all(runtime.reads_external_weights for runtime in self._runtimes)
+        if self._model.weight_files and needs_one_file and self._model.total_bytes < MAX_FILE_BYTES:
+            embed(candidate.proto)
+            candidate.steps.append("Moved the weights into the file: the target reads no other.")
+        return candidate
+
+    def _fit_header(self) -> None:
+        proto, steps = self._candidate.proto, self._candidate.steps
+        ceilings = [runtime.ceilings for runtime in self._runtimes]
+        refused = sorted({domain for ceiling in ceilings for domain in ceiling.opsets})
+        steps += drop_unused_imports(proto, refused)
+        for domain in [domain for domain in refused if domain in opsets_of(proto)]:
+            highest = min(one.opsets[domain] for one in ceilings if domain in one.opsets)
+            steps += lower_opset(
+                proto, domain, highest, partial(known_types, reference=self._reference)
+            )
+        drop_unused_weights(proto)  # Their types can need a newer IR.
+        if ir_versions := [ceiling.ir_version for ceiling in ceilings if ceiling.ir_version]:
+            steps += lower_ir_version(proto, min(ir_versions))
+
+    def _problem_on(self, runtime: Experimenter) -> _Problem | None:
+        observer, environment = self._candidate.observer, runtime.environment
+        trial = observer.trial(runtime.stage(self._candidate.proto), environment, thorough=True)
+        trial = replace(trial, samples=tuple(s for s in trial.samples if s.edge is None))
+        answer = runtime.prober.ask(environment, trial)
+        found = assess(observer.observe(environment, trial, answer), observer.policy)
+        if found.verdict in ("ok", "unverified", "unavailable"):
+            return None
+        runs = (answer.runs[found.sample.sample],) if found.sample else ()
+        return _Problem(runtime, found, replace(answer, runs=runs))
+
+    def _answers(self, problem: _Problem) -> Iterator[list[str]]:
+        """Each rewrite that the problem calls for, with its steps if it changed anything."""
+        candidate, runtime, answer = self._candidate, problem.runtime, problem.answer
+        proto = candidate.proto
+        op = runtime.symptom(answer, proto).op if answer.failure else None
+        if not answer.load.ok:
+            if not runtime.unoptimised().load([proto])[0].load.ok:
+                yield replace_refused_nodes(proto, op, self._runtimes, self._reference)
+        elif op == "ZipMap":
+            candidate.observer = expecting_tensors(candidate.observer, self._model, runtime.prober)
+            yield drop_zip_maps(proto)
+        elif self._is_cured_without_reuse(problem):
+            yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
+        if problem.found.reason not in ("unstable", "idle_provider"):
+            yield self._break_pattern(problem)
+
+    def _is_cured_without_reuse(self, problem: _Problem) -> bool:
+        """Or changed: it can have a second fault behind that one."""
+        runtime = problem.runtime
+        if not runtime.environment.launcher.takes_paths:  # JavaScript has no such option.
+            return problem.found.reason == "unstable" or problem.answer.failure is not None
+        environment = runtime.environment.with_session({"mem_reuse": False})
+        other = self._problem_on(replace(runtime, environment=environment))
+        return other is None or _symptom(other) != _symptom(problem)
+
+    def _shapes(self, problem: _Problem) -> dict[str, tuple[int, ...]]:
+        baseline, result = self._candidate.observer.baseline, problem.found.sample
+        if baseline is None or result is None:
+            return {}
+        sample = baseline.samples[result.sample]
+        outputs = baseline.outputs_for(sample)
+        return sample.values.shapes() | (outputs.shapes() if outputs else {})
+
+    def _break_pattern(self, problem: _Problem) -> list[str]:
+        observer, result = self._candidate.observer, problem.found.sample
+        assert observer.baseline
+        fault = Fault(
+            runtime=problem.runtime,
+            reference=self._reference or problem.runtime.unoptimised(),
+            seed=observer.baseline.seed,
+            tolerance=observer.tolerance,
+            failure=signature(problem.answer),
+            needs_inputs=problem.answer.load.ok,
+        )
+        inputs = observer.baseline.samples[result.sample].values if result else None
+        return self._breaker.break_up(self._candidate.proto, inputs, fault)
 
 
-def _first_failure(
-    proto: ModelProto, labs: Sequence[Experimenter], judge: Observer
-) -> Finding | None:
-    for lab in labs:
-        answer = lab.prober.ask(lab.environment, judge.trial(lab.stage(proto), lab.environment))
-        if answer.failure:
-            return lab.symptom(answer, proto)
-    return None
-
-
-def _answer(finding: Finding, proto: ModelProto) -> list[str]:
-    op, opset = finding.op, opsets_of(proto).get("", 0)
-    if op is None:
-        return []
-    if (finding.cause, op) == ("no_kernel", "ConvInteger"):
-        return shift_conv_weights(proto)
-    # Kernels lag behind the opsets that a release reads, so the older definition may have one.
-    schema = schema_at(op, "", opset)
-    older = schema.since_version - 1 if schema else 0
-    if finding.cause == "no_kernel" and older >= FLOOR_OPSET and schema_at(op, "", older):
-        *expansions, lowering = lower_opset(proto, "", older)
-        return [*expansions, f"{lowering} A runtime has no kernel for {op} at opset {opset}."]
-    return expand_operator(proto, op)
+def _symptom(problem: _Problem) -> Hashable:
+    return problem.found.reason, signature(problem.answer)

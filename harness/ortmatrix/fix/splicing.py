@@ -1,22 +1,37 @@
 """Replacing nodes of a model, each by the nodes of a small model of its own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from onnx import GraphProto, ModelProto, NodeProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
-from ortmatrix.fix import CannotRewriteError
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.graph import (
     all_bodies,
     all_graphs,
     all_nodes,
     constants_of,
+    domain_key,
     initializer_names,
     nested_bodies,
+    opsets_of,
     reads,
     replace_nodes,
 )
 from ortmatrix.model.inference import types_of, without_local_functions
+from ortmatrix.wording import count
+
+CONVERTED = "Converted {}."
+FindTypes = Callable[[ModelProto], Mapping[str, TypeProto]]
+
+
+@dataclass(frozen=True)
+class Replacement:
+    proto: ModelProto
+    # What was done, with {} for the nodes, as in "3 Gelu nodes".
+    step: str = CONVERTED
+    is_exact: bool = True
 
 
 class Names:
@@ -35,40 +50,50 @@ class Names:
         return name
 
 
+def fixed_constants(model: ModelProto) -> dict[str, TensorProto]:
+    """From IR 4, an initializer that is an input too can be overridden."""
+    inputs = {value.name for value in model.graph.input} if model.ir_version >= 4 else set()
+    return {name: tensor for name, tensor in constants_of(model).items() if name not in inputs}
+
+
 def rewrite_nodes(
     model: ModelProto,
     is_wanted: Callable[[NodeProto], bool],
-    rewritten: Callable[[ModelProto], ModelProto | None],
-) -> None:
-    """`rewritten` gets each wanted node as a model, and returns None to leave it as it is."""
+    rewritten: Callable[[ModelProto], Replacement | None],
+    find_types: FindTypes = types_of,
+) -> Counter[tuple[str, str]]:
+    """Counts the nodes that were replaced, by step and operator."""
+    tally: Counter[tuple[str, str]] = Counter()
     if not any(map(is_wanted, all_nodes(model))):
-        return
+        return tally
     inner = (node for f in model.functions for body in nested_bodies(f) for node in body.node)
     if any(map(is_wanted, inner)):  # A function's body has no types until it is inlined.
         model.CopyFrom(without_local_functions(model))
-    types, constants, names = types_of(model), constants_of(model), Names(model)
-    if model.ir_version >= 4:  # There, an initializer that is an input can be overridden.
-        for value in model.graph.input:
-            constants.pop(value.name, None)
-    released: set[str] = set()
+    known, constants, names = find_types(model), fixed_constants(model), Names(model)
 
     def replacement(node: NodeProto) -> Iterable[NodeProto]:
         if not is_wanted(node):
             return [node]
+        # Many rewrites need no types.
+        types = {name: known.get(name, TypeProto()) for name in (*reads(node), *node.output)}
         outputs = [name for name in node.output if name]
         alone = extract(model, [node], outputs=outputs, constants=constants, types=types)
-        if alone is None:
-            raise CannotRewriteError(f"the input types of a {node.op_type} node are unknown")
-        if (result := rewritten(alone)) is None:
+        if (result := rewritten(alone) if alone else None) is None:
             return [node]
-        released.update(node.input)
-        return list(_spliced(node, result.graph, names))
+        tally[result.step, node.op_type] += 1
+        for domain in {domain_key(n.domain) for n in result.proto.graph.node} - {*opsets_of(model)}:
+            model.opset_import.add(domain=domain, version=opsets_of(result.proto)[domain])
+        return list(_spliced(node, result.proto.graph, names))
 
     # Innermost first, because replacing a body's nodes copies the subgraphs inside them.
     for body in reversed(list(all_bodies(model))):
         if any(map(is_wanted, body.node)):
             replace_nodes(body, [new for node in body.node for new in replacement(node)])
-    drop_orphans(model, released)
+    return tally
+
+
+def steps_of(tally: Counter[tuple[str, str]]) -> list[str]:
+    return [step.replace("{}", count(n, f"{op} node"), 1) for (step, op), n in tally.items()]
 
 
 def _spliced(old: NodeProto, graph: GraphProto, names: Names) -> Iterator[NodeProto]:
@@ -76,14 +101,10 @@ def _spliced(old: NodeProto, graph: GraphProto, names: Names) -> Iterator[NodePr
     stem = old.name or next(filter(None, old.output))
     added = [tensor for tensor in graph.initializer if tensor.name not in outside]
     nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in added] + list(graph.node)
-    holder = GraphProto(node=nodes)
+    holder = GraphProto(node=_needed_for(set(old.output) - {""}, nodes))
     inside = [node for body in nested_bodies(holder) for node in body.node]
-    renamed = {
-        n: names.fresh(f"{stem}/{n}")
-        for node in holder.node
-        for n in node.output
-        if n not in outside
-    }
+    made = (name for node in holder.node for name in node.output if name not in outside)
+    renamed = {name: names.fresh(f"{stem}/{name}") for name in made}
     for node in inside:
         node.input[:] = [renamed.get(name, name) for name in node.input]
         node.output[:] = [renamed.get(name, name) for name in node.output]
@@ -95,14 +116,11 @@ def _spliced(old: NodeProto, graph: GraphProto, names: Names) -> Iterator[NodePr
     yield from holder.node
 
 
-def drop_orphans(model: ModelProto, candidates: Iterable[str]) -> None:
-    """Remove those of these initializers that a rewrite left unused; runtimes warn of them."""
-    used = {name for node in all_nodes(model) for name in node.input}
-    used |= {value.name for graph in all_graphs(model) for value in (*graph.input, *graph.output)}
-    unused = set(candidates) - used
-    for graph in all_graphs(model):
-        orphans = unused & initializer_names(graph)
-        for values in (graph.initializer, graph.value_info):
-            for index in reversed(range(len(values))):
-                if values[index].name in orphans:
-                    del values[index]
+def _needed_for(outputs: set[str], nodes: list[NodeProto]) -> list[NodeProto]:
+    """An operator's definition computes things that most of its uses leave aside."""
+    needed = []
+    for node in reversed(nodes):
+        if not outputs.isdisjoint(node.output):
+            needed.append(node)
+            outputs.update(reads(node))
+    return needed[::-1]

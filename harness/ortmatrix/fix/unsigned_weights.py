@@ -1,46 +1,48 @@
-"""Shift ConvInteger's int8 weights to uint8, for releases that have only that kernel.
+"""Shift int8 weights to uint8. It is exact: the weights and their zero point both move by 128."""
 
-It is exact: the operator subtracts the zero point from the weights, and both move by 128.
-"""
+from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from ortmatrix.fix.splicing import Names, drop_orphans
-from ortmatrix.model.graph import all_graphs, constants_of
+from ortmatrix.fix.splicing import Names, fixed_constants, steps_of
+from ortmatrix.model.graph import all_graphs
 from ortmatrix.model.weights import array_of
-from ortmatrix.wording import count
+
+# Which inputs are the weights and their zero point.
+PRODUCTS = {
+    "ConvInteger": (1, 3), "MatMulInteger": (1, 3), "QLinearConv": (3, 5), "QLinearMatMul": (3, 5),
+    "DequantizeLinear": (0, 2), "DynamicQuantizeMatMul": (1, 3), "MatMulIntegerToFloat": (1, 5),
+    "QGemm": (3, 5), "QAttention": (1, 7),
+}  # fmt: skip
+_STEP = "Shifted the int8 weights of {} to uint8, exactly."
 
 
-def shift_conv_weights(model: ModelProto) -> list[str]:
-    constants, names = constants_of(model), Names(model)
-    # An initializer that is an input too can be overridden, so it is not a constant.
-    inputs = {value.name for value in model.graph.input} if model.ir_version >= 4 else set()
-    signed = {n for n, t in constants.items() if t.data_type == TensorProto.INT8} - inputs
-    shifted: dict[str, str] = {}
+def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> list[str]:
+    constants, names = fixed_constants(model), Names(model)
+    signed = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.INT8}
+    shifted: dict[tuple[str, tuple[int, ...]], str] = {}
 
-    def unsigned(name: str) -> str:
-        if name not in shifted:
-            values = array_of(constants[name]).astype(np.int16) if name else np.int16(0)
-            shifted[name] = names.fresh(f"{name or 'zero_point'}_uint8")
-            tensor = numpy_helper.from_array(np.asarray(values + 128, np.uint8), shifted[name])
-            model.graph.initializer.append(tensor)
-        return shifted[name]
+    def unsigned(name: str, shape: tuple[int, ...] = ()) -> str:
+        """With no name, a zero point of that shape."""
+        if (name, shape) not in shifted:
+            values = array_of(constants[name]) if name else np.zeros(shape, np.int8)
+            shifted[name, shape] = names.fresh(f"{name or 'zero_point'}_uint8")
+            moved = np.asarray(values.astype(np.int16) + 128, np.uint8)
+            model.graph.initializer.append(numpy_helper.from_array(moved, shifted[name, shape]))
+        return shifted[name, shape]
 
-    changed = 0
-    for node in [node for graph in all_graphs(model) for node in graph.node]:
-        data, weight, data_zero, weight_zero = [*node.input, "", "", "", ""][:4]
-        if node.op_type == "ConvInteger" and weight in signed and weight_zero in {*signed, ""}:
-            # Some releases crash when the weights have a zero point and the data has none.
-            data_zero = data_zero or _zero(model, names)
-            node.input[:] = [data, unsigned(weight), data_zero, unsigned(weight_zero)]
-            changed += 1
-    drop_orphans(model, shifted)
-    done = f"Shifted the int8 weights of {count(changed, 'ConvInteger node')} to uint8, exactly."
-    return [done] if changed else []
-
-
-def _zero(model: ModelProto, names: Names) -> str:
-    name = names.fresh("zero_point")
-    model.graph.initializer.append(numpy_helper.from_array(np.array(0, np.uint8), name))
-    return name
+    tally: Counter[tuple[str, str]] = Counter()
+    for node in [n for graph in all_graphs(model) for n in graph.node if n.op_type in ops]:
+        weights, zero = PRODUCTS[node.op_type]
+        inputs = [*node.input, *[""] * (zero + 1 - len(node.input))]
+        # A zero point has the shape of the scale, which comes before it where there is one.
+        has_scale = zero - weights > 1 and not node.op_type.endswith("Integer")
+        scale = constants.get(inputs[weights + 1]) if has_scale else TensorProto()
+        if inputs[weights] in signed and (inputs[zero] in signed or (not inputs[zero] and scale)):
+            shape = tuple(scale.dims) if scale and not inputs[zero] else ()
+            inputs[weights], inputs[zero] = unsigned(inputs[weights]), unsigned(inputs[zero], shape)
+            node.input[:] = inputs
+            tally[_STEP, node.op_type] += 1
+    return steps_of(tally)

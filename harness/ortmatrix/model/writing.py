@@ -10,7 +10,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import copy_atomically, is_same_file, replacing
+from ortmatrix.files import copy_atomically, is_same_file, remove_leftovers, replacing
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import read_graph
@@ -67,6 +67,7 @@ def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace:
         relocate(renamed, locations.__getitem__)
         source = workspace.new_path(".onnx")
         source.write_bytes(renamed.SerializeToString())
+    remove_leftovers(out.parent)
     with replacing(out) as temporary:
         temporary.touch()
         command = [sys.executable, "-I", str(PROBES / "probe.py"), "stamp", str(source)]

@@ -8,8 +8,7 @@ from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeRes
 from ortmatrix.results.versions import release_order
 
 HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})
-# Causes that `ortmatrix fix` has a rewrite for.
-FIXABLE: frozenset[Cause] = HEADER_CAUSES | {"op_undefined", "no_kernel", "optimizer"}
+_FIXABLE_CAUSES = HEADER_CAUSES | {"op_undefined", "no_kernel", "optimizer"}
 _MODEL_ADVICE: dict[Cause, str] = {
     "ir_too_new": "Export with a lower IR version.",
     "opset_too_new": "Export with a lower opset.",
@@ -21,6 +20,12 @@ _MODEL_ADVICE: dict[Cause, str] = {
     "bad_attribute": "Export with the opset that the nodes were written for.",
     "invalid_model": "Export it again; `modelmeta check` may say more.",
 }
+
+
+def is_fixable(finding: Finding) -> bool:
+    """Whether `ortmatrix fix` has a rewrite that answers it."""
+    is_known = finding.op == "ZipMap" or "mem_reuse" in finding.session
+    return is_known or finding.cause in _FIXABLE_CAUSES
 
 
 def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:
@@ -53,7 +58,7 @@ def release_advice(
     is_comparable = row.package == "onnxruntime" and not row.emulated
     if pattern is None and ran_on and is_comparable and release_order(ran_on) > own:
         pattern = "too_old"
-    can_fix = finding.cause in FIXABLE and matrix.model.ir_version is not None
+    can_fix = any(map(is_fixable, (finding, *row.findings))) and matrix.model.ir_version is not None
     if row.verdict == "differs" and how.baseline and how.baseline.named:
         return pattern, (
             f"That is against the baseline you named, {how.baseline.name}, which need not be the "

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import write_together
+from ortmatrix.files import remove_leftovers, write_together
 from ortmatrix.reports.markdown import render_markdown
 from ortmatrix.reports.page import render_page
 from ortmatrix.results.matrix import Matrix
@@ -50,4 +50,5 @@ def matrix_files(matrix: Matrix, name: str) -> dict[str, str]:
 
 
 def write_reports(folder: Path, files: Mapping[str, str]) -> None:
+    remove_leftovers(folder)
     write_together({folder / name: f"{content}\n" for name, content in files.items()})

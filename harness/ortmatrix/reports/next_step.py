@@ -8,7 +8,7 @@ from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
-from ortmatrix.policy.remedies import FIXABLE
+from ortmatrix.policy.remedies import is_fixable
 from ortmatrix.policy.standing import is_disputed
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.deployment import from_id
@@ -85,13 +85,14 @@ def _for_rows(
 def _for_failures(
     failing: Sequence[RuntimeResult], target: TargetResult | None, matrix: Matrix, name: str
 ) -> NextStep:
-    stubborn = [row for row in failing if row.findings[0].cause not in FIXABLE]
+    stubborn = [row for row in failing if not any(map(is_fixable, row.findings))]
     row = (stubborn or failing)[-1]
     # With no graph, or no probe, there is nothing to experiment on.
     if matrix.model.ir_version is None or (row.observed and row.max_opset is None):
         return NextStep(row.findings[-1].remedy)
     flags = matrix.measurement_of(row).run_flags
-    if stubborn or row.findings[0].pattern == "everywhere":
+    baseline = matrix.measurement_of(row).baseline
+    if stubborn or (row.findings[0].pattern == "everywhere" and not baseline):
         return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return _fix(_path(matrix), target.name if target else failing[0].id, flags, name)
 
@@ -116,8 +117,9 @@ def _ending(matrix: Matrix) -> NextStep:
 
 
 def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
-    is_fixable = any(f.cause in FIXABLE and f.pattern != "everywhere" for f in explanation.findings)
-    if is_fixable or any("mem_reuse" in finding.session for finding in explanation.findings):
+    can_verify = explanation.baseline is not None
+    saturates = any(caution.kind == "cpu" for caution in explanation.cautions)
+    if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
         return _fix(path_argument(model), explanation.runtime, flags)
     cpu = from_id(explanation.runtime).cpu
     return _run("scan", path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)

@@ -49,4 +49,9 @@ def render_repair(repair: Repair) -> str:
     lines += [labelled("Verified", ", ".join(repair.verified_on))] if repair.verified_on else []
     lines += [labelled("Note", note) for note in repair.notes]
     lines += [to_copy("Wrote", repair.out)] if repair.out else []
+    if repair.rejected:
+        lines += [
+            to_copy("Rejected", repair.rejected),
+            labelled("", "Kept to look into, not to ship."),
+        ]
     return "\n".join([*lines, labelled("Next", repair.remedy)])

@@ -40,6 +40,8 @@ class Repair:
     remedy: str = ""
     notes: tuple[str, ...] = ()
     exit_code: int
+    # Where --keep-rejected put a copy that failed verification.
+    rejected: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import argparse
 
 from ortmatrix.cli.options import request_for
 from ortmatrix.config import find_config
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.fix.steps import repair
 from ortmatrix.reports.folder import require_writable
 from ortmatrix.reports.terminal_answers import render_repair
@@ -18,7 +19,14 @@ def run(arguments: argparse.Namespace) -> int:
         request = request_for(arguments.model, arguments, find_config(), environments.catalogue)
         prepared = prepare_model(request.model, request.options, environments)
         require_named([prepared.facts], dict(arguments.dim), dict(arguments.shape))
-        require_writable(arguments.out.parent)
-        result = repair(prepared, request.plan, arguments.out, environments)
+        out, rejected = arguments.out, arguments.keep_rejected
+        if rejected and rejected.resolve() == out.resolve():
+            raise OrtmatrixError(
+                "--keep-rejected names OUT, which only a verified copy may be.",
+                "Name another file.",
+            )
+        for file in filter(None, (out, rejected)):
+            require_writable(file.parent)
+        result = repair(prepared, request.plan, environments, out, rejected)
     print(to_json(result) if arguments.format == "json" else render_repair(result))
     return result.exit_code

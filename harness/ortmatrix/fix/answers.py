@@ -1,0 +1,96 @@
+"""What `fix` answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ortmatrix.fix.search import Candidate
+from ortmatrix.fix.verification import Verification
+from ortmatrix.policy.needs import needed_rows
+from ortmatrix.results.answers import Repair
+from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.wording import command_line, listing, path_argument, sentence
+
+NO_BASELINE = (
+    "The original ran on no baseline, so there is nothing to verify a copy against. Try --baseline "
+    "reference, or pass --inputs FILE, with --expect FILE if it opens nowhere. If it is invalid, "
+    "export it again."
+)
+
+
+def left_alone(matrix: Matrix) -> Repair:
+    rows = needed_rows(matrix)
+    doubts = [sentence(f"Not verified on {r.id}: {r.reason}") for r in rows if r.verdict != "ok"]
+    verb = "runs" if doubts else "works"
+    return Repair(
+        out=None,
+        verified_on=tuple(row.id for row in rows if row.verdict == "ok"),
+        summary=f"{matrix.model.name} already {verb} on {_names(matrix)}, so nothing was written.",
+        remedy="No fault was found to fix. Scan it with --inputs and --expect to verify it."
+        if doubts
+        else "Use it as it is.",
+        notes=(*doubts, *_cautions(rows)),
+        exit_code=0,
+    )
+
+
+def success(
+    matrix: Matrix, candidate: Candidate, found: Verification, out: Path, weights: Sequence[str]
+) -> Repair:
+    beside = [f"Keep its weights beside it: {listing(weights)}."] if weights else []
+    again = command_line(["ortmatrix", "scan", path_argument(str(out))])
+    return Repair(
+        out=str(out),
+        steps=tuple(candidate.steps),
+        verified_on=tuple(row.id for row in found.rows),
+        summary=f"{out.name} works on {_names(matrix)}.",
+        remedy=f"See where else it works: `{again}`.",
+        notes=(*_cautions(found.rows), *found.proof, *beside),
+        exit_code=0,
+    )
+
+
+def refusal(
+    matrix: Matrix, candidate: Candidate, rows: Sequence[RuntimeResult], objections: Sequence[str]
+) -> Repair:
+    """`rows` are the best copy's; the original's if no rewrite fitted."""
+    obstacle = [sentence(f"No rewrite fits: {candidate.obstacle}")] if candidate.obstacle else []
+    return replace(
+        nothing_written(matrix, [*objections, *obstacle]),
+        steps=tuple(candidate.steps),
+        remedy=_way_out(matrix, rows),
+    )
+
+
+def nothing_written(matrix: Matrix, remaining: Sequence[str]) -> Repair:
+    summary = f"No fix for {_names(matrix)} could be verified, so nothing was written."
+    return Repair(out=None, summary=summary, remaining=tuple(remaining), exit_code=1)
+
+
+def _way_out(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
+    failing = [row for row in rows if row.fails]
+    if not failing:
+        if cautions := [c.summary for row in rows for c in row.cautions if c.kind == "cpu"]:
+            return cautions[0]
+        return "Verify it against your own outputs: --inputs FILE --expect FILE."
+    row, path = failing[0], path_argument(matrix.model.path)
+    explain = f"`{command_line(['ortmatrix', 'explain', path, '--runtime', row.id])}`"
+    if row.findings[-1].workaround:
+        return row.findings[-1].workaround
+    opset = min(one.max_opset or 0 for one in failing)
+    if matrix.model.opsets.get("", 0) > opset and not row.load.ok:
+        return (
+            f"Export again at opset {opset} or lower (PyTorch: opset_version={opset}; skl2onnx: "
+            f"target_opset={opset}), without what remains. {explain} names the nodes."
+        )
+    scan = command_line(["ortmatrix", "scan", path])
+    return f"Use another release: `{scan}` finds those that work, and {explain} the nodes at fault."
+
+
+def _cautions(rows: Sequence[RuntimeResult]) -> list[str]:
+    summaries = {c.when: f"{row.id}: {c.summary}" for row in rows for c in row.cautions}
+    return [f"Caution, when {when}, on {summary}" for when, summary in summaries.items()]
+
+
+def _names(matrix: Matrix) -> str:
+    return listing(target.name for target in matrix.targets)

@@ -1,0 +1,59 @@
+"""Bits, remainders and zero points."""
+
+from onnx import TensorProto
+
+from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.splicing import Replacement
+from ortmatrix.model.facts import element_name
+from ortmatrix.model.weights import element_bits
+
+
+def _is_integer(element: int) -> bool:
+    return "INT" in element_name(element)
+
+
+def bit_cast(new: Draft) -> Replacement | None:
+    """Between integers of one width, Cast keeps the bits."""
+    data, wanted = new.node.input[0], new.attribute("to")
+    is_plain = _is_integer(new.element(data)) and _is_integer(wanted)
+    return new.finish(new.cast(data, wanted)) if is_plain else None
+
+
+def bit_shift(new: Draft) -> Replacement | None:
+    """Opset 28 added signed types, and gave a meaning to shifting too far."""
+    value, amount = new.inputs(2)
+    if not (element := new.element(value)):
+        return None
+    direction, wide, amount = new.attribute("direction"), new.cast(value), new.cast(amount)
+    is_within = new("And", new("Greater", amount, -1), new("Less", amount, element_bits(element)))
+
+    def with_sign_flipped(bits: str) -> str:
+        """A negative number shifts right as its complement does."""
+        if direction == "LEFT" or element_name(element).startswith("U"):
+            return bits
+        return new("Where", new("Less", wide, 0), new("Sub", -1, bits), bits)
+
+    operands = (with_sign_flipped(wide), new("Where", is_within, amount, 0))
+    unsigned = [new.cast(operand, TensorProto.UINT64) for operand in operands]
+    shifted = new("Where", is_within, new.cast(new("BitShift", *unsigned, direction=direction)), 0)
+    return new.finish(new.cast(with_sign_flipped(shifted), element))
+
+
+def floored_mod(new: Draft) -> Replacement | None:
+    """Before opset 28, floats have only the remainder with the sign of the dividend."""
+    dividend, divisor = new.inputs(2)
+    if new.attribute("fmod") or not new.element(divisor) or _is_integer(new.element(divisor)):
+        return None
+    rest = new("Mod", dividend, divisor, fmod=1)
+    zero = new.like(divisor, 0)
+    is_opposed = new("Less", new("Mul", new("Sign", rest), new("Sign", divisor)), zero)
+    return new.finish(new("Where", is_opposed, new("Add", rest, divisor), rest))
+
+
+def conv_integer(new: Draft) -> Replacement | None:
+    """Some releases crash when the weights have a zero point and the data has none."""
+    data, weights, data_zero, weights_zero = new.inputs(4)
+    if data_zero or not weights_zero or not new.element(data):
+        return None
+    results = new.again(data, weights, new.like(data, 0), weights_zero)
+    return new.finish(*results, step="Spelled out the zero point that {} left to its default.")

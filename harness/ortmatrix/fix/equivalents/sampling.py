@@ -1,0 +1,57 @@
+"""Operators that read an image between its pixels."""
+
+import numpy as np
+
+from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.splicing import Replacement
+
+_OLD_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
+_FIRST_GRID_SAMPLE, _RENAMED_AT = 16, 20
+
+
+def grid_sample(new: Draft) -> Replacement | None:
+    """Before opset 20 it takes images only, and its modes have other names."""
+    mode = _OLD_MODES.get(new.attribute("mode", "linear"))
+    ranks = {len(dims) for name in new.node.input if (dims := new.dims(name))}
+    if not mode or ranks - {4} or new.opset not in range(_FIRST_GRID_SAMPLE, _RENAMED_AT):
+        return None
+    return new.finish(*new.again(*new.node.input, mode=mode))
+
+
+def deform_conv(new: Draft) -> Replacement | None:
+    """Samples the image under each tap of the kernel, then weighs the taps by a 1 x 1 Conv."""
+    image, weights, offsets, bias, mask = new.inputs(5)
+    sizes = new.attribute("kernel_shape") or (new.dims(weights) or ())[2:]
+    kernel = [size for size in sizes if isinstance(size, int)]
+    if (
+        (len(sizes), len(kernel)) != (2, 2)
+        or not new.element(image)
+        or new.opset < _FIRST_GRID_SAMPLE
+    ):
+        return None
+    element, taps = new.element(image), int(np.prod(kernel))
+    strides, dilations = (new.attribute(name, [1, 1]) for name in ("strides", "dilations"))
+    batch, out_size = new.size_of(image, [0]), new.size_of(offsets, [2, 3])
+    batches = new("Mul", batch, new.attribute("offset_group", 1))
+    shifts = new("Reshape", offsets, new.joined(batches, [taps, 2], out_size))
+
+    def coordinate(axis: int) -> str:
+        """From -1 to 1 across the image."""
+        first = np.indices(kernel)[axis] * dilations[axis] - new.attribute("pads", [0, 0])[axis]
+        steps = new("Mul", new("Range", 0, new.size_of(offsets, 2 + axis), 1), strides[axis])
+        plain = new("Add", first.reshape(taps, 1, 1), new("Unsqueeze", steps, [1 - axis]))
+        place = new("Add", new.cast(plain, element), new("Gather", shifts, axis, axis=2))
+        size = new.cast(new.size_of(image, 2 + axis), element)
+        half = new.like(image, 0.5)
+        scaled = new("Div", new("Add", place, half), new("Mul", size, half))
+        return new("Unsqueeze", new("Sub", scaled, new.like(image, 1)), [4])
+
+    grid = new("Concat", coordinate(1), coordinate(0), axis=4)
+    grouped = new("Reshape", image, new.joined(batches, [-1], new.size_of(image, [2, 3])))
+    sampled = new("GridSample", grouped, new("Reshape", grid, [0, 1, -1, 2]))
+    if mask:
+        sampled = new("Mul", sampled, new("Reshape", mask, new.joined(batches, [1, 1, -1])))
+    columns = new("Reshape", sampled, new.joined(batch, [-1], out_size))
+    flat = new("Reshape", weights, [0, -1, 1, 1])
+    result = new("Conv", columns, flat, *[bias] * bool(bias), group=new.attribute("group", 1))
+    return new.finish(result, step="Rewrote {} as GridSample and Conv, which round differently.")

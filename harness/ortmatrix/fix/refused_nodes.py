@@ -1,0 +1,106 @@
+"""Replace the nodes that a runtime refuses even alone, by what every runtime takes."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from onnx import ModelProto, NodeProto
+
+from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.explain.operators import kind_of, known_types
+from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.opset import lower_opset
+from ortmatrix.fix.splicing import Replacement, rewrite_nodes, steps_of
+from ortmatrix.fix.stand_ins import for_a_refusal
+from ortmatrix.fix.unsigned_weights import PRODUCTS, shift_weights
+from ortmatrix.model.graph import copy_of, opsets_of, subgraphs
+from ortmatrix.model.inference import types_of, without_local_functions
+from ortmatrix.model.schemas import schema_at
+from ortmatrix.probing.control import FLOOR_OPSET
+
+# A stand-in can need stand-ins of its own.
+_MOST_DEPTH = 2
+
+
+def replace_refused_nodes(
+    model: ModelProto,
+    op: str | None,
+    runtimes: Sequence[Experimenter],
+    reference: Experimenter | None,
+) -> list[str]:
+    """`op` is the operator that the refusal names, if it names one of the model's."""
+    if any(function.name == op for function in model.functions):
+        model.CopyFrom(without_local_functions(model))
+        return [] if model.functions else [f"Inlined the local functions: a runtime refuses {op}."]
+    replacer = _Replacer(runtimes, reference)
+    if op and (steps := replacer.mend_operator(model, op)):
+        return steps
+    return replacer.replace_in(model, None, _MOST_DEPTH)
+
+
+class _Replacer:
+    def __init__(self, runtimes: Sequence[Experimenter], reference: Experimenter | None) -> None:
+        self._runtimes, self._reference = runtimes, reference
+        self._taken: dict[Hashable, bool] = {}
+
+    def mend_operator(self, model: ModelProto, op: str) -> list[str]:
+        for rewrite in (_with_unsigned_weights, _at_an_older_opset):
+            changed = copy_of(model)
+            with suppress(CannotRewriteError):
+                if (steps := rewrite(changed, op)) and self._is_past(changed, op):
+                    model.CopyFrom(changed)
+                    return steps
+        return self.replace_in(model, op, _MOST_DEPTH)
+
+    def replace_in(self, model: ModelProto, op: str | None, depth: int) -> list[str]:
+        def is_wanted(node: NodeProto) -> bool:
+            return (
+                op in (None, node.op_type)
+                and node.op_type != "Constant"
+                and not any(subgraphs(node))
+            )
+
+        find_types = partial(known_types, reference=self._reference)
+        stand_in = partial(self._stand_in, depth=depth)
+        return steps_of(rewrite_nodes(model, is_wanted, stand_in, find_types))
+
+    def _stand_in(self, alone: ModelProto, depth: int) -> Replacement | None:
+        kind = kind_of(alone.graph.node[0], types_of(alone))
+        if kind not in self._taken:
+            self._taken[kind] = self._is_taken(alone)
+        if self._taken[kind]:
+            return None
+        choices = list(for_a_refusal(alone))
+        if plain := next((one for one in choices if self._is_taken(one.proto)), None):
+            return plain
+        for choice in choices if depth > 1 else ():
+            steps = self.replace_in(choice.proto, None, depth - 1)
+            if steps and self._is_taken(choice.proto):
+                return Replacement(choice.proto, " ".join([choice.step, *steps]))
+        return None
+
+    def _is_taken(self, proto: ModelProto) -> bool:
+        """A fusion that goes wrong is another finding, with another rewrite."""
+        return all(runtime.unoptimised().load([proto])[0].load.ok for runtime in self._runtimes)
+
+    def _is_past(self, model: ModelProto, op: str) -> bool:
+        answers = ((runtime, runtime.unoptimised().load([model])[0]) for runtime in self._runtimes)
+        return all(
+            answer.load.ok or runtime.symptom(answer, model).op not in (op, None)
+            for runtime, answer in answers
+        )
+
+
+def _with_unsigned_weights(model: ModelProto, op: str) -> list[str]:
+    return shift_weights(model, [op]) if op in PRODUCTS else []
+
+
+def _at_an_older_opset(model: ModelProto, op: str) -> list[str]:
+    """Kernels lag behind the opsets that a release reads, so the older definition may have one."""
+    opset = opsets_of(model).get("", 0)
+    schema = schema_at(op, "", opset)
+    older = schema.since_version - 1 if schema else 0
+    if older < FLOOR_OPSET or not schema_at(op, "", older):
+        return []
+    *others, lowering = lower_opset(model, "", older)
+    return [*others, f"{lowering} A runtime has no kernel for {op} at opset {opset}."]

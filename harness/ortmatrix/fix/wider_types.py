@@ -1,0 +1,100 @@
+"""Compute a node in another type, where a runtime has no kernel for its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from onnx import ModelProto, TensorProto, defs
+
+from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.splicing import Replacement
+from ortmatrix.model.facts import element_name
+from ortmatrix.model.graph import domain_key, opsets_of, subgraphs
+from ortmatrix.model.schemas import schema_at
+
+# These only compare, pick and move values, so any type serves that holds every one.
+_PICKING = {
+    "ArgMax", "ArgMin", "Clip", "Compress", "Concat", "DepthToSpace", "Equal", "Expand", "EyeLike",
+    "Gather", "GatherElements", "GatherND", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
+    "Max", "MaxPool", "Min", "NonZero", "OneHot", "Pad", "ReduceMax", "ReduceMin", "Relu",
+    "Sign", "SpaceToDepth", "Tile", "TopK", "Trilu", "Unique", "Where",
+}  # fmt: skip
+# In a wider integer and cast back, these overflow just as they would have.
+_WRAPPING = {
+    "Abs", "Add", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "CumSum", "Div", "Einsum",
+    "MatMul", "Mod", "Mul", "Neg", "ReduceProd", "ReduceSum", "Sub",
+}  # fmt: skip
+# The type is their whole meaning.
+_ABOUT_TYPES = {"BitCast", "Cast", "CastLike"}
+_SMALL = ["INT32", "INT64", "FLOAT"]
+# The types that hold every value of each, cheapest first.
+_WIDER = {
+    "BOOL": ["UINT8", *_SMALL], "INT8": _SMALL, "UINT8": _SMALL, "INT16": _SMALL, "UINT16": _SMALL,
+    "INT32": ["INT64", "DOUBLE"], "UINT32": ["INT64", "DOUBLE"], "FLOAT16": ["FLOAT"],
+    "BFLOAT16": ["FLOAT"],
+}  # fmt: skip
+# Where nothing is wider: the next best, and what it costs.
+_NARROWER = {
+    "INT64": {"DOUBLE": "precision beyond 2^53", "INT32": "range: values beyond 2^31 go wrong"},
+    "UINT64": {"INT64": "range: values from 2^63 go wrong"},
+    "DOUBLE": {"FLOAT": "precision beyond 7 digits, and range beyond 3e38"},
+}
+# Their result has the same bits whether or not the operands are signed.
+_BLIND_TO_SIGN = {"Add", "CumSum", "Equal", "MatMul", "Mul", "Sub", "Trilu", "Where"}
+
+
+def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
+    """The exact ones first."""
+    node = alone.graph.node[0]
+    domain = domain_key(node.domain)
+    opset = opsets_of(alone)[domain]
+    schema = schema_at(node.op_type, domain, opset)
+    if schema is None or node.op_type in _ABOUT_TYPES or any(subgraphs(node)):
+        return
+    probe = Draft(alone, opset)
+    variables = _variables(node.input, schema.inputs) | _variables(node.output, schema.outputs)
+    open_ones = {c.type_param_str for c in schema.type_constraints if len(c.allowed_type_strs) > 1}
+    by_variable = {variables[name]: probe.element(name) for name in node.input if name}
+    choices = [
+        (loss, variable, element, other)
+        for variable, element in by_variable.items()
+        if variable in open_ones
+        for other, loss in _stand_ins(node.op_type, element_name(element)).items()
+    ]
+    for loss, variable, element, other in sorted(choices, key=lambda choice: bool(choice[0])):
+        new = Draft(alone, opset)
+        inputs = [
+            new.cast(name, TensorProto.DataType.Value(other))
+            if name and variables[name] == variable
+            else name
+            for name in node.input
+        ]
+        results = [
+            new.cast(result, element) if name and variables[name] == variable else result
+            for name, result in zip(node.output, new.again(*inputs), strict=True)
+        ]
+        step = _step(element_name(element), other, loss)
+        yield replace(new.finish(*results, step=step), is_exact=not loss)
+
+
+def _variables(
+    names: Sequence[str], ports: Sequence[defs.OpSchema.FormalParameter]
+) -> dict[str, str]:
+    """Each value's type variable. The last port of a schema can stand for many."""
+    return {name: ports[min(n, len(ports) - 1)].type_str for n, name in enumerate(names)}
+
+
+def _stand_ins(op: str, own: str) -> dict[str, str]:
+    """With what each loses."""
+    losses = dict.fromkeys(_WIDER.get(own, ()), "") | _NARROWER.get(own, {})
+    if own == "UINT64" and op in _BLIND_TO_SIGN:
+        return {"INT64": ""}
+    if op in _PICKING or "FLOAT" in own or own == "DOUBLE":
+        return losses
+    return {other: loss for other, loss in losses.items() if "INT" in other and op in _WRAPPING}
+
+
+def _step(own: str, other: str, loss: str) -> str:
+    done = f"Computed {{}} in {other.lower()}, for want of a kernel for {own.lower()}"
+    if loss:
+        return f"{done}. That is not exact: it loses {loss}."
+    return f"{done}; the result is rounded once." if "FLOAT" in own else f"{done}; that is exact."

@@ -1,0 +1,69 @@
+"""Return a classifier's scores as a tensor, for builds that cannot return a list of maps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from onnx import ModelProto, TensorProto, helper
+
+from ortmatrix.compare.observer import Observer
+from ortmatrix.model.graph import copy_of, text_of
+from ortmatrix.model.model import Model
+from ortmatrix.probing.model_file import staged
+from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.values import Value, Values
+from ortmatrix.wording import listing
+
+Labels = Mapping[str, list[int | str]]
+
+
+def zipped_outputs(model: ModelProto) -> Labels:
+    """Each one's labels, in the order of the scores."""
+    outputs = {value.name for value in model.graph.output}
+    zips = (n for n in model.graph.node if n.op_type == "ZipMap" and n.output[0] in outputs)
+    return {
+        node.output[0]: [*node.attribute[0].ints, *map(text_of, node.attribute[0].strings)]
+        for node in zips
+    }
+
+
+def drop_zip_maps(model: ModelProto) -> list[str]:
+    zipped = zipped_outputs(model)
+    for node in (node for node in model.graph.node if set(node.output) & set(zipped)):
+        node.op_type, node.domain = "Identity", ""
+        del node.attribute[:]
+    for value in (value for value in model.graph.output if value.name in zipped):
+        shape = [None, len(zipped[value.name])]
+        value.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, shape))
+    if zipped and not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
+        model.opset_import.add(domain="", version=13)
+    return [
+        f"Dropped the ZipMap of '{name}', which changes that output's type: it is now a float "
+        f"tensor with a row for each input, and columns for {listing(map(str, labels), 12)}."
+        for name, labels in zipped.items()
+    ]
+
+
+def expecting_tensors(observer: Observer, model: Model, prober: Prober) -> Observer:
+    """Holds a copy against the very values of the original's maps."""
+    baseline, zipped, proto = observer.baseline, zipped_outputs(model.proto), copy_of(model.proto)
+    assert baseline
+    drop_zip_maps(proto)
+
+    def as_tensor(value: Value, labels: list[int | str]) -> Value:
+        rows = [row for row in value if isinstance(row, dict)] if isinstance(value, list) else []
+        scores = [[row.get(label, np.nan) for label in labels] for row in rows]
+        return np.array(scores, np.float32).reshape(-1, len(labels))
+
+    def unzipped(values: Values) -> Values:
+        changed = {n: as_tensor(v, zipped[n]) if n in zipped else v for n, v in values.items()}
+        return Values.write(prober.workspace.new_path(), changed)
+
+    baseline = replace(
+        baseline,
+        model=staged(proto, model, prober.workspace),
+        runs=tuple(replace(r, outputs=r.outputs and unzipped(r.outputs)) for r in baseline.runs),
+        expected=tuple(map(unzipped, baseline.expected)),
+    )
+    source = replace(model, proto=proto)
+    return Observer(source, baseline, observer.tolerance, prober, is_random=observer.is_random)
