@@ -97,7 +97,7 @@ def test_names_axes_metadata_and_external_weights_are_kept(fix):
 
 
 def test_a_rewrite_that_changes_results_is_refused(fix, monkeypatch):
-    def restamp_across_13(proto, domain, target):
+    def restamp_across_13(proto, domain, *_):
         set_opset(proto, domain, 12)
         return ["Restamped."]
 

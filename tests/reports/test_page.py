@@ -5,17 +5,37 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 from ortmatrix import read_matrix
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.page import render_page
-from support import NEWEST, STORED, hostile_matrix
+from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.matrix import Acceptance, Cost
+from support import NEWEST, OLD, RELU, STORED, hostile_matrix, normal, save
+from tables import MACHINES, matrix_of, row
 
+PHONE = {"width": 390, "height": 640}
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
 )
+
+
+def every_feature():
+    cost = Cost(load_ms=5, first_run_ms=90, run_ms=80, run_ms_low=70, run_ms_high=99, peak_mb=9)
+    rows = [
+        row(f"1.{n}.0", "ok" if n % 2 else "differs", cost=cost, output_group=n % 2)
+        for n in range(15, 30)
+    ]
+    rows += [replace(row("1.30.0", "load_failed"), load=Outcome(status="crash"))]
+    rows += [row("1.31.1", caution="edge_input"), row("1.32.0", cpu="cortex-a72")]
+    rows = [replace(one, reason="off") if one.fails else one for one in rows]
+    accept = (Acceptance(runtime="1.16", reason="Known.", ids=("1.16.0",)),)
+    how = replace(MACHINES[0], not_exercised=("The else branch.",))
+    matrix = matrix_of(rows, accept=accept, measurements=(how,), model=read_matrix(STORED).model)
+    return conclude(matrix, NEWEST)
 
 
 @pytest.fixture(scope="module")
@@ -42,19 +62,79 @@ def show(browser):
 
 
 def test_the_answer_is_on_the_first_screen_of_a_phone(show):
-    page = show(read_matrix(STORED), viewport={"width": 360, "height": 640})
-    for text in ("onnxruntime>=1.20,!=1.26.*", "1.26: NOT MET"):
-        assert page.get_by_text(text).first.bounding_box()["y"] < 640
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page = show(read_matrix(STORED), viewport=PHONE)
+    for text in ("Not ready for 1.26.", "onnxruntime>=1.20,!=1.26.*", "1.26: NOT MET", "Next"):
+        assert page.get_by_text(text).first.bounding_box()["y"] < PHONE["height"]
+    page.get_by_role("link", name="What to do").click()
+    assert "ortmatrix explain" in page.locator(":target").inner_text()
 
 
-def test_a_cells_reason_opens_by_keyboard(show):
+def test_nothing_but_the_grid_is_cut_off_on_a_phone(show):
+    page = show(every_feature(), viewport=PHONE)
+    edges = "e => Math.max(...e.map(one => one.getBoundingClientRect().right))"
+    assert page.locator(".plot circle, .figure, .ports td, .costs td").evaluate_all(edges) <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    heights = page.locator(".pin code span").evaluate_all("e => e.map(one => one.offsetHeight)")
+    assert len(heights) > 3
+    assert len(set(heights)) == 1
+    text = page.inner_text("main")
+    for words in (
+        "It kills the process on onnxruntime 1.30.0",
+        "1 caution",
+        "Accepted: Known.",
+        "80 ms",
+        "The else",
+    ):
+        assert words in text
+
+
+def test_choosing_cells_shows_each_ones_release_and_message(show):
+    matrix = read_matrix(STORED)
+    page = show(matrix)
+    box = page.get_by_role("dialog")
+    for runtime in matrix.runtimes[:2]:
+        for refusal in runtime.scan.refusals[:2]:
+            page.get_by_role("button", name=f"{runtime.id}, opset {refusal.opset}: refused").click()
+            assert f"{runtime.id}, opset {refusal.opset}" in box.inner_text()
+            assert refusal.message.strip() in box.inner_text()
+    box.get_by_role("button", name="Close").click()
+    assert box.is_hidden()
+
+
+def test_the_grid_is_one_tab_stop_and_follows_the_arrow_keys(show):
     page = show(read_matrix(STORED))
-    page.get_by_role("link", name="Skip the grid").focus()
-    for key in ("Tab", "Tab", "Enter"):
+    page.get_by_role("link", name="opset", exact=True).focus()
+    for key in ("Tab", "ArrowDown", "ArrowRight", "Enter", "ArrowUp", "ArrowUp"):
         page.keyboard.press(key)
-    assert "Why this stamp does not open" in page.locator(":popover-open").inner_text()
-    assert page.locator(".grid thead .own").inner_text() == "13"
+    assert "1.16.3, opset 2: opens" in page.get_by_role("dialog").inner_text()
+    page.keyboard.press("Escape")
+    assert page.get_by_role("dialog").is_hidden()
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.closest('.grid')") is None
+
+
+@pytest.mark.parametrize(("has_scripts", "media"), [(False, "screen"), (True, "print")])
+def test_the_runtimes_messages_are_there_in_print_and_with_scripts_off(show, has_scripts, media):
+    matrix = read_matrix(STORED)
+    page, oldest = show(matrix, java_script_enabled=has_scripts), matrix.runtimes[0]
+    page.emulate_media(media=media)
+    for message in (oldest.load.message, oldest.scan.refusals[0].message):
+        assert page.get_by_text(message.strip()).first.is_visible()
+
+
+def test_the_senders_folders_are_not_in_it(ortmatrix, pythons, shared_cache, tmp_path):
+    paths = [save(RELU, tmp_path / "secret" / name, ir=10) for name in ("a.onnx", "b.onnx")]
+    (tmp_path / "secret" / "c.onnx").write_text("<html>")
+    np.savez(tmp_path / "secret" / "in.npz", x=normal(1, 3))
+    flags = ("--runtime", pythons[OLD], "--inputs", tmp_path / "secret" / "in.npz")
+    assert ortmatrix("scan", paths[0].parent, *flags).code == 2
+    pages = [
+        path.read_text("utf-8")
+        for path in Path("ortmatrix-report").rglob("*.*")
+        if path.suffix in (".html", ".md")
+    ]
+    assert len(pages) == 7
+    assert not [page for page in pages if str(tmp_path) in page or str(shared_cache) in page]
 
 
 def test_it_follows_dark_mode_and_prints_light(show):
@@ -67,7 +147,7 @@ def test_it_follows_dark_mode_and_prints_light(show):
 
 def test_a_models_text_stays_text(show):
     page = show(hostile_matrix())
-    assert page.locator("script, img").count() == 0
+    assert (page.locator("main script, img").count(), page.locator("script").count()) == (0, 1)
     assert "<script>alert(1)</script>" in page.locator("h1").inner_text()
 
 

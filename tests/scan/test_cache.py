@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ortmatrix.files import write_atomically
+from ortmatrix.workspace.cache import Cache
 from support import NEW, OLD, RELU, normal, save, two_layers
 
 
@@ -56,3 +58,22 @@ def test_prune_frees_what_is_ours_and_nothing_else(ortmatrix, own_cache):
     assert (pruned["freed"], pruned["bytes"]) == (before, 0)
     assert before > 0
     assert (own_cache / "notes.txt").read_text() == "mine"
+
+
+def test_a_prune_can_be_narrowed_to_one_kind_and_to_what_is_old(ortmatrix, own_cache):
+    cache = Cache(own_cache)
+    markers = [cache.environments / name / "ready" for name in ("old", "new")]
+    files = [*markers, cache.results / "old", cache.results / "new"]
+    for file in files:
+        write_atomically(file, "x")
+    for file in files[::2]:
+        os.utime(file, (0, 0))
+
+    def left_by(*flags):
+        assert ortmatrix("cache", "prune", *flags).code == 0
+        return [file.exists() for file in files]
+
+    assert ortmatrix("cache", "--only", "results").code == 2
+    assert left_by("--only", "environments", "--older-than", "30") == [False, True, True, True]
+    assert left_by("--older-than", "30") == [False, True, False, True]
+    assert left_by("--only", "results") == [False, True, False, False]

@@ -61,6 +61,12 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def _days(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?d?", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of days, such as 30")
+    return float(text.removesuffix("d"))
+
+
 def _add_deployment(parser: argparse.ArgumentParser, *, cpus: bool = True) -> None:
     add = parser.add_argument_group("the deployment").add_argument
     add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
@@ -226,6 +232,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_releases(report)
     _add_deployment(report, cpus=False)
 
-    cache = command("cache", "What is stored, and freeing it.", "", "prune")
+    cache = command(
+        "cache", "What is stored, and freeing it.", "", "prune", "prune --older-than 30"
+    )
     cache.add_argument("action", nargs="?", choices=["prune"], help="remove all that is stored")
+    cache.add_argument("--only", choices=["results", "environments"], help="prune only these")
+    unused = "prune only what no scan has used for this long"
+    cache.add_argument("--older-than", metavar="DAYS", type=_days, help=unused)
     return parser

@@ -1,16 +1,18 @@
 """The models of one scan side by side, with the pin that suits them all."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.errors import OrtmatrixError
+from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.policy.standing import is_proven
 from ortmatrix.reports.layout import labelled, paint, table, to_copy
 from ortmatrix.reports.markdown_text import bullets, code, escaped, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS
-from ortmatrix.reports.series import Span, series_in, series_title
+from ortmatrix.reports.privacy import for_others
+from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
 from ortmatrix.results.matrix import Matrix, Series
+from ortmatrix.results.texts import without_folders
 from ortmatrix.wording import count
 
 _GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
@@ -36,10 +38,14 @@ class Entry:
         return _GATE_WORDS[self.exit_code]
 
     @property
+    def series(self) -> list[SeriesView]:
+        return series_in(self.matrix) if self.matrix else []
+
+    @property
     def where(self) -> str:
         if (matrix := self.matrix) is None:
             return self.error.problem if self.error else ""
-        every, parts = series_in(matrix), []
+        every, parts = self.series, []
         for series in every:
             title = f"{series.title} " if len(every) > 1 else ""
             groups = {
@@ -69,6 +75,23 @@ class Overview:
         codes = {entry.exit_code for entry in self.entries}
         return next((code for code in (2, 1, 3) if code in codes), 0)
 
+    @property
+    def answer(self) -> str:
+        passing, total = sum(not entry.exit_code for entry in self.entries), len(self.entries)
+        return f"All {total} pass." if passing == total else f"{passing} of {total} pass."
+
+    def for_others(self) -> "Overview":
+        hide = without_folders(entry.model.absolute().parent for entry in self.entries)
+        entries = [
+            replace(
+                entry,
+                matrix=entry.matrix and for_others(entry.matrix),
+                error=entry.error and _reworded(entry.error, hide(entry.error.problem)),
+            )
+            for entry in self.entries
+        ]
+        return replace(self, entries=entries)
+
     def pin_lines(self) -> list[tuple[str, str]]:
         read = sum(entry.matrix is not None for entry in self.entries)
         whom = (
@@ -95,6 +118,10 @@ class Overview:
         return [(entry.folder.name, entry.gate, entry.where) for entry in self.entries]
 
 
+def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:
+    return (UnavailableError if isinstance(error, UnavailableError) else OrtmatrixError)(problem)
+
+
 def overview_for_terminal(overview: Overview) -> str:
     lines = [paint(count(len(overview.entries), "model"), "title"), ""]
     lines += [table(HEADERS, overview.rows(), most=28, colours=_GATE_COLOURS), ""]
@@ -105,6 +132,7 @@ def overview_for_terminal(overview: Overview) -> str:
 
 
 def overview_as_markdown(overview: Overview) -> str:
+    overview = overview.for_others()
     pins = [
         f"**Pin:** {f'{code(pin)} ' * bool(pin)}{escaped(words)}"
         for pin, words in overview.pin_lines()

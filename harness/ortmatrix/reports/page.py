@@ -1,16 +1,26 @@
-"""A matrix as one self-contained HTML page."""
+"""A matrix as one self-contained HTML page, and an index of such pages."""
 
+import base64
+import hashlib
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from ortmatrix import wording
-from ortmatrix.reports import phrases, series
-from ortmatrix.reports.chart import chart_of
-from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports import phrases, plots
+from ortmatrix.reports.headline import headline
+from ortmatrix.reports.next_step import next_step, step_for
 from ortmatrix.reports.overview import Overview
+from ortmatrix.reports.privacy import for_others
+from ortmatrix.reports.series import ids_folded, release_name, series_in
+from ortmatrix.results.evidence import Difference
 from ortmatrix.results.matrix import Matrix
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _MARKS = {
     "ok": ("✓", "works", "loads, runs and agrees with the baseline"),
     "unverified": ("~", "unverified", "loads; its outputs were not verified"),
@@ -21,55 +31,78 @@ _MARKS = {
 }
 
 
+@dataclass(frozen=True)
+class _StampReason:
+    id: str
+    where: str
+    # It differs from an earlier one only in its numbers, and so is not worth paper.
+    is_repeat: bool
+
+
+def render_page(matrix: Matrix, name: str = "") -> str:
+    matrix = for_others(matrix)
+    sweeps = [row.scan for row in matrix.runtimes if row.scan]
+    script = (_TEMPLATES / "grid.js").read_text("utf-8")
+    return _render(
+        "page.html",
+        title=matrix.model.name,
+        matrix=matrix,
+        model=matrix.model,
+        every=series_in(matrix),
+        headline=headline(matrix),
+        opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
+        reasons=_stamp_reasons(matrix),
+        step=next_step(matrix, name),
+        target_steps=[None if t.met else step_for(t, matrix, name) for t in matrix.targets],
+        script=script if sweeps else "",
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
 def render_index(overview: Overview) -> str:
     title = wording.count(len(overview.entries), "model")
-    return _templates().get_template("index.html").render(title=title, overview=overview)
+    return _render("index.html", title=title, overview=overview.for_others(), script="")
 
 
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+def _stamp_reasons(matrix: Matrix) -> dict[tuple[str, str], _StampReason]:
+    """Each reason and message is on the page once, however many cells point to it."""
+    cells: defaultdict[tuple[str, str], defaultdict[str, list[int]]]
+    cells = defaultdict(lambda: defaultdict(list))
+    for row in matrix.runtimes:
+        for refusal in row.scan.refusals if row.scan else ():
+            cells[refusal.reason, refusal.message][row.id].append(refusal.opset)
+
+    def where(opsets: dict[str, list[int]]) -> str:
+        ids = defaultdict(list)
+        for name, numbers in opsets.items():
+            ids[wording.spans(numbers)].append(name)
+        return "; ".join(f"opset {spans} on {ids_folded(names)}" for spans, names in ids.items())
+
+    firsts: dict[str, int] = {}
+    return {
+        key: _StampReason(
+            f"r{n}", where(cells[key]), firsts.setdefault(re.sub(r"\d", "", key[1]), n) < n
+        )
+        for n, key in enumerate(cells)
+    }
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
-
-
-def render_page(matrix: Matrix, name: str = "") -> str:
-    sweeps = [row.scan for row in matrix.runtimes if row.scan]
-    # Each reason is on the page once, however many cells point to it.
-    reasons = dict.fromkeys(refusal.reason for sweep in sweeps for refusal in sweep.refusals)
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            matrix=matrix,
-            model=matrix.model,
-            every=series.series_in(matrix),
-            headline=_headline(matrix),
-            opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
-            reasons={reason: f"r{number}" for number, reason in enumerate(reasons)},
-            step=next_step(matrix, name),
-            chart=chart_of(matrix),
-            marks=_MARKS,
-            phrases=phrases,
-            release_name=series.release_name,
-            wording=wording,
-        )
+    environment.globals.update(
+        marks=_MARKS, phrases=phrases, plots=plots, release_name=release_name, wording=wording
     )
-
-
-def _headline(matrix: Matrix) -> str:
-    measured = [row for row in matrix.runtimes if row.verdict != "unavailable"]
-    working = [row for row in measured if row.works]
-    if not measured:
-        return "No runtime was measured."
-    of_all = f"{wording.count(len(measured), 'runtime')} measured"
-    if not working:
-        return f"Works on none of the {of_all}."
-    verb = "Works" if all(row.verdict == "ok" for row in working) else "Runs"
-    verb = verb if all(row.run.ok for row in working) else "Loads"
-    share = "all" if len(working) == len(measured) > 1 else f"{len(working)} of"
-    return f"{verb} on {share} {of_all}."
+    environment.tests["fault"] = Difference.is_fault
+    return environment

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -83,16 +84,22 @@ class Cache:
     def usage(self) -> list[Section]:
         return [_measure(self._root / name) for name in _SECTIONS]
 
-    def prune(self) -> bool:
-        """Remove everything stored. Returns False, with nothing removed, during another run."""
+    def prune(self, only: str | None = None, older_than_days: float | None = None) -> bool:
+        """Everything, unless narrowed. Returns False, with nothing removed, during another run."""
         with self._gate():
             if self._clear_dead_runs():
                 return False
-            for name in _SECTIONS:
-                # Moved first, so that an interrupted prune leaves no half of an environment.
-                doomed = Path(tempfile.mkdtemp(dir=self._root / "scratch"))
-                with suppress(FileNotFoundError):
-                    (self._root / name).rename(doomed / name)
+            # Moved first, so that an interrupted prune leaves no half of an environment.
+            doomed = Path(tempfile.mkdtemp(dir=self._root / "scratch"))
+            entries = [
+                e
+                for name in _SECTIONS
+                if only in (None, name)
+                for e in (self._root / name).glob("*")
+            ]
+            for number, entry in enumerate(entries):
+                if older_than_days is None or _days_unused(entry) > older_than_days:
+                    entry.rename(doomed / str(number))
             self._clear_dead_runs()
         return True
 
@@ -112,6 +119,11 @@ class Cache:
             else:
                 shutil.rmtree(folder, ignore_errors=True)
         return alive
+
+
+def _days_unused(entry: Path) -> float:
+    marked = entry / MARKER if (entry / MARKER).exists() else entry
+    return (time.time() - marked.lstat().st_mtime) / (24 * 3600)
 
 
 def _measure(folder: Path) -> Section:

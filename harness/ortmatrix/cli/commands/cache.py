@@ -2,6 +2,7 @@
 
 import argparse
 
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.paths import cache_folder
 from ortmatrix.reports.layout import labelled, table, to_copy
 from ortmatrix.results.storage import to_json
@@ -10,9 +11,11 @@ from ortmatrix.workspace.cache import Cache
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.action and (arguments.only or arguments.older_than is not None):
+        raise OrtmatrixError("--only and --older-than narrow a prune.", "Add `prune` before them.")
     cache = Cache(cache_folder())
     before = sum(section.bytes for section in cache.usage()) if arguments.action else 0
-    is_busy = bool(arguments.action) and not cache.prune()
+    is_busy = bool(arguments.action) and not cache.prune(arguments.only, arguments.older_than)
     sections = cache.usage()
     total = sum(section.bytes for section in sections)
     freed = 0 if is_busy else max(0, before - total)
@@ -28,5 +31,11 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.action:
         print(labelled("Freed", f"{byte_size(freed)}. The next scan builds what it needs."))
     else:
-        print(labelled("Next", "`ortmatrix cache prune` frees it; ORTMATRIX_CACHE moves it."))
+        print(
+            labelled(
+                "Next",
+                "`ortmatrix cache prune` frees it all; add --only results or --older-than DAYS "
+                "to free less. ORTMATRIX_CACHE moves it.",
+            )
+        )
     return 0
