@@ -2,7 +2,8 @@
 
     python run_cases.py MODEL_NAME FOLDER [FOLDER ...]
 
-Prints a line for each folder: right, wrong, refused (to load) or failed (to run).
+Prints a line for each folder: right, wrong, refused (to load), failed (to run), or host (which
+lacks a locale).
 """
 
 import pickle
@@ -38,8 +39,8 @@ def outcome(model):
     inputs, outputs = restored(pickle.loads((model.parent / "data.pickle").read_bytes()))
     try:
         session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
-    except Exception:
-        return "refused"
+    except Exception as error:
+        return "host" if "locale" in str(error) else "refused"
     feed = dict(zip((port.name for port in session.get_inputs()), inputs, strict=False))
     try:
         runs = [session.run(None, feed) for _ in range(3)]

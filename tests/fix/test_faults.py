@@ -47,6 +47,10 @@ ZIPPED = """g (float[N, 2] x) => (seq(map(string, float)) scores) {
     p = Softmax(x)
     scores = ai.onnx.ml.ZipMap <classlabels_strings = ["yes", "no"]> (p)
 }"""
+CUMULATIVE = "g (float[N, T] x) => (float[N, T] y) <int64 a = {1}> { y = CumProd(x, a) }"
+CEILING = """g (float[1, 1, N] x) => (float[1, 1, M] y) {
+    y = MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x)
+}"""
 ATTENTION = "g (float[B, 2, T, 4] x) => (float[B, 2, T, 4] y) { y = Attention(x, x, x) }"
 
 
@@ -75,6 +79,8 @@ def unoptimised(path, **feed):
         (model(THREE_POOLS), [MIDDLE], "in 2 more places", {"x": -abs(normal(1, 1, 3, 3))}),
         (model(DIVIDES_BY_ZERO), [MIDDLE, NEW], "joining Sub with Div", {"x": np.array([3, 4]), "c": np.array(False)}),
         (model(NO_DATA_ZERO_POINT), [OLD], "Spelled out the zero point", {"x": np.arange(9, dtype=np.uint8).reshape(1, 1, 3, 3)}),
+        (model(CUMULATIVE, ir=13, opset=26), [OLD], "Rewrote 1 CumProd node", {"x": normal(2, 5)}),
+        (model(CEILING), [OLD], "start in the padding", {"x": normal(1, 1, 5)}),
         (model(SHARED_AXIS), [MIDDLE], "Renamed the axis 'len' of 'present'", {"x": normal(2, 1, 8), "past": normal(2, 5, 8)}),
     ],
 )  # fmt: skip

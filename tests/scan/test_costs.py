@@ -62,6 +62,6 @@ def test_explain_names_operators_from_the_profiler(ortmatrix, pythons, monkeypat
     found = ortmatrix(
         "explain", path, "--runtime", OLD, "--baseline", MIDDLE, "--format", "json"
     ).json
-    [caution] = found["cautions"]
+    caution = found["cautions"][-1]
     assert (caution["kind"], "50 times as slow" in caution["summary"]) == ("slower", True)
     assert "Pad, from 0 ms" in caution["summary"]

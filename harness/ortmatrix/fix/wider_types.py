@@ -43,7 +43,7 @@ _BLIND_TO_SIGN = {"Add", "CumSum", "Equal", "MatMul", "Mul", "Sub", "Trilu", "Wh
 
 
 def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
-    """The exact ones first."""
+    """The exact ones first. Whether the operator takes a type is left for a runtime to say."""
     node = alone.graph.node[0]
     domain = domain_key(node.domain)
     opset = opsets_of(alone)[domain]
@@ -52,12 +52,10 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
         return
     probe = Draft(alone, opset)
     variables = _variables(node.input, schema.inputs) | _variables(node.output, schema.outputs)
-    open_ones = {c.type_param_str for c in schema.type_constraints if len(c.allowed_type_strs) > 1}
     by_variable = {variables[name]: probe.element(name) for name in node.input if name}
     choices = [
         (loss, variable, element, other)
         for variable, element in by_variable.items()
-        if variable in open_ones
         for other, loss in _stand_ins(node.op_type, element_name(element)).items()
     ]
     for loss, variable, element, other in sorted(choices, key=lambda choice: bool(choice[0])):

@@ -17,6 +17,8 @@ _BY_OPERATOR: dict[str, Callable[[Draft], Replacement | None]] = {
     "BitShift": integers.bit_shift,
     "ConvInteger": integers.conv_integer,
     "Mod": integers.floored_mod,
+    "AveragePool": sampling.pool_without_idle_window,
+    "MaxPool": sampling.pool_without_idle_window,
     "DeformConv": sampling.deform_conv,
     "GridSample": sampling.grid_sample,
     "DequantizeLinear": scaling.dequantize_weights,

@@ -1,4 +1,4 @@
-"""Operators that read an image between its pixels."""
+"""Operators that slide over an image, or read between its pixels."""
 
 import numpy as np
 
@@ -55,3 +55,18 @@ def deform_conv(new: Draft) -> Replacement | None:
     flat = new("Reshape", weights, [0, -1, 1, 1])
     result = new("Conv", columns, flat, *[bias] * bool(bias), group=new.attribute("group", 1))
     return new.finish(result, step="Rewrote {} as GridSample and Conv, which round differently.")
+
+
+def pool_without_idle_window(new: Draft) -> Replacement | None:
+    """With ceil_mode, older releases add a last window that starts beyond the image."""
+    image, rank = new.node.input[0], len(new.attribute("kernel_shape", ()))
+    if not new.attribute("ceil_mode") or new.attribute("auto_pad", "NOTSET").startswith("SAME"):
+        return None
+    strides, axes = np.array(new.attribute("strides", [1] * rank)), list(range(2, 2 + rank))
+    before = np.array(new.attribute("pads", [0] * rank)[:rank])
+    windows = new("Div", new("Add", new.size_of(image, axes), before + strides - 1), strides)
+    results = [
+        new("Slice", result, [0] * rank, windows, axes) if name else ""
+        for name, result in zip(new.node.output, new.again(image), strict=True)
+    ]
+    return new.finish(*results, step="Cut off the windows of {} that start in the padding.")

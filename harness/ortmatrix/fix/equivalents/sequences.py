@@ -28,7 +28,8 @@ def cum_prod(new: Draft) -> Replacement | None:
         helper.make_node("Identity", [so_far if new.attribute("exclusive") else product], [result]),
     ]
     ports = [
-        helper.make_tensor_value_info(n, element, None) for n in (so_far, factor, product, result)
+        helper.make_tensor_value_info(n, element, [None, None])
+        for n in (so_far, factor, product, result)
     ]
     direction = [new.attribute("reverse", 0)]
     _, products = new.several(
