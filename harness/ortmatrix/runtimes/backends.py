@@ -24,7 +24,7 @@ class Backend:
 
     def name(self, deployment: Deployment) -> str:
         """Of its folder in the cache."""
-        return f"{deployment.package.name}-{deployment.version}"
+        return folder_name(deployment)
 
     def require_fit(self, deployment: Deployment) -> None:
         """Raises UnavailableError for a deployment that no environment of this kind can serve."""
@@ -49,9 +49,7 @@ class WheelBackend(Backend):
         self.installer.run("wheel", folder, plan, isolated=isolated)
 
     def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
-        return python_launcher(
-            next(filter(None, map(python_in, folder.iterdir())), folder / "python")
-        )
+        return wheel_launcher(folder)
 
 
 class NpmBackend(Backend):
@@ -70,6 +68,14 @@ class NpmBackend(Backend):
 
     def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
         return node_launcher(_node_program("node"), deployment.package.name, folder)
+
+
+def folder_name(deployment: Deployment) -> str:
+    return f"{deployment.package.name}-{deployment.version}"
+
+
+def wheel_launcher(folder: Path) -> Launcher:
+    return python_launcher(next(filter(None, map(python_in, folder.iterdir())), folder / "python"))
 
 
 def wheel_requirements(deployment: Deployment) -> list[str]:

@@ -19,17 +19,17 @@ from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.wording import byte_size, count
 from ortmatrix.workspace.cache import MARKER, recall, remember, write_record
 from ortmatrix.workspace.machine import usable_cores
-from ortmatrix.workspace.workspace import Workspace, open_workspace
+from ortmatrix.workspace.workspace import open_workspace
 
 _LARGE_DOWNLOAD_BYTES = 50_000_000
 Prepared = Environment | UnavailableError
 
 
 class Environments:
-    def __init__(self, workspace: Workspace, catalogue: Catalogue) -> None:
-        self.workspace = workspace
+    def __init__(self, pool: ProbePool, catalogue: Catalogue) -> None:
+        self.pool = pool
+        self.workspace = workspace = pool.workspace
         self.catalogue = catalogue
-        self.pool = ProbePool(workspace)
         self._shelf = Shelf(workspace)
         self._installer = Installer(workspace, catalogue.sources)
         self._emulated = EmulatedBackend(self._shelf, self._installer, workspace)
@@ -128,7 +128,7 @@ class Environments:
 @contextmanager
 def open_environments(*, offline: bool = False, quiet: bool = False) -> Iterator[Environments]:
     with open_workspace(offline=offline, quiet=quiet) as workspace:
-        yield Environments(workspace, Catalogue(workspace))
+        yield Environments(ProbePool(workspace), Catalogue(workspace))
 
 
 def _holds(build: Build, deployment: Deployment) -> bool:

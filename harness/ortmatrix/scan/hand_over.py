@@ -1,16 +1,18 @@
 """The facts of the hand-over report: one model on one runtime."""
 
-from onnx import ModelProto, checker
+from onnx import AttributeProto, ModelProto, checker
 
 from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
-from ortmatrix.model.graph import initializer_names, set_opset, text_of
+from ortmatrix.model.graph import initializer_names, opsets_of, set_opset, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import Answer, Environment
 from ortmatrix.results.answers import CheckerGap, ExportReport, HandOver, OpsetRange
 from ortmatrix.results.matrix import Refusal, Sweep
 from ortmatrix.workspace.workspace import Workspace
+
+_PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING)
 
 
 def opset_range(sweep: Sweep | None) -> OpsetRange:
@@ -62,10 +64,21 @@ def _checker_gap(model: Model, sweep: Sweep, workspace: Workspace) -> Refusal | 
     stamp = ModelProto.FromString(path.read_bytes())
     if "" not in model.opsets:
         stamp.opset_import.add(domain="")
+    context = checker.C.CheckerContext()
+    context.ir_version = stamp.ir_version
+    # A subgraph needs its scope, and a tensor its file.
+    kinds = {
+        (node.op_type, len(node.input), *(attribute.name for attribute in node.attribute)): node
+        for node in stamp.graph.node
+        if not node.domain and all(attribute.type in _PLAIN for attribute in node.attribute)
+    }
     for refusal in candidates:
         set_opset(stamp, "", refusal.opset, in_functions=False)
-        path.write_bytes(stamp.SerializeToString())
+        context.opset_imports = opsets_of(stamp)
         try:
+            for node in kinds.values():  # Most stamps fail on one of these, far more quickly.
+                checker.check_node(node, context)
+            path.write_bytes(stamp.SerializeToString())
             checker.check_model(path)
         except (checker.ValidationError, ValueError, RuntimeError):
             continue

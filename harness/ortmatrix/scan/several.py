@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.policy.conclusions import with_idle_entries_noted
+from ortmatrix.probing.process import ProbePool
 from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.runtimes.head_start import start_early
 from ortmatrix.scan.axis_flags import require_named
 from ortmatrix.scan.options import Options
 from ortmatrix.scan.plan import Plan, with_ids
@@ -68,13 +70,16 @@ class Batch:
         shapes: Collection[str],
         remember: Callable[[int, ReportContents], None],
     ) -> None:
+        pool = ProbePool(self._workspace)
+        first = next(r for number, r in enumerate(requests) if number not in self.results)
+        start_early(first.plan.deployments, pool, first.options.jobs)
         # Imported here, because these load onnx, which a cached scan does without.
         from ortmatrix.runtimes.environments import Environments
         from ortmatrix.scan.prepared_model import prepare_model
         from ortmatrix.scan.report_contents import report_contents
         from ortmatrix.scan.steps import run_scan
 
-        environments, prepared = Environments(self._workspace, self._catalogue), {}
+        environments, prepared = Environments(pool, self._catalogue), {}
         for number, request in enumerate(requests):
             with self._collecting(number, len(requests)):
                 if number not in self.results:

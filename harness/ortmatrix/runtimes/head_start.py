@@ -1,0 +1,20 @@
+"""Starting the first probes while the harness is still importing onnx, on cores that would idle."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ortmatrix.errors import UnavailableError
+from ortmatrix.probing.process import ProbePool
+from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.runtimes.backends import folder_name, wheel_launcher
+from ortmatrix.runtimes.shelf import Shelf
+from ortmatrix.workspace.machine import usable_cores
+
+
+def start_early(deployments: Sequence[Deployment], pool: ProbePool, jobs: int | None) -> None:
+    """One whose environment turns out to need repair is simply never used."""
+    wheels = [d for d in deployments if d.package == ONNXRUNTIME and not (d.cpu or d.interpreter)]
+    for deployment in wheels[: jobs or usable_cores()]:
+        if folder := next(Shelf(pool.workspace).finished(folder_name(deployment)), None):
+            with suppress(UnavailableError):
+                pool.give_back(pool.start(wheel_launcher(folder)))
