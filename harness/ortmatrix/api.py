@@ -37,6 +37,7 @@ def scan_model(
     A model that fails is a result. Unusable input raises OrtmatrixError.
     """
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
+    from ortmatrix.config import Config
     from ortmatrix.policy.conclusions import with_idle_entries_noted
     from ortmatrix.runtimes.environments import open_environments
     from ortmatrix.scan.acceptances import parse_acceptance
@@ -47,7 +48,6 @@ def scan_model(
     from ortmatrix.scan.session_options import parse_session
     from ortmatrix.scan.steps import run_scan
 
-    entries = map(parse_acceptance, accept)
     options = Options(
         inputs=Path(inputs) if inputs else None,
         expect=Path(expect) if expect else None,
@@ -58,9 +58,7 @@ def scan_model(
         tolerance=tolerance,
         provider=provider,
         session=parse_session(session or {}),
-        accept=tuple(
-            e for e in entries if e.model is None or Path(model).absolute().match(e.model)
-        ),
+        accept=Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model)),
         strict=strict,
         run=run,
         sweep=sweep,

@@ -91,3 +91,16 @@ def test_a_models_text_stays_text_in_a_comment(ortmatrix, pythons):
 def test_only_like_terms_count(was, now, terms, kind):
     new = matrix_of([row(A, now)], measurements=(replace(MACHINES[0], **terms),))
     assert [shift.kind for shift in shifts(matrix_of([row(A, was)]), new)] == [kind]
+
+
+def test_strict_loses_at_least_as_much():
+    old = matrix_of([row(A, caution="edge_input")], strict="met")
+    assert [s.kind for s in shifts(old, matrix_of([row(A, "differs")], strict="met"))] == ["lost"]
+
+
+def test_an_export_that_no_longer_runs_is_lost(diff):
+    broken = "g (float[N, 3] x) => (float[1] y) { s = Shape(x) t = Add(s, s) y = Reshape(x, t) }"
+    result = diff(
+        save(RELU, "old.onnx"), save(broken.replace("float[1]", "float[A, B]")), "--target", NEW
+    )
+    assert (result.code, result.json["lost_targets"]) == (1, [NEW])

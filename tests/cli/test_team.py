@@ -152,3 +152,24 @@ def test_models_of_one_name_are_offered_copies_of_different_names(ortmatrix, pyt
     paths = [save(RELU, f"{folder}/model.onnx", ir=10) for folder in "ab"]
     words = ortmatrix("scan", *paths, "--target", OLD, "--no-sweep").words
     assert ("-o a-model-fixed.onnx" in words, "-o b-model-fixed.onnx" in words) == (True, True)
+
+
+def test_a_pin_names_its_models_and_a_sites_own_index_is_kept(ortmatrix, pythons):
+    Path("pyproject.toml").write_text(
+        f'[tool.ortmatrix]\nmodels = "*.onnx"\ntargets = "{NEW}"\nmodel."a.onnx".targets = "web:1.22"'
+    )
+    save(RELU, "a.onnx"), save(RELU, "b.onnx")
+    Path("index.html").write_text("mine")
+    words = ortmatrix("scan", "--no-sweep", "--out", ".").words
+    assert ("for b only" in words, "for all 2" in words) == (True, False)
+    assert (Path("index.html").read_text(), Path("ortmatrix-index.html").exists()) == ("mine", True)
+
+
+def test_report_judges_stored_targets_by_todays_session_and_accepted_results(ortmatrix, pythons):
+    head = "[tool.ortmatrix]\nstrict = false\ntolerance = 1e-4\n"
+    Path("pyproject.toml").write_text(head + 'accept = [{runtime = "1.26", reason = "Known."}]')
+    assert ortmatrix("scan", save(FOREST), "--target", REGRESSED, "--no-sweep").code == 0
+    report = ("report", "ortmatrix-report/model/matrix.json")
+    assert ortmatrix(*report, "--session", "threads=1").code == 3
+    Path("pyproject.toml").write_text(head)
+    assert ortmatrix(*report).code == 1

@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from onnx import checker
 
+from ortmatrix.fix import CannotRewriteError
 from ortmatrix.fix.equivalents import equivalent
 from ortmatrix.fix.opset import lower_opset
 from ortmatrix.fix.wider_types import in_other_types
@@ -19,6 +20,11 @@ TREES = """g (float[N, 2] x) => (float[N, 2] y) { y = ai.onnx.ml.TreeEnsemble <n
     nodes_truenodeids = [1, 0, 3], nodes_trueleafs = [0, 1, 1], nodes_falsenodeids = [2, 1, 0],
     nodes_falseleafs = [1, 1, 1], nodes_missing_value_tracks_true = [0, 1, 0],
     leaf_targetids = [0, 1, 1, 0], leaf_weights = float[4] {1, 10, 100, 1000}> (x) }"""
+SIBLINGS = """g (float[2, 3, 4] x, bool c) => (float[] y) { y = If(c) <
+    then_branch = t () => (float[] a) { axes = Constant <value_ints = [0]> () a = ReduceMax(x, axes) },
+    else_branch = e () => (float[] a) { axes = Constant <value_ints = [1]> () a = ReduceMax(x, axes) }> }"""
+DEFAULTED = """g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = lab.Act(x) }
+<domain: "lab", opset_import: ["" : 20]> Act <how: string = "tanh"> (i) => (o) { o = Gelu <approximate: string = @how> (i) }"""
 
 
 def one_node(line, *ports, result="float"):
@@ -72,16 +78,21 @@ def shifts():
         *shifts(),
         (one_node("Pad(x, p, \"\", a)", "float[2, 3, 4] x", "int64[4] p", "int64[2] a"), 18, 17, (CUBE, [1, 0, 2, 3], [-1, 0])),
         (one_node('GridSample <mode = "cubic"> (x, g)', "float[1, 2, 3, 4] x", "float[1, 2, 2, 2] g"), 20, 19, (CUBE[None], normal(1, 2, 2, 2))),
+        (one_node('Pad <mode = "wrap"> (x, p)', "float[2, 3, 4] x", "int64[6] p"), 19, 18, (CUBE, [1, 0, 5, 0, 4, 2])),
+        (one_node("MaxPool <kernel_shape = [2], strides = [2], pads = [1, 1], ceil_mode = 1> (x)", "float[1, 1, N] x"), 22, 19, (normal(1, 1, 7),)),
+        (SIBLINGS, 18, 17, (CUBE, True)),
+        (SIBLINGS, 18, 17, (CUBE, False)),
+        (DEFAULTED, 20, 19, (3 * CUBE,)),
         (one_node("BitCast <to = 2> (x)", "int8[7] x", result="uint8"), 26, 19, (BYTES,)),
         (one_node("LayerNormalization <axis = 1> (x, s)", "float[2, 3, 4] x", "float[3, 1] s"), 17, 16, (CUBE, normal(3, 1))),
         ("g (float[N] x) => (float[] y) { a, b, y = Split <num_outputs = 3> (x) }", 18, 17, (normal(7),)),
     ],
 )  # fmt: skip
 def test_a_lowered_node_computes_the_same(graph, source, target, values):
-    proto = model(graph, ir=10, opset=source)
+    proto = model(graph, ir=10, opset=source, imports='"lab" : 1' * ("lab." in graph))
     expected = run(proto, *values)
     lower_opset(proto, "", target)
-    assert opsets_of(proto) == {"": target}
+    assert opsets_of(proto)[""] == target
     np.testing.assert_allclose(run(proto, *values), expected, rtol=1e-5, atol=1e-6, strict=True)
 
 
@@ -131,3 +142,10 @@ def test_a_type_that_holds_less_says_what_it_loses(op, kind):
     stand_ins = list(in_other_types(model(one_node(f"{op}(x)", f"{kind}[3] x", result=kind))))
     assert stand_ins
     assert all(not one.is_exact and "it loses" in one.step for one in stand_ins)
+
+
+def test_a_value_that_the_older_opset_lacks_is_never_just_restamped():
+    ports = ("float[4] x", "int64[2, 1] i", "float[2] u")
+    proto = model(one_node('ScatterND <reduction = "max"> (x, i, u)', *ports), opset=18)
+    with pytest.raises(CannotRewriteError, match="ScatterND as it is used here has no equal"):
+        lower_opset(proto, "", 17)

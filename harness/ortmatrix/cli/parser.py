@@ -24,8 +24,7 @@ _OUT = f"for the reports (default {DEFAULT_OUT})"
 _EXIT_CODES = """
 exit codes:
   0  every target is met; with no target, the model works somewhere
-  1  a target is not met, the model works nowhere, no fix was verified,
-     or a runtime is lost
+  1  a target is not met, the model works nowhere, or no fix was verified
   2  wrong arguments or unusable input
   3  could not tell: a runtime that is needed could not be measured"""
 
@@ -142,7 +141,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
         typed = [f"ortmatrix {name} {example}".strip() for example in examples]
-        ending = _EXIT_CODES if name in ("scan", "diff", "fix", "report") else ""
+        ending = _EXIT_CODES if name in ("scan", "fix", "report") else ""
         added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
         formats = _FORMATS[: {"scan": 4, "report": 4, "diff": 3}.get(name, 2)]
         added.add_argument("--format", choices=formats, default="table", help="of standard output")
@@ -162,7 +161,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     diff = command(
         "diff",
-        "Which runtimes does a new export lose or gain, and why?",
+        "Which runtimes does a new export lose or gain? Exits with 1 if any is lost.",
         "old.onnx new.onnx",
         "released/matrix.json model.onnx --format markdown",
     )

@@ -6,7 +6,7 @@ from functools import cache
 from onnx import defs
 
 from ortmatrix.results.matrix import ModelFacts, RuntimeResult, ValueInfo
-from ortmatrix.wording import domain_name, listing, shape_text, statement
+from ortmatrix.wording import count, domain_name, listing, shape_text, statement
 
 _MOST_OPERATORS = 12
 
@@ -78,7 +78,7 @@ def _operators(old: ModelFacts, new: ModelFacts) -> Iterator[str]:
         yield f"no longer uses {listing(gone, _MOST_OPERATORS)}"
     before, after = (sum(model.operators.values()) for model in (old, new))
     if before != after and before and after:
-        yield f"it has {after:,} nodes, where it had {before:,}"
+        yield f"it has {count(after, 'node')}, where it had {before:,}"
 
 
 def _with_first_opset(op: str, model: ModelFacts) -> str:

@@ -23,6 +23,10 @@ def not_compared(why: str) -> OutputChange:
     return OutputChange(None, f"The two models' outputs were not compared: {why}.")
 
 
+def _output_names(scan: Scan) -> set[str]:
+    return {port.name for port in scan.matrix.model.outputs}
+
+
 def compare_outputs(old: Scan, new: Scan) -> OutputChange:
     """Each model runs on its own baseline, so that no release's fault counts as a change."""
     before, after = (
@@ -48,5 +52,7 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
     if found.verdict == "unverified":
         return not_compared(reason_text(found, evidence))
     terms = f"on {count(len(baseline.samples), 'sample')}, at tolerance {tolerance.relative_l2:g}"
+    if _output_names(old) != _output_names(new):
+        terms = f"where both have them, {terms}"
     verb = "differ from" if found.faults else "agree with"
     return OutputChange(found.faults, f"The new model's outputs {verb} the old one's, {terms}.")

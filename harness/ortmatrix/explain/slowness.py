@@ -42,7 +42,11 @@ def slowness(
         for op, added in growth.most_common()
         if added >= _SHARE_WORTH_NAMING * growth.total()
     ]
-    named = f"The operators that grew: {'; '.join(grown)}." if grown else "It has no profiler."
+    named = (
+        f"The operators that grew: {'; '.join(grown)}."
+        if grown
+        else "The profiler singles out no operator."
+    )
     return replace(caution, summary=f"{caution.summary} {named}")
 
 

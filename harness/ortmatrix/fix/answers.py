@@ -38,6 +38,7 @@ def success(
     matrix: Matrix, candidate: Candidate, found: Verification, out: Path, weights: Sequence[str]
 ) -> Repair:
     beside = [f"Keep its weights beside it: {listing(weights)}."] if weights else []
+    gaps = [f"Not exercised: {text}" for text in matrix.measurements[0].not_exercised]
     again = command_line(["ortmatrix", "scan", path_argument(str(out))])
     return Repair(
         out=str(out),
@@ -45,7 +46,7 @@ def success(
         verified_on=tuple(row.id for row in found.rows),
         summary=f"{out.name} works on {_names(matrix)}.",
         remedy=f"See where else it works: `{again}`.",
-        notes=(*_cautions(found.rows), *found.proof, *beside),
+        notes=(*_cautions(found.rows), *found.proof, *gaps, *beside),
         exit_code=0,
     )
 

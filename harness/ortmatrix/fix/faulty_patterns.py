@@ -10,6 +10,7 @@ from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.slicing import Part, smallest_part
 from ortmatrix.fix import CannotRewriteError
 from ortmatrix.fix.barriers import Barrier, insert_barriers, neighbours_by_value, places_in
+from ortmatrix.fix.names import make_names_unique
 from ortmatrix.fix.splicing import rewrite_nodes, steps_of
 from ortmatrix.fix.stand_ins import for_a_faulty_kernel
 from ortmatrix.model.graph import copy_of
@@ -30,6 +31,7 @@ class PatternBreaker:
 
     def break_up(self, model: ModelProto, inputs: Values | None, fault: Fault) -> list[str]:
         flat = copy_of(without_local_functions(model))
+        make_names_unique(flat)
         part = smallest_part(flat, inputs, fault)
         if part is None or len(part.nodes) > _MOST_NODES:
             return []

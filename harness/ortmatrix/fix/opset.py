@@ -20,6 +20,14 @@ _NEW_MEANING = {
     "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "RoiAlign": 16, "DFT": 20, "GridSample": 20,
     "GroupNormalization": 21, "BitShift": 28,
 }  # fmt: skip
+# And so it does with these values of an attribute, which an older runtime may even pass over.
+_NEW_VALUES: dict[tuple[str, str, bytes | int], int] = {
+    ("ScatterElements", "reduction", b"max"): 18, ("ScatterElements", "reduction", b"min"): 18,
+    ("ScatterND", "reduction", b"max"): 18, ("ScatterND", "reduction", b"min"): 18,
+    ("Pad", "mode", b"wrap"): 19, ("AveragePool", "ceil_mode", 1): 22,
+    ("Resize", "coordinate_transformation_mode", b"half_pixel_symmetric"): 19,
+    ("MaxPool", "ceil_mode", 1): 22,
+}  # fmt: skip
 # Between these opsets, every other new definition only adds types, inputs or attributes.
 _ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
 
@@ -51,7 +59,12 @@ def _lower(
             return result
         # Where the meaning changed, the definition is a safer guide than the converter.
         body = expanded(alone)
-        if exists and not (body and op in _NEW_MEANING) and (result := _converted(alone, target)):
+        is_convertible = exists and not _has_new_value(alone.graph.node[0], source, target)
+        if (
+            is_convertible
+            and not (body and op in _NEW_MEANING)
+            and (result := _converted(alone, target))
+        ):
             return result
         if body:
             _lower(body.proto, domain, source, target)
@@ -82,11 +95,16 @@ def _is_unaffected(node: NodeProto, source: int, target: int) -> bool:
     reviewed = _ONLY_ADDITIONS.get(domain, range(0))
     if target not in reviewed or new.since_version not in reviewed:
         return False
-    if target < _NEW_MEANING.get(node.op_type, 0) <= source:
+    if target < _NEW_MEANING.get(node.op_type, 0) <= source or _has_new_value(node, source, target):
         return False
     given = max((index + 1 for index, name in enumerate(node.input) if name), default=0)
     is_in_range = len(node.input) <= old.max_input and given >= old.min_input
     return is_in_range and all(attribute.name in old.attributes for attribute in node.attribute)
+
+
+def _has_new_value(node: NodeProto, source: int, target: int) -> bool:
+    since = (_NEW_VALUES.get((node.op_type, a.name, a.s or a.i), 0) for a in node.attribute)
+    return any(target < opset <= source for opset in since)
 
 
 def _without_new_defaults(alone: ModelProto, source: int, target: int) -> Replacement | None:

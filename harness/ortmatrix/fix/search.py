@@ -25,6 +25,7 @@ from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.policy.assess import Assessment, assess
 from ortmatrix.probing.protocol import Answer
+from ortmatrix.results.session import Setting
 
 _MOST_ROUNDS = 20
 
@@ -116,17 +117,25 @@ class Search:
             yield drop_zip_maps(proto)
         elif self._is_cured_without_reuse(problem):
             yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
-        if problem.found.reason not in ("unstable", "idle_provider"):
+        if problem.found.reason != "idle_provider" and not self._is_a_race(problem):
             yield self._break_pattern(problem)
 
     def _is_cured_without_reuse(self, problem: _Problem) -> bool:
         """Or changed: it can have a second fault behind that one."""
-        runtime = problem.runtime
-        if not runtime.environment.launcher.takes_paths:  # JavaScript has no such option.
+        if not problem.runtime.environment.launcher.takes_paths:  # JavaScript has no such option.
             return problem.found.reason == "unstable" or problem.answer.failure is not None
-        environment = runtime.environment.with_session({"mem_reuse": False})
-        other = self._problem_on(replace(runtime, environment=environment))
+        other = self._problem_with(problem, {"mem_reuse": False})
         return other is None or _symptom(other) != _symptom(problem)
+
+    def _is_a_race(self, problem: _Problem) -> bool:
+        """No rewrite answers one, and any could seem to by luck."""
+        return problem.found.reason == "unstable" and not self._problem_with(
+            problem, {"threads": 1}
+        )
+
+    def _problem_with(self, problem: _Problem, settings: dict[str, Setting]) -> _Problem | None:
+        environment = problem.runtime.environment.with_session(settings)
+        return self._problem_on(replace(problem.runtime, environment=environment))
 
     def _shapes(self, problem: _Problem) -> dict[str, tuple[int, ...]]:
         baseline, result = self._candidate.observer.baseline, problem.found.sample
@@ -146,6 +155,7 @@ class Search:
             tolerance=observer.tolerance,
             failure=signature(problem.answer),
             needs_inputs=problem.answer.load.ok,
+            repeat_seconds=1 if problem.found.reason == "unstable" else 0,
         )
         inputs = observer.baseline.samples[result.sample].values if result else None
         return self._breaker.break_up(self._candidate.proto, inputs, fault)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
+from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.names import Names, make_names_unique
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.graph import (
     all_bodies,
-    all_graphs,
     all_nodes,
     constants_of,
     domain_key,
-    initializer_names,
     nested_bodies,
     opsets_of,
     reads,
@@ -32,22 +32,6 @@ class Replacement:
     # What was done, with {} for the nodes, as in "3 Gelu nodes".
     step: str = CONVERTED
     is_exact: bool = True
-
-
-class Names:
-    """Hands out names that nothing in a model has."""
-
-    def __init__(self, model: ModelProto) -> None:
-        self._taken = {name for node in all_nodes(model) for name in (node.name, *node.output)}
-        for graph in all_graphs(model):
-            self._taken |= initializer_names(graph) | {value.name for value in graph.input}
-
-    def fresh(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            name = f"{name}_{len(self._taken)}"
-        self._taken.add(name)
-        return name
 
 
 def fixed_constants(model: ModelProto) -> dict[str, TensorProto]:
@@ -69,11 +53,14 @@ def rewrite_nodes(
     inner = (node for f in model.functions for body in nested_bodies(f) for node in body.node)
     if any(map(is_wanted, inner)):  # A function's body has no types until it is inlined.
         model.CopyFrom(without_local_functions(model))
+    make_names_unique(model)
     known, constants, names = find_types(model), fixed_constants(model), Names(model)
 
     def replacement(node: NodeProto) -> Iterable[NodeProto]:
         if not is_wanted(node):
             return [node]
+        if any(attribute.ref_attr_name for attribute in node.attribute):
+            raise CannotRewriteError(f"{node.op_type} is in a function that cannot be inlined")
         # Many rewrites need no types.
         types = {name: known.get(name, TypeProto()) for name in (*reads(node), *node.output)}
         outputs = [name for name in node.output if name]

@@ -6,20 +6,22 @@ from collections.abc import Collection
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from ortmatrix.fix.splicing import Names, fixed_constants, steps_of
+from ortmatrix.fix.names import Names, make_names_unique
+from ortmatrix.fix.splicing import fixed_constants, steps_of
 from ortmatrix.model.graph import all_graphs
 from ortmatrix.model.weights import array_of
 
-# Which inputs are the weights and their zero point.
-PRODUCTS = {
-    "ConvInteger": (1, 3), "MatMulInteger": (1, 3), "QLinearConv": (3, 5), "QLinearMatMul": (3, 5),
-    "DequantizeLinear": (0, 2), "DynamicQuantizeMatMul": (1, 3), "MatMulIntegerToFloat": (1, 5),
-    "QGemm": (3, 5), "QAttention": (1, 7),
+# Which inputs are the weights, their zero point, and the scale whose shape that must have.
+PRODUCTS: dict[str, tuple[int, int, int | None]] = {
+    "ConvInteger": (1, 3, None), "MatMulInteger": (1, 3, None), "QLinearConv": (3, 5, 4),
+    "QLinearMatMul": (3, 5, 4), "DequantizeLinear": (0, 2, 1), "DynamicQuantizeMatMul": (1, 3, 2),
+    "MatMulIntegerToFloat": (1, 5, 3), "QGemm": (3, 5, 4), "QAttention": (1, 7, 4),
 }  # fmt: skip
 _STEP = "Shifted the int8 weights of {} to uint8, exactly."
 
 
 def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> list[str]:
+    make_names_unique(model)
     constants, names = fixed_constants(model), Names(model)
     signed = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.INT8}
     shifted: dict[tuple[str, tuple[int, ...]], str] = {}
@@ -35,11 +37,9 @@ def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> 
 
     tally: Counter[tuple[str, str]] = Counter()
     for node in [n for graph in all_graphs(model) for n in graph.node if n.op_type in ops]:
-        weights, zero = PRODUCTS[node.op_type]
+        weights, zero, scale_at = PRODUCTS[node.op_type]
         inputs = [*node.input, *[""] * (zero + 1 - len(node.input))]
-        # A zero point has the shape of the scale, which comes before it where there is one.
-        has_scale = zero - weights > 1 and not node.op_type.endswith("Integer")
-        scale = constants.get(inputs[weights + 1]) if has_scale else TensorProto()
+        scale = TensorProto() if scale_at is None else constants.get(inputs[scale_at])
         if inputs[weights] in signed and (inputs[zero] in signed or (not inputs[zero] and scale)):
             shape = tuple(scale.dims) if scale and not inputs[zero] else ()
             inputs[weights], inputs[zero] = unsigned(inputs[weights]), unsigned(inputs[zero], shape)

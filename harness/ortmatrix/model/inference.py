@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from onnx import ModelProto, TypeProto, helper, inliner, shape_inference
 
-from ortmatrix.model.graph import all_graphs, copy_of, domain_key
+from ortmatrix.model.graph import all_graphs, all_nodes, copy_of, domain_key, opsets_of, set_opset
 
 
 def with_types(model: ModelProto, *, follow_shapes: bool = False) -> ModelProto:
@@ -47,7 +47,17 @@ def without_local_functions(model: ModelProto) -> ModelProto:
     """The model with each call replaced by the function's body, if onnx can do that."""
     if not model.functions:
         return model
+    # The inliner forgets default attributes, and skips a function that imports another opset.
+    # ONNX allows that only where its operators are the same in both.
+    copy = copy_of(model)
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
+    for node in all_nodes(copy):
+        given = {attribute.name for attribute in node.attribute}
+        own = defaults.get((node.domain, node.op_type, node.overload), ())
+        node.attribute.extend(attribute for attribute in own if attribute.name not in given)
+    for domain, version in opsets_of(model).items():
+        set_opset(copy, domain, version)
     try:
-        return inliner.inline_local_functions(model)
+        return inliner.inline_local_functions(copy)
     except Exception:  # onnx's C++ raises many unrelated classes.
         return model

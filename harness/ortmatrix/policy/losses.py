@@ -38,12 +38,8 @@ def shifts(old: Matrix, new: Matrix) -> Iterator[Shift]:
 def lost_targets(old: Matrix, new: Matrix, lost: list[Shift]) -> list[TargetResult]:
     """Through a runtime that is lost, and not through one that is measured on other terms."""
     was_met = {target.name for target in old.targets if target.met}
-    releases = {shift.row.deployment.release for shift in lost}
-    return [
-        target
-        for target in new.targets
-        if target.name in was_met and target.status == "not_met" and releases & set(target.needs)
-    ]
+    names = {name for shift in lost for name in (shift.row.id, shift.row.deployment.release)}
+    return [t for t in new.targets if t.name in was_met and not t.met and names & set(t.needs)]
 
 
 def _by_deployment(matrix: Matrix) -> dict[Hashable, RuntimeResult]:
@@ -58,6 +54,11 @@ def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> 
         return Shift(now, "lost", why) if is_lost else _kept(now)
     if unlike := _unlike_terms(old.measurement_of(was), new.measurement_of(now)):
         return Shift(now, "not_compared", _UNLIKE.format(listing(unlike)))
+    if is_proven(was, old) and not now.accepted:
+        if now.fails:
+            return Shift(now, "lost", now.reason)
+        if now.run.failed and now.works and was.run.ok and old.model.inputs == new.model.inputs:
+            return Shift(now, "lost", "it takes the same inputs, and runs on none that was tried")
     if "unknown" in (before, after):
         side, reason = ("new", why) if after == "unknown" else ("old", doubt)
         return Shift(now, "not_compared", f"with the {side} model, it {reason}")

@@ -1,11 +1,13 @@
 """The answer of `diff`, for the terminal and for a pull request's comment."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from ortmatrix.reports.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
 from ortmatrix.reports.series import ids_folded
 from ortmatrix.results.answers import ModelDiff
+from ortmatrix.results.texts import without_folders
 from ortmatrix.wording import count, listing
 
 _HEADERS = ("runtime", "change", "why")
@@ -22,8 +24,10 @@ def diff_for_terminal(found: ModelDiff, title: str) -> str:
 
 
 def diff_as_markdown(found: ModelDiff, title: str) -> str:
-    blocks = [f"### {escaped(title)}", f"**{escaped(_answer(found))}**"]
-    blocks += [pipe_table(_HEADERS, _rows(found))]
+    named = (*found.lost, *found.gained, *found.not_compared, *found.unchanged, *found.lost_targets)
+    hide = without_folders(path.parent for path in map(Path, named) if path.is_absolute())
+    blocks = [f"### {escaped(title)}", f"**{escaped(hide(_answer(found)))}**"]
+    blocks += [pipe_table(_HEADERS, [list(map(hide, row)) for row in _rows(found)])]
     blocks += [bullets(map(escaped, [*_changes(found), *_outputs(found)]))]
     return "\n\n".join(blocks)
 
@@ -49,7 +53,7 @@ def _outputs(found: ModelDiff) -> list[str]:
 
 def _answer(found: ModelDiff) -> str:
     if not (found.lost or found.gained or found.unchanged):
-        return "No runtime could be compared. Measure both on the same terms."
+        return "No runtime could be compared, so nothing is known to be kept."
     text = f"It loses {count(len(found.lost), 'runtime') if found.lost else 'no runtime'}"
     if targets := found.lost_targets:
         text += f", and the target{'s' * (len(targets) > 1)} {listing(targets)}"

@@ -30,6 +30,13 @@ def folder_names(models: Sequence[Path]) -> list[str]:
     return chosen
 
 
+def index_in(folder: Path) -> Path:
+    """The folder can be a web site's, with an index of its own."""
+    usual = folder / "index.html"
+    is_taken = usual.is_file() and b'content="ortmatrix"' not in usual.read_bytes()
+    return folder / "ortmatrix-index.html" if is_taken else usual
+
+
 def require_writable(folder: Path) -> None:
     """Before the work, so that none of it is lost."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

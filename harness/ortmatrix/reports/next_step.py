@@ -74,7 +74,7 @@ def _for_rows(
         row, caution = pressing[-1]
         flags = matrix.measurement_of(row).run_flags
         if caution.kind == "cpu" and matrix.model.ir_version is not None:
-            return _fix(_path(matrix), target.name if target else row.id, flags, name)
+            return _fix(_path(matrix), _for_target(target, row), flags, name)
         if caution.kind == "slower" and (faster := faster_release(row, matrix)):
             flags = (*flags, "--baseline", faster.id)
         if caution.kind != "memory":
@@ -94,7 +94,7 @@ def _for_failures(
     baseline = matrix.measurement_of(row).baseline
     if stubborn or (row.findings[0].pattern == "everywhere" and not baseline):
         return _run("explain", _path(matrix), "--runtime", row.id, *flags)
-    return _fix(_path(matrix), target.name if target else failing[0].id, flags, name)
+    return _fix(_path(matrix), _for_target(target, failing[0]), flags, name)
 
 
 def _ending(matrix: Matrix) -> NextStep:
@@ -120,7 +120,7 @@ def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> 
     can_verify = explanation.baseline is not None
     saturates = any(caution.kind == "cpu" for caution in explanation.cautions)
     if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
-        return _fix(path_argument(model), explanation.runtime, flags)
+        return _fix(path_argument(model), [explanation.runtime], flags)
     cpu = from_id(explanation.runtime).cpu
     return _run("scan", path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
 
@@ -129,9 +129,17 @@ def _path(matrix: Matrix) -> str:
     return path_argument(matrix.model.path or matrix.model.name)
 
 
-def _fix(path: str, target: str, flags: tuple[str, ...], name: str = "") -> NextStep:
+def _for_target(target: TargetResult | None, row: RuntimeResult) -> list[str]:
+    """What follows --target. Its name does not tell the cores that --cpu gave it."""
+    if target is None:
+        return [row.id]
+    cpus = dict.fromkeys(from_id(need).cpu for need in target.needs if "@" not in target.name)
+    return [target.name, *(word for cpu in cpus if cpu for word in ("--cpu", cpu))]
+
+
+def _fix(path: str, target: list[str], flags: tuple[str, ...], name: str = "") -> NextStep:
     out = path_argument(f"{name or PurePath(path).stem}-fixed.onnx")
-    return _run("fix", path, "--target", target, "-o", out, *flags)
+    return _run("fix", path, "--target", *target, "-o", out, *flags)
 
 
 def _run(*words: str) -> NextStep:

@@ -13,7 +13,7 @@ from ortmatrix.reports.privacy import for_others
 from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
 from ortmatrix.results.matrix import Matrix, Series
 from ortmatrix.results.texts import without_folders
-from ortmatrix.wording import count
+from ortmatrix.wording import count, listing
 
 _GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
 _GATE_COLOURS = dict(zip(_GATE_WORDS.values(), ("good", "bad", "bad", "doubt"), strict=True))
@@ -93,14 +93,9 @@ class Overview:
         return replace(self, entries=entries)
 
     def pin_lines(self) -> list[tuple[str, str]]:
-        read = sum(entry.matrix is not None for entry in self.entries)
-        whom = (
-            f"all {read} models"
-            if read == len(self.entries)
-            else f"the {count(read, 'model')} that could be read"
-        )
         lines = []
         for series, pin in self.pins.items():
+            whom = self._models_in(series)
             title = series_title(series, names_platform=False)
             which = (
                 f", on {title}"
@@ -113,6 +108,26 @@ class Overview:
                 else ("", f"none: no release was seen to work for {whom}{which}")
             )
         return lines
+
+    def _models_in(self, series: Series) -> str:
+        """A model with targets of its own need not have been measured on every package."""
+        read = [(entry.folder.name, entry.matrix) for entry in self.entries if entry.matrix]
+        names = [
+            name
+            for name, matrix in read
+            if any(
+                matrix.series_of(row)._replace(session=series.session) == series
+                for row in matrix.runtimes
+            )
+        ]
+        if len(names) < len(read):
+            return f"{listing(names)} only"
+        is_all = len(read) == len(self.entries)
+        return (
+            f"all {len(read)} models"
+            if is_all
+            else f"the {count(len(read), 'model')} that could be read"
+        )
 
     def rows(self) -> list[tuple[str, str, str]]:
         return [(entry.folder.name, entry.gate, entry.where) for entry in self.entries]

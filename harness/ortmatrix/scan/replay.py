@@ -59,6 +59,7 @@ class Replay:
         scan = self._workspace.cache.use(self._record, ReportContents)
         with suppress(OSError):
             if scan and self._still_holds(scan):
+                self._mark_as_used(scan)
                 return replace(scan, matrix=_as_cached(scan.matrix, command))
         return None
 
@@ -75,6 +76,13 @@ class Replay:
         stored = self._record.with_name(f"{file_sha256(Path(scan.saved_inputs))}.inputs")
         copy_atomically(Path(scan.saved_inputs), stored)
         return replace(scan, saved_inputs=str(stored))
+
+    def _mark_as_used(self, scan: ReportContents) -> None:
+        cache, files = self._workspace.cache, (Path(file.path) for file in scan.runtime_files)
+        for path in (path for path in files if path.is_relative_to(cache.environments)):
+            cache.touch(path)
+        if scan.saved_inputs:
+            cache.touch(Path(scan.saved_inputs))
 
     def _still_holds(self, scan: ReportContents) -> bool:
         saved = Path(scan.saved_inputs) if scan.saved_inputs else None

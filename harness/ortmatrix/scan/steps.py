@@ -77,7 +77,8 @@ def run_scan(
     measured, timed_on = maker.grouped(measured), None
     if prepared.options.bench and observer.baseline:
         bench = Bench(observer.baseline, prepared.prober)
-        measured, timed_on = _with_costs(measured, bench, notes), bench.sample.shapes
+        measured = _with_costs(measured, bench, notes)
+        timed_on = bench.sample.shapes if any(item.row.cost for item in measured) else None
     as_shipped(prepared.model).require_unchanged()
     matrix = without_local_paths(
         concluded(measured, timed_on), prepared.model, environments.workspace

@@ -55,9 +55,10 @@ class Cache:
         return recall(path, kind)
 
     def touch(self, path: Path) -> None:
-        """Mark an entry as used today, which keeps it from being pruned as old."""
+        """Mark an entry, or the environment that holds a file, as used and so not old."""
+        within = (folder for folder in path.parents if folder.parent == self.environments)
         with suppress(OSError):
-            os.utime(path)
+            os.utime(next((folder / MARKER for folder in within), path))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -10,7 +10,13 @@ from ortmatrix.config import Config, find_config
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import copy_atomically, is_same_file, write_atomically
 from ortmatrix.policy.pins import shared_pins
-from ortmatrix.reports.folder import folder_names, matrix_files, require_writable, write_reports
+from ortmatrix.reports.folder import (
+    folder_names,
+    index_in,
+    matrix_files,
+    require_writable,
+    write_reports,
+)
 from ortmatrix.reports.hand_over import render_hand_over
 from ortmatrix.reports.overview import Entry, Overview
 from ortmatrix.reports.page import render_index
@@ -45,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
             entries.append(Entry(request.model, out / name, matrix, batch.errors.get(number)))
         matrices = [entry.matrix for entry in entries if entry.matrix]
         newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
-    overview = Overview(entries, shared_pins(matrices, newest), out / "index.html")
+    overview = Overview(entries, shared_pins(matrices, newest), index_in(out))
     if len(entries) > 1:
         write_reports(out, {overview.page.name: render_index(overview)})
     return print_overview(overview, arguments.format)

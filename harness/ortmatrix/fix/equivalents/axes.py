@@ -1,4 +1,4 @@
-"""Axes and sizes that opset 18 lets a model compute, for the opsets before it."""
+"""Axes, sizes and padding that opsets 18 and 19 brought, for the opsets before them."""
 
 import numpy as np
 from onnx import TensorProto
@@ -58,9 +58,25 @@ def split(new: Draft) -> Replacement | None:
 
 def pad(new: Draft) -> Replacement | None:
     data, pads, value, axes = new.inputs(4)
-    if not axes or new.opset >= 18 or not (dims := new.dims(data)):
+    rank, wraps = len(new.dims(data) or ()), new.attribute("mode") == "wrap"
+    if not rank or not (wraps or (axes and new.opset < 18)):
         return None
-    starts = new("Mod", new.cast(axes), len(dims))
-    places = new.joined(starts, new("Add", starts, len(dims)))
-    every = new("ScatterElements", [0] * 2 * len(dims), places, pads)
-    return new.finish(*new.again(data, every, value))
+    if axes:
+        starts = new("Mod", new.cast(axes), rank)
+        pads = new(
+            "ScatterElements", [0] * 2 * rank, new.joined(starts, new("Add", starts, rank)), pads
+        )
+    if not wraps:
+        return new.finish(*new.again(data, pads, value))
+    # A negative pad crops first, and what is left is then repeated.
+    cut, added = new("Min", pads, 0), new("Max", pads, 0)
+    result = data
+    for axis in range(rank):
+        first, last, before, after = (
+            new("Gather", amounts, at) for amounts in (cut, added) for at in (axis, rank + axis)
+        )
+        size = new("Add", new.size_of(data, axis), new("Add", first, last))
+        places = new("Range", new("Neg", before), new("Add", size, after), 1)
+        places = new("Sub", new("Mod", places, new("Max", size, 1)), first)
+        result = new("Gather", result, places, axis=axis)
+    return new.finish(result, step="Rewrote {} in wrap mode as Gather.")

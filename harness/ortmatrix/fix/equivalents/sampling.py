@@ -60,8 +60,10 @@ def deform_conv(new: Draft) -> Replacement | None:
 def pool_without_idle_window(new: Draft) -> Replacement | None:
     """With ceil_mode, older releases add a last window that starts beyond the image."""
     image, rank = new.node.input[0], len(new.attribute("kernel_shape", ()))
-    if not new.attribute("ceil_mode") or new.attribute("auto_pad", "NOTSET").startswith("SAME"):
+    if not new.attribute("ceil_mode"):
         return None
+    if new.attribute("auto_pad", "NOTSET").startswith("SAME"):  # That alone decides the size.
+        return new.finish(*new.again(image, without="ceil_mode"))
     strides, axes = np.array(new.attribute("strides", [1] * rank)), list(range(2, 2 + rank))
     before = np.array(new.attribute("pads", [0] * rank)[:rank])
     windows = new("Div", new("Add", new.size_of(image, axes), before + strides - 1), strides)
