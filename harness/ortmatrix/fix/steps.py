@@ -13,7 +13,7 @@ from ortmatrix.fix.search import Candidate, Search
 from ortmatrix.fix.verification import objections_of, verify
 from ortmatrix.model.model import open_model
 from ortmatrix.model.writing import weight_names, write_variant
-from ortmatrix.policy.needs import needed_rows
+from ortmatrix.policy.needs import needed_rows, rows_of
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.results.answers import Repair
 from ortmatrix.results.matrix import RuntimeResult
@@ -74,7 +74,9 @@ def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
 
 def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
     matrix, model, baseline = scan.matrix, scan.prepared.model, scan.observer.baseline
-    prober, rows = scan.prepared.prober.for_experiments(), needed_rows(matrix)
+    prober = scan.prepared.prober.for_experiments()
+    # In the order that the targets name them, which `verified_on` keeps.
+    rows = list({r.id: r for target in matrix.targets for r in rows_of(target, matrix)}.values())
     environments = [one for row in rows if (one := scan.measured[row.id].environment)]
     standard = baseline.reference.environment if baseline and baseline.reference else None
     prober.workspace.progress.say(f"{model.path.name}: rewriting")
