@@ -72,7 +72,7 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for model, name, command in commands(Path(folder)):
-            result = timed(command, folder)
+            result = timed(command, folder, with_memory=True)
             rows.append([model, name, result.seconds, result.own_mb, result.largest_mb])
             print(*rows[-1], file=sys.stderr)
     headers = ["model", "command", "seconds", "harness MB", "largest process MB"]

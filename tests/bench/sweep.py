@@ -27,7 +27,7 @@ MODELS = {
 }
 # The plain loop stops here; the scan goes on to the newest opset that onnx knows.
 LAST_OPSET = 27
-ROUNDS = 3
+ROUNDS = 5
 
 
 def equal_cells(matrix, loop):

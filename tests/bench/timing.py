@@ -21,15 +21,18 @@ class Timed:
     stdout: str
 
 
-def timed(command, cwd=None):
-    """`own_mb` is the command's own peak resident memory; `largest_mb` that of any one process."""
+def timed(command, cwd=None, *, with_memory=False):
+    """`own_mb` is the command's own peak resident memory; `largest_mb` that of any one process.
+
+    Watching memory takes time from the command, so it is done only on request.
+    """
     own = largest = 0
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
         process = psutil.Popen(command, cwd=cwd, env=environment, stdout=out, stderr=err)
         waiter = ThreadPoolExecutor(1).submit(lambda: (process.wait(), time.perf_counter()))
-        while wait([waiter], 0.25).not_done:
+        while wait([waiter], 0.25 if with_memory else None).not_done:
             with suppress(psutil.Error, OSError):
                 own = max(own, _peak(process))
                 largest = max([largest, own, *map(_peak, process.children(recursive=True))])

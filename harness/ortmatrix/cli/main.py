@@ -1,5 +1,6 @@
 """`ortmatrix`: one model, many runtimes."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -13,6 +14,7 @@ from ortmatrix.wording import command_line
 
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
+    atexit.register(gc.freeze)  # Collecting them all on the way out takes longer than a report.
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser().parse_args(words)
     arguments.command_line = command_line(["ortmatrix", *words])

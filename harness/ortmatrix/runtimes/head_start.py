@@ -10,11 +10,14 @@ from ortmatrix.runtimes.backends import folder_name, wheel_launcher
 from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.workspace.machine import usable_cores
 
+# About as many as fit into the time that the harness takes to get ready.
+_STARTS_PER_CORE = 2
+
 
 def start_early(deployments: Sequence[Deployment], pool: ProbePool, jobs: int | None) -> None:
     """One whose environment turns out to need repair is simply never used."""
     wheels = [d for d in deployments if d.package == ONNXRUNTIME and not (d.cpu or d.interpreter)]
-    for deployment in wheels[: jobs or usable_cores()]:
+    for deployment in wheels[: jobs or _STARTS_PER_CORE * usable_cores()]:
         if folder := next(Shelf(pool.workspace).finished(folder_name(deployment)), None):
             with suppress(UnavailableError):
                 pool.give_back(pool.start(wheel_launcher(folder)))
