@@ -31,6 +31,8 @@ def test_an_arm_target_is_measured_on_its_own_cores(ortmatrix, pythons):
     for name in ("matrix.md", "matrix.html"):
         text = " ".join(Path("ortmatrix-report/model", name).read_text("utf-8").split())
         assert ("emulated" in text, "stood in for by the Linux build" in text) == (True, True)
+        # This machine's own pin must not pass for the target's.
+        assert "onnxruntime, Linux x86" in text
 
     np.savez("in.npz", x=np.array([-1, 2, 3], "f"))
     command = ("explain", save(CAST), "--runtime", "1.21.0@cortex-a76", "--inputs", "in.npz")

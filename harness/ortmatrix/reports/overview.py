@@ -93,10 +93,10 @@ class Overview:
         return replace(self, entries=entries)
 
     def pin_lines(self) -> list[tuple[str, str]]:
-        lines = []
+        lines, platforms = [], {series.platform for series in self.pins}
         for series, pin in self.pins.items():
             whom = self._models_in(series)
-            title = series_title(series, names_platform=False)
+            title = series_title(series, names_platform=len(platforms) > 1)
             which = (
                 f", on {title}"
                 if title != series.package or (not pin and len(self.pins) > 1)

@@ -115,7 +115,7 @@ def release_name(row: RuntimeResult) -> str:
 
 
 def series_in(matrix: Matrix) -> list[SeriesView]:
-    platforms = {measurement.host.platform for measurement in matrix.measurements}
+    platforms = {matrix.platform_of(row) for row in matrix.runtimes}
     pins = {_series_of(pin): pin.requirement for pin in matrix.pins}
     return [
         SeriesView(series_title(series, len(platforms) > 1), pins.get(series), tuple(rows))
