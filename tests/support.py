@@ -169,6 +169,10 @@ def finish(process):
     return Result(process.returncode, out, err)
 
 
+def pip_download(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "download", "-q", *arguments], check=True)
+
+
 def obey_permissions():
     """For a child process: root gives up its right to ignore them."""
     if os.geteuid() == 0:

@@ -13,6 +13,8 @@ import ortmatrix as package
 from ortmatrix.policy.conclusions import conclude
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
 
+ONE_MODEL = "models = 'm.onnx'\n"
+
 # Stored by users of the first release: every later one has to read it.
 CONFIG = f"""
 [tool.ortmatrix]
@@ -69,6 +71,27 @@ def test_flags_win(ortmatrix, project):
         ('models = ["none/*.onnx"]', "No file matches"),
         ('targets = ["1.20"]', "names targets but no models"),
         ('models = "m.onnx"\nmodel."n.onnx".tolerance = 1', "Did you mean 'm.onnx'?"),
+        (ONE_MODEL + "session.optimisation = 'off'", "Did you mean 'optimization'?"),
+        (ONE_MODEL + "session.threads = 'many'", "threads cannot be 'many'"),
+        (ONE_MODEL + "session.custom_ops = 'gone.so'", "gone.so does not exist"),
+        (ONE_MODEL + "accept = [{runtime = '1.26'}]", "has no reason"),
+        (
+            ONE_MODEL + "accept = [{runtime = '1.26', reason = 'x', ouput = 'y'}]",
+            "Did you mean 'output'?",
+        ),
+        (
+            ONE_MODEL + "accept = [{runtime = '1.26', reason = 'x', cause = 'differs'}]",
+            "Did you mean 'output_differs'?",
+        ),
+        (
+            ONE_MODEL + "accept = [{runtime = '1.99', reason = 'x'}]",
+            "No release of onnxruntime matches",
+        ),
+        (
+            ONE_MODEL + "accept = [{runtime = '1.26', reason = 'x', model = 'n.onnx'}]",
+            "Did you mean 'm.onnx'?",
+        ),
+        (ONE_MODEL + "cpu = 'cortex-a27'", "Unknown CPU"),
     ],
 )
 def test_a_mistake_in_the_configuration_stops_the_check(ortmatrix, lines, words):

@@ -1,7 +1,6 @@
 """A team's own session, accepted results, and several models."""
 
 import json
-import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
 import zipfile
@@ -10,7 +9,18 @@ from pathlib import Path
 import pytest
 
 import ortmatrix as package
-from support import FOREST, MIDDLE, NEW, OLD, PAD_THEN_POOL, REGRESSED, RELU, save, two_layers
+from support import (
+    FOREST,
+    MIDDLE,
+    NEW,
+    OLD,
+    PAD_THEN_POOL,
+    REGRESSED,
+    RELU,
+    pip_download,
+    save,
+    two_layers,
+)
 
 JSON = ("--format", "json", "--no-sweep")
 ACCEPTED = f"""
@@ -54,46 +64,13 @@ def test_an_option_that_a_runtime_does_not_know_is_said_so(scan):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the wheel's library is tried on Linux")
 def test_custom_operators_work_with_their_library(scan):
-    download = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "-q",
-        "--no-deps",
-        "onnxruntime-extensions",
-    ]
-    subprocess.run(download, check=True)
+    pip_download("--no-deps", "onnxruntime-extensions")
     with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
         library = wheel.extract(next(name for name in wheel.namelist() if name.endswith(".so")))
     graph = "g (string[2] x) => (string[2] y) { y = ai.onnx.contrib.StringUpper(x) }"
     path, runtimes = save(graph, imports='"ai.onnx.contrib" : 1'), f"{OLD},{MIDDLE},{NEW}"
     assert "custom_ops=PATH" in scan(path, NEW).rows[NEW]["findings"][0]["remedy"]
     assert scan(path, runtimes, "--session", f"custom_ops={library}").verdicts == ["ok"] * 3
-
-
-@pytest.mark.parametrize(
-    ("lines", "words"),
-    [
-        ("session.optimisation = 'off'", "Did you mean 'optimization'?"),
-        ("session.threads = 'many'", "threads cannot be 'many'"),
-        ("session.custom_ops = 'gone.so'", "gone.so does not exist"),
-        ("accept = [{runtime = '1.26'}]", "has no reason"),
-        ("accept = [{runtime = '1.26', reason = 'x', ouput = 'y'}]", "Did you mean 'output'?"),
-        (
-            "accept = [{runtime = '1.26', reason = 'x', cause = 'differs'}]",
-            "Did you mean 'output_differs'?",
-        ),
-        ("accept = [{runtime = '1.99', reason = 'x'}]", "No release of onnxruntime matches"),
-        ("accept = [{runtime = '1.26', reason = 'x', model = 'n.onnx'}]", "Did you mean 'm.onnx'?"),
-        ("cpu = 'cortex-a27'", "Unknown CPU"),
-    ],
-)
-def test_a_mistake_is_named(ortmatrix, lines, words):
-    save(RELU, "m.onnx")
-    Path("pyproject.toml").write_text(f"[tool.ortmatrix]\nmodels = 'm.onnx'\n{lines}")
-    result = ortmatrix("scan", "--offline")
-    assert (result.code, words in result.words) == (2, True)
 
 
 def test_a_project_passes_with_one_accepted_difference_and_with_no_other(ortmatrix, pythons):

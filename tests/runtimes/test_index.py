@@ -4,8 +4,6 @@ import base64
 import http.server
 import json
 import os
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -13,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ortmatrix.runtimes import catalogue
-from support import NEW, RELU, contents, save
+from support import NEW, RELU, contents, pip_download, save
 
 
 @pytest.fixture
@@ -136,17 +134,7 @@ def test_no_index_address_reaches_any_report(ortmatrix, index, monkeypatch):
 
 
 def test_a_folder_of_wheels_with_no_index_is_honoured(ortmatrix, own_cache, monkeypatch):
-    download = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "-q",
-        "-d",
-        "wheels",
-        f"onnxruntime=={NEW}",
-    ]
-    subprocess.run(download, check=True)
+    pip_download("-d", "wheels", f"onnxruntime=={NEW}")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", "wheels")
     result = ortmatrix(

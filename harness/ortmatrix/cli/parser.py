@@ -10,7 +10,12 @@ from typing import Any
 from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
-_FORMATS = ("table", "json", "markdown", "junit")
+# Every command has table and json.
+_MORE_FORMATS = {
+    "scan": ("markdown", "junit"),
+    "report": ("markdown", "junit"),
+    "diff": ("markdown",),
+}
 _SELECTOR = (
     "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or "
     "gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
@@ -143,7 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
         typed = [f"ortmatrix {name} {example}".strip() for example in examples]
         ending = _EXIT_CODES if name in ("scan", "fix", "report") else ""
         added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
-        formats = _FORMATS[: {"scan": 4, "report": 4, "diff": 3}.get(name, 2)]
+        formats = ("table", "json", *_MORE_FORMATS.get(name, ()))
         added.add_argument("--format", choices=formats, default="table", help="of standard output")
         return added
 

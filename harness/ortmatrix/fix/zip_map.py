@@ -7,8 +7,9 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from ortmatrix.compare.observer import Observer
-from ortmatrix.model.graph import copy_of, text_of
+from ortmatrix.model.graph import copy_of, opsets_of, text_of
 from ortmatrix.model.model import Model
+from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Value, Values
@@ -35,8 +36,8 @@ def drop_zip_maps(model: ModelProto) -> list[str]:
     for value in (value for value in model.graph.output if value.name in zipped):
         shape = [None, len(zipped[value.name])]
         value.type.CopyFrom(helper.make_tensor_type_proto(TensorProto.FLOAT, shape))
-    if zipped and not any(entry.domain in ("", "ai.onnx") for entry in model.opset_import):
-        model.opset_import.add(domain="", version=13)
+    if zipped and "" not in opsets_of(model):
+        model.opset_import.add(domain="", version=FLOOR_OPSET)
     return [
         f"Dropped the ZipMap of '{name}', which changes that output's type: it is now a float "
         f"tensor with a row for each input, and columns for {listing(map(str, labels), 12)}."

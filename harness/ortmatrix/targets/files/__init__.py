@@ -23,6 +23,11 @@ def uncertain(path: Path, why: str, kind: str, lock: str = "") -> OrtmatrixError
     )
 
 
+def not_fixed(path: Path, version: str, kind: str, lock: str = "") -> OrtmatrixError:
+    why = f"'{version}' is not one fixed version" if version else "it gives no version"
+    return uncertain(path, why, kind.removeprefix("onnxruntime-"), lock)
+
+
 def unmeasurable(path: Path, name: str, kind: str) -> OrtmatrixError:
     return OrtmatrixError(
         f"{path} installs {name}, a build with other operators or providers than any wheel has.",

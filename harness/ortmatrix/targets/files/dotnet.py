@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from ortmatrix.files import read_json, read_xml
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.apps import releases_like
-from ortmatrix.targets.files import Installed, uncertain, unmeasurable, upwards
+from ortmatrix.targets.files import Installed, not_fixed, unmeasurable, upwards
 
 _STEM = "microsoft.ml.onnxruntime"
 _KINDS = {
@@ -82,5 +82,4 @@ def _installed(kind: str, version: str, path: Path, catalogue: Catalogue) -> Ins
     # NuGet takes the lowest release of a range.
     if fixed := re.fullmatch(r"\[?\s*(\d+\.\d+)(?:\.(\d+|\*))?(?:\.0)?\s*(?:\]|,.*)?", version):
         return Installed(kind, releases_like(f"{fixed[1]}.{fixed[2] or 0}", catalogue))
-    why = f"'{version}' is not one fixed version" if version else "it gives no version"
-    raise uncertain(path, why, kind.removeprefix("onnxruntime-"), _LOCK)
+    raise not_fixed(path, version, kind, _LOCK)

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from ortmatrix.files import read_text, read_toml, read_xml
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.apps import releases_like
-from ortmatrix.targets.files import Installed, uncertain, unmeasurable, upwards
+from ortmatrix.targets.files import Installed, not_fixed, uncertain, unmeasurable, upwards
 
 _GROUP = "com.microsoft.onnxruntime"
 _KINDS = {
@@ -134,5 +134,4 @@ def _installed(kind: str, version: str, path: Path, catalogue: Catalogue) -> Ins
     if fixed := re.fullmatch(r"\[?(\d+\.\d+)(?:\.(\d+)|\.(\+))?(?:\]|!!)?", version.strip()):
         wanted = f"{fixed[1]}.*" if fixed[3] else f"{fixed[1]}.{fixed[2] or 0}"
         return Installed(kind, releases_like(wanted, catalogue))
-    why = f"'{version}' is not one fixed version" if version else "it gives no version"
-    raise uncertain(path, why, kind.removeprefix("onnxruntime-"))
+    raise not_fixed(path, version, kind)
