@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from ortmatrix.errors import from_os_error
+from ortmatrix.destinations import require_replaceable
+from ortmatrix.errors import OrtmatrixError, from_os_error
 from ortmatrix.files import write_atomically
 
 __all__: list[str] = []
@@ -46,9 +47,10 @@ def main() -> int:
     out: Path = parser.parse_args().out
     out = out / "mlp.onnx" if out.is_dir() else out
     try:
+        require_replaceable(out)
         write_atomically(out, example_model())
-    except OSError as error:
-        print(from_os_error(error), file=sys.stderr)
+    except (OSError, OrtmatrixError) as error:
+        print(from_os_error(error) if isinstance(error, OSError) else error, file=sys.stderr)
         return 2
     print(out)
     return 0

@@ -136,27 +136,33 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_together(contents: Mapping[Path, str | bytes]) -> None:
-    """No file is replaced until all are written, so a full disk leaves the old set whole."""
+def move_together(moves: Mapping[Path, Path]) -> None:
+    """Rename files that belong together. An interrupt takes effect once all are in place."""
+    try:
+        for source, path in moves.items():
+            source.replace(path)
+    finally:
+        for source in filter(os.path.lexists, moves):
+            source.replace(moves[source])
+
+
+def write_together(contents: Mapping[Path, str | bytes | Path]) -> None:
+    """Write texts, bytes or copies of files. A full disk leaves the old set whole."""
     with ExitStack() as stack:
+        moves = {}
         for path, content in contents.items():
-            data = (
-                content.encode(errors="backslashreplace") if isinstance(content, str) else content
-            )
-            stack.enter_context(replacing(path)).write_bytes(data)
+            moves[temporary := stack.enter_context(_temporary_beside(path))] = path
+            if isinstance(content, Path):
+                shutil.copyfile(content, temporary)
+            elif isinstance(content, str):
+                temporary.write_bytes(content.encode(errors="backslashreplace"))
+            else:
+                temporary.write_bytes(content)
+        move_together(moves)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Path) -> None:
     write_together({path: content})
-
-
-def copy_atomically(source: Path, path: Path) -> None:
-    with replacing(path) as temporary:
-        shutil.copyfile(source, temporary)
-
-
-def is_same_file(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)
 
 
 def file_sha256(path: Path) -> str:

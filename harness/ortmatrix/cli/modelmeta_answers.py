@@ -8,6 +8,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.cli.parser import DEFAULT_OUT
+from ortmatrix.destinations import require_writable
 from ortmatrix.errors import OrtmatrixError, UnsafeWeightsError
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.model.checking import check
@@ -20,7 +21,7 @@ from ortmatrix.probing.model_file import ModelFile, as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.process import WrongCpuError
 from ortmatrix.probing.protocol import Answer, Environment, Trial
-from ortmatrix.reports.folder import folder_names, require_writable, write_reports
+from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
 from ortmatrix.results.deployment import CPU
 from ortmatrix.results.evidence import Outcome

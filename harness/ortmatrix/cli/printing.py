@@ -10,8 +10,8 @@ from ortmatrix.results.storage import to_json
 
 def print_overview(overview: Overview, output_format: str) -> int:
     """Returns the exit code that its models add up to."""
-    results = [(entry.matrix, entry.folder) for entry in overview.entries if entry.matrix]
-    errors = {entry.folder.name: entry.error for entry in overview.entries if entry.error}
+    results = [(entry.matrix, entry.page) for entry in overview.entries if entry.matrix]
+    errors = {entry.name: entry.error for entry in overview.entries if entry.error}
     are_several = len(overview.entries) > 1
     for error in errors.values():
         complain(error)
@@ -21,9 +21,9 @@ def print_overview(overview: Overview, output_format: str) -> int:
         for matrix, _ in results:
             print(to_json(matrix))
     elif output_format == "markdown":
-        parts = [render_markdown(matrix, folder.name) for matrix, folder in results]
+        parts = [render_markdown(matrix, page.parent.name) for matrix, page in results]
         print("\n\n".join(parts + [overview_as_markdown(overview)] * are_several))
     else:
-        parts = [render_terminal(matrix, folder) for matrix, folder in results]
+        parts = [render_terminal(matrix, page) for matrix, page in results]
         print("\n\n\n".join(parts + [overview_for_terminal(overview)] * are_several))
     return overview.exit_code

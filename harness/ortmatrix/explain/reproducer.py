@@ -1,9 +1,11 @@
 """A small model and its inputs, ready to attach to a bug report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnx import AttributeProto, ModelProto
 
+from ortmatrix.destinations import is_same_file, place_for
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.fault import Fault
 from ortmatrix.files import write_atomically
@@ -23,17 +25,13 @@ from ortmatrix.workspace.workspace import Workspace
 _NUMBER_LISTS = (AttributeProto.FLOATS, AttributeProto.STRINGS)
 
 
-def reproducer_files(out: Path) -> list[Path]:
-    """Every file that writing a reproducer could replace."""
-    return [out, _inputs_file(out, ".npz"), _inputs_file(out, ".json")]
-
-
-def _inputs_file(out: Path, suffix: str) -> Path:
-    return out.parent / f"{out.stem}.inputs{suffix}"
-
-
 def write_reproducer(
-    proto: ModelProto, inputs: Values | None, fault: Fault, out: Path, flags: list[str]
+    proto: ModelProto,
+    inputs: Values | None,
+    fault: Fault,
+    out: Path,
+    flags: list[str],
+    sources: Sequence[Path],
 ) -> Reproducer | None:
     """None, with nothing written, unless the very bytes to be written are seen to fail."""
     if sum(map(data_bytes, all_tensors(proto))) > MAX_FILE_BYTES:
@@ -51,7 +49,11 @@ def write_reproducer(
     words = ["ortmatrix", "scan", path_argument(str(out)), *flags]
     inputs_file = None
     if inputs is not None and required_inputs(proto.graph):
-        inputs_file = _inputs_file(out, saved_suffix(proto.graph.input))
+        usual = out.with_name(f"{out.stem}.inputs{saved_suffix(proto.graph.input)}")
+        # The inputs of an earlier reproducer are replaced with it.
+        inputs_file = place_for(
+            usual, lambda old: out.exists() and not any(is_same_file(old, s) for s in sources)
+        )
         save_samples([inputs], inputs_file)
         words += ["--inputs", path_argument(str(inputs_file))]
     write_atomically(out, proto.SerializeToString())

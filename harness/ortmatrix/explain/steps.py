@@ -119,7 +119,7 @@ def _with_reproducer(
     words = [word for flag, value in flags.items() if value for word in (flag, value)]
     smallest = investigation.smallest_to_reproduce()
     if written := smallest and write_reproducer(
-        *smallest, fault, out, words + options.session.flags()
+        *smallest, fault, out, words + options.session.flags(), scan.prepared.files
     ):
         return replace(explanation, reproducer=written)
     return _noting(explanation, "No smaller model failed the same way, so none was written.")

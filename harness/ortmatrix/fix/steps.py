@@ -1,13 +1,13 @@
 """`fix`, step by step. Only a file that was seen to work is written to OUT."""
 
 import itertools
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ortmatrix.destinations import free_paths, require_replaceable
 from ortmatrix.explain.experiments import Experimenter
-from ortmatrix.files import folder_beside
+from ortmatrix.files import folder_beside, move_together
 from ortmatrix.fix import answers
 from ortmatrix.fix.search import Candidate, Search
 from ortmatrix.fix.verification import objections_of, verify
@@ -36,7 +36,7 @@ def repair(
     """`rejected` is for a copy that fails verification."""
     prepared.model.require_graph("rewrite")
     for file in filter(None, (out, rejected)):
-        prepared.refuse_as_output(file)
+        require_replaceable(file, prepared.files)
     # No older release is measured for a pin: the copy must work on what the target installs.
     targets = tuple(replace(target, fallbacks=()) for target in plan.targets)
     needs = tuple(dict.fromkeys(one for target in targets for one in target.needs))
@@ -100,8 +100,7 @@ def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
             objections = ["Its 8-bit products still saturate."]
         as_shipped(model).require_unchanged()
         if not objections:
-            for file in files:
-                file.replace(out.parent / file.name)
+            move_together({file: out.parent / file.name for file in files})
             return answers.success(matrix, candidate, found, out, [f.name for f in files[:-1]])
     refusal = answers.refusal(matrix, candidate, found.rows, objections)
     return replace(refusal, rejected=_kept(candidate, scan, rejected)) if rejected else refusal
@@ -110,6 +109,6 @@ def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
 def _kept(candidate: Candidate, scan: Scan, wanted: Path) -> str:
     """Under a number if the name is taken, since nothing but OUT is ever replaced."""
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
-    path = next(p for p in itertools.chain([wanted], numbered) if not os.path.lexists(p))
+    path = next(free_paths(itertools.chain([wanted], numbered)))
     write_variant(candidate.proto, weight_names(scan.prepared.model, path), path)
     return str(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import FileState, digest_of, is_same_file
+from ortmatrix.files import FileState, digest_of
 from ortmatrix.model.graph import op_types_in, opsets_of
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.skeleton import OWN_FILE
@@ -55,14 +55,9 @@ class Model:
                 "Use the .onnx file that it was made from.",
             )
 
-    def refuse_as_output(self, out: Path) -> None:
-        if any(is_same_file(out, file) for file in (self.path, *self.weight_files.values())):
-            raise OrtmatrixError(
-                f"{out} is the model itself or its weights, which are never overwritten.",
-                "Name another output file.",
-            )
-        if out.is_dir():
-            raise OrtmatrixError(f"{out} is a folder.", "Name the file to write.")
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *self.weight_files.values()]
 
 
 def open_model(path: Path, workspace: Workspace) -> Model:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from ortmatrix.destinations import free_paths, is_same_file, require_replaceable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import copy_atomically, is_same_file, remove_leftovers, replacing
+from ortmatrix.files import remove_leftovers, write_together
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import read_graph
@@ -23,17 +24,14 @@ _STAMP_SECONDS = 3600
 
 def weight_names(model: Model, out: Path) -> dict[Path, str]:
     """For each of the model's weight files, a name beside `out` that is no other file's."""
-    replaceable = {
-        location
-        for location, file in _weights_of(out).items()
-        if not any(is_same_file(file, own) for own in (model.path, *model.weight_files.values()))
-    }
+    old = _weights_of(Path(os.path.realpath(out.parent), out.name))
+
+    def is_replaced_with_out(file: Path) -> bool:
+        return file.name in old and not any(is_same_file(file, own) for own in model.files)
+
     numbered = (f"{out.name}.{number}.data" for number in itertools.count(1))
-    names = (
-        name
-        for name in itertools.chain([f"{out.name}.data"], numbered)
-        if name in replaceable or not os.path.lexists(out.parent / name)
-    )
+    choices = map(out.with_name, itertools.chain([f"{out.name}.data"], numbered))
+    names = (path.name for path in free_paths(choices, is_replaced_with_out))
     return dict(zip(dict.fromkeys(model.weight_files.values()), names, strict=False))
 
 
@@ -50,15 +48,13 @@ def write_variant(proto: ModelProto, names: Mapping[Path, str], out: Path) -> li
     embed(proto, lambda extent: Path(extent.location) not in names)
     needed = {Path(extent_of(tensor).location) for tensor in external_tensors(proto)}
     relocate(proto, lambda location: names[Path(location)])
-    for file in needed:
-        copy_atomically(file, out.parent / names[file])
-    with replacing(out) as temporary:
-        temporary.write_bytes(proto.SerializeToString())
-    return [*(out.parent / names[file] for file in needed), out]
+    weights: dict[Path, bytes | Path] = {out.parent / names[file]: file for file in needed}
+    write_together(weights | {out: proto.SerializeToString()})
+    return [*weights, out]
 
 
 def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace: Workspace) -> None:
-    model.refuse_as_output(out)
+    require_replaceable(out, model.files)
     source, locations = model.path, {location: location for location in model.weight_files}
     if not all(_can_hold(out, location, file) for location, file in model.weight_files.items()):
         names = weight_names(model, out)
@@ -67,21 +63,20 @@ def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace:
         relocate(renamed, locations.__getitem__)
         source = workspace.new_path(".onnx")
         source.write_bytes(renamed.SerializeToString())
+    stamped = workspace.new_path(".onnx")
+    command = [sys.executable, "-I", str(PROBES / "probe.py"), "stamp", str(source)]
+    command += [str(opset), str(ir_version), str(stamped)]
+    ended = workspace.children.run(command, timeout=_STAMP_SECONDS)
+    if ended.code:
+        raise OrtmatrixError(f"Cannot write {out}: {ended.last_line}.", "Name another file.")
+    weights = {out.parent / locations[name]: file for name, file in model.weight_files.items()}
+    missing = {beside: file for beside, file in weights.items() if not _holds(beside, file)}
     remove_leftovers(out.parent)
-    with replacing(out) as temporary:
-        temporary.touch()
-        command = [sys.executable, "-I", str(PROBES / "probe.py"), "stamp", str(source)]
-        command += [str(opset), str(ir_version), str(temporary)]
-        ended = workspace.children.run(command, timeout=_STAMP_SECONDS)
-        if ended.code:
-            raise OrtmatrixError(f"Cannot write {out}: {ended.last_line}.", "Name another file.")
-        for location, file in model.weight_files.items():
-            beside = out.parent / locations[location]
-            if not _holds(beside, file):
-                copy_atomically(file, beside)
+    write_together(missing | {out: stamped})
 
 
 def _holds(beside: Path, file: Path) -> bool:
+    beside = Path(os.path.realpath(beside.parent), beside.name)
     # Newer runtimes refuse a link out of the folder of a model that is not a link itself.
     if not beside.is_file() or not beside.resolve().is_relative_to(beside.parent.resolve()):
         return False
@@ -90,5 +85,5 @@ def _holds(beside: Path, file: Path) -> bool:
 
 def _can_hold(out: Path, location: str, file: Path) -> bool:
     beside = out.parent / location
-    is_free = not beside.exists() and not beside.is_symlink() and beside != out
+    is_free = any(free_paths([beside])) and not is_same_file(beside, out)
     return is_free or _holds(beside, file)

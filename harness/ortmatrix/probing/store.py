@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.files import copy_atomically
+from ortmatrix.files import write_atomically
 from ortmatrix.probing.protocol import Answer
 from ortmatrix.probing.values import Values
 from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, Cache, Record, remember
@@ -50,7 +50,7 @@ class Store:
         try:
             return self._intact(values)
         except OSError:
-            copy_atomically(Path(values.path), self._place(values))
+            write_atomically(self._place(values), Path(values.path))
             return values
 
 

@@ -1,15 +1,35 @@
-"""The report folder of one model."""
+"""The report folder of one model. It holds the files of one scan, and keeps everybody else's."""
 
-import tempfile
+import itertools
+import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
+from ortmatrix.destinations import is_same_file, place_for
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import remove_leftovers, write_together
+from ortmatrix.files import file_sha256, remove_leftovers, write_together
+from ortmatrix.reports.hand_over import HAND_OVER_FILES, render_hand_over
 from ortmatrix.reports.markdown import render_markdown
 from ortmatrix.reports.page import render_page
+from ortmatrix.results.answers import HandOver
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.storage import matrix_text
+from ortmatrix.results.storage import matrix_text, read_matrix
+
+_PAGE = rb'(?s).*(content="ortmatrix"| on onnxruntime</title>)'
+# How each file begins, as this or an earlier release writes it.
+_BEGINNINGS = {
+    "matrix.json": rb'\{\s*"format":\s*\d+,\s*"model"',
+    "matrix.html": _PAGE,
+    "matrix.md": rb"## .* on onnxruntime",
+    "index.html": _PAGE,
+    "opset_range.json": rb'\{\s*"min_ok"',
+    "export_report.json": rb'(?s)\{\s*"model".*"producer_name"',
+    "export_report.md": rb"# Export report: ",
+    "diff.json": rb'\{\s*"lost"',
+    "diff.md": rb"### .* against ",
+}
 
 
 def folder_names(models: Sequence[Path]) -> list[str]:
@@ -21,34 +41,87 @@ def folder_names(models: Sequence[Path]) -> list[str]:
         depths = range(len(folders) + 1)
         return ["-".join([*folders[len(folders) - depth :], stem])[-100:] for depth in depths]
 
-    choices, chosen = [names_of(model) for model in models], []
+    choices = [names_of(model) for model in models]
+    chosen: list[str] = []
     for index, own in enumerate(choices):
         # Letter case is not enough to tell folders apart on macOS and Windows.
-        taken = {name.lower() for other in choices[:index] + choices[index + 1 :] for name in other}
-        free = (name for name in own if name.lower() not in taken)
-        chosen.append(next(free, f"{own[0]}-{index + 1}"))
+        others = (*choices[:index], *choices[index + 1 :], chosen)
+        taken = {name.lower() for other in others for name in other}
+        numbered = (f"{own[0]}-{number}" for number in itertools.count(index + 1))
+        chosen.append(next(n for n in itertools.chain(own, numbered) if n.lower() not in taken))
     return chosen
 
 
-def index_in(folder: Path) -> Path:
-    """The folder can be a web site's, with an index of its own."""
-    usual = folder / "index.html"
-    is_taken = usual.is_file() and b'content="ortmatrix"' not in usual.read_bytes()
-    return folder / "ortmatrix-index.html" if is_taken else usual
+def report_path(folder: Path, name: str) -> Path:
+    """The path of one report file: under another name if the usual one is the user's."""
+
+    def is_ours(path: Path) -> bool:
+        with path.open("rb") as file:
+            head = file.read(4096)
+        return not head or bool(re.match(_BEGINNINGS[name], head))
+
+    return place_for(folder / name, is_ours)
 
 
-def require_writable(folder: Path) -> None:
-    """Before the work, so that none of it is lost."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise OrtmatrixError(
-            f"Cannot write to {folder}: {error.strerror}.", "Name a writable folder for the output."
-        ) from None
+def write_reports(folder: Path, texts: Mapping[str, str], saved: Mapping[Path, Path] = {}) -> None:
+    """Write the texts, by name, together with copies of the `saved` files."""
+    remove_leftovers(folder)
+    contents = {report_path(folder, name): f"{text}\n" for name, text in texts.items()}
+    write_together({**saved, **contents})
 
 
-def matrix_files(matrix: Matrix, name: str) -> dict[str, str]:
+def write_scan(
+    folder: Path,
+    matrix: Matrix,
+    hand_over: HandOver | None,
+    saved_inputs: Path | None,
+    sources: Sequence[Path],
+) -> Matrix:
+    """Replace an earlier scan's files with this one's. The result names its inputs file."""
+    old_inputs = _saved_inputs(folder, _matrix_in(folder))
+    old = _companions(folder, old_inputs)
+    how, saved = matrix.measurements[0], {}
+    if saved_inputs and how.inputs and how.inputs.file:
+        path = folder / how.inputs.file
+        if any(is_same_file(path, source) for source in sources):
+            digest = file_sha256(path) if path == old_inputs else ""
+        else:
+            path = place_for(path, lambda file: bool(old_inputs and is_same_file(file, old_inputs)))
+            saved[path], digest = saved_inputs, file_sha256(saved_inputs)
+        inputs = replace(how.inputs, file=path.name, file_sha256=digest)
+        matrix = replace(matrix, measurements=(replace(how, inputs=inputs),))
+    texts = _matrix_texts(matrix, folder.name) | (render_hand_over(hand_over) if hand_over else {})
+    write_reports(folder, texts, saved)
+    kept = [*sources, *saved, *(report_path(folder, name) for name in texts)]
+    for stale in (file for file in old if not any(is_same_file(file, one) for one in kept)):
+        stale.unlink()
+    return matrix
+
+
+def write_again(out: Path, matrix: Matrix, sources: Sequence[Path]) -> Path:
+    """Draw stored results in the first folder that holds no source and no other scan."""
+    # The name comes from a file, so only its last part may become a folder.
+    name = folder_names([Path(PureWindowsPath(matrix.model.name).name or "model")])[0]
+    endings = itertools.chain(["", "-merged"], (f"-merged-{n}" for n in itertools.count(2)))
+    texts = _matrix_texts(matrix, name)
+    while True:
+        folder = out / f"{name}{next(endings)}"
+        there = _matrix_in(folder)
+        if not any(is_same_file(report_path(folder, "matrix.json"), file) for file in sources):
+            if (
+                not there
+                or not _companions(folder, _saved_inputs(folder, there))
+                or _scans_of(there) <= _scans_of(matrix)
+            ):
+                break
+        elif there == matrix:
+            del texts["matrix.json"]
+            break
+    write_reports(folder, texts)
+    return folder
+
+
+def _matrix_texts(matrix: Matrix, name: str) -> dict[str, str]:
     return {
         "matrix.md": render_markdown(matrix, name),
         "matrix.html": render_page(matrix, name),
@@ -56,6 +129,28 @@ def matrix_files(matrix: Matrix, name: str) -> dict[str, str]:
     }
 
 
-def write_reports(folder: Path, files: Mapping[str, str]) -> None:
-    remove_leftovers(folder)
-    write_together({folder / name: f"{content}\n" for name, content in files.items()})
+def _matrix_in(folder: Path) -> Matrix | None:
+    with suppress(OrtmatrixError):
+        return read_matrix(report_path(folder, "matrix.json"))
+    return None
+
+
+def _scans_of(matrix: Matrix) -> set[object]:
+    return {(matrix.model.sha256, how.date, how.host, how.inputs) for how in matrix.measurements}
+
+
+def _companions(folder: Path, inputs: Path | None) -> list[Path]:
+    """The files that a scan left beside its matrix."""
+    files = [*(report_path(folder, name) for name in HAND_OVER_FILES), inputs]
+    return [file for file in files if file and file.is_file()]
+
+
+def _saved_inputs(folder: Path, matrix: Matrix | None) -> Path | None:
+    """The inputs file that an earlier scan wrote there, unless it has been changed since."""
+    for inputs in (how.inputs for how in matrix.measurements) if matrix else ():
+        if inputs and inputs.file and (path := folder / Path(inputs.file).name).is_file():
+            # Earlier releases kept no hash, and left alone a file that was the scan's own source.
+            is_old = inputs.file_sha256 is None and Path(inputs.source).name != path.name
+            if is_old or inputs.file_sha256 == file_sha256(path):
+                return path
+    return None

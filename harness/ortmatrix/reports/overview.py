@@ -25,9 +25,13 @@ class Entry:
     """A model's result, or the reason why it has none."""
 
     model: Path
-    folder: Path
+    page: Path
     matrix: Matrix | None = None
     error: OrtmatrixError | None = None
+
+    @property
+    def name(self) -> str:
+        return self.page.parent.name
 
     @property
     def exit_code(self) -> int:
@@ -111,7 +115,7 @@ class Overview:
 
     def _models_in(self, series: Series) -> str:
         """A model with targets of its own need not have been measured on every package."""
-        read = [(entry.folder.name, entry.matrix) for entry in self.entries if entry.matrix]
+        read = [(entry.name, entry.matrix) for entry in self.entries if entry.matrix]
         names = [
             name
             for name, matrix in read
@@ -130,7 +134,7 @@ class Overview:
         )
 
     def rows(self) -> list[tuple[str, str, str]]:
-        return [(entry.folder.name, entry.gate, entry.where) for entry in self.entries]
+        return [(entry.name, entry.gate, entry.where) for entry in self.entries]
 
 
 def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:

@@ -17,7 +17,7 @@ VERDICT_COLOURS = {
 _MOST_GAPS = 3
 
 
-def render_terminal(matrix: Matrix, folder: Path | None = None) -> str:
+def render_terminal(matrix: Matrix, page: Path | None = None) -> str:
     title = "\n".join(wrapped(f"{matrix.model.name}   {phrases.header_text(matrix.model)}"))
     every = series_in(matrix)
     blocks = [paint(title, "title"), *map(_verdicts, every), *map(_costs, every)]
@@ -29,7 +29,7 @@ def render_terminal(matrix: Matrix, folder: Path | None = None) -> str:
     lines += [labelled("Not run", " ".join(gaps[:_MOST_GAPS] + more))] if gaps else []
     lines += [labelled("Note", note) for note in phrases.notes_in(matrix)]
     lines += [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
-    lines += [to_copy("Report", str(folder / "matrix.html"))] if folder else []
+    lines += [to_copy("Report", str(page))] if page else []
     for pin, words in phrases.pin_lines(matrix):
         lines += [to_copy("Pin", pin)] if pin else []
         lines += [labelled("" if pin else "Pin", words)] if words else []
@@ -37,7 +37,7 @@ def render_terminal(matrix: Matrix, folder: Path | None = None) -> str:
         status = phrases.STATUS_WORDS[target.status]
         line = labelled("Target", f"{target.name}: {status}: {phrases.target_text(target)}")
         lines.append(paint(line, "good" if target.met else "bad"))
-    lines.append(next_line(next_step(matrix, folder.name if folder else "")))
+    lines.append(next_line(next_step(matrix, page.parent.name if page else "")))
     return "\n\n".join(filter(None, [*blocks, "\n".join(lines)]))
 
 

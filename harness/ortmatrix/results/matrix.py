@@ -182,6 +182,8 @@ class InputFacts:
     file: str | None = None
     generated: bool = True
     edge_samples: int = 0
+    # Of `file` as ortmatrix wrote it; empty where that is the user's own.
+    file_sha256: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

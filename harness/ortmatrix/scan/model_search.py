@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ortmatrix.destinations import is_same_file
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import is_same_file
 
 _SUFFIXES = (".onnx", ".ort")
 

@@ -6,8 +6,6 @@ from pathlib import Path
 from onnx import GraphProto, ModelProto
 
 from ortmatrix.compare.tolerance import outline_of_ort_file
-from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import is_same_file
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.inputs.supply import Supply, generated_supply, supply_from_files
 from ortmatrix.model.facts import model_facts
@@ -43,12 +41,10 @@ class PreparedModel:
         model = self.model
         return outline_of_ort_file(model.path, self.graph) if model.is_ort_format else model.proto
 
-    def refuse_as_output(self, out: Path) -> None:
-        self.model.refuse_as_output(out)
-        if any(is_same_file(out, Path(source)) for source in self.sources):
-            raise OrtmatrixError(
-                f"{out} holds your data, which is never overwritten.", "Name another."
-            )
+    @property
+    def files(self) -> list[Path]:
+        """The model, its weights and the user's data."""
+        return list(map(Path, self.sources))
 
 
 def prepare_model(path: Path, options: Options, environments: Environments) -> PreparedModel:

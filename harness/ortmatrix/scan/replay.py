@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.files import FileState, copy_atomically, digest_of, file_sha256
+from ortmatrix.files import FileState, digest_of, file_sha256, write_atomically
 from ortmatrix.paths import code_digest
 from ortmatrix.results.answers import HandOver
 from ortmatrix.results.matrix import Matrix
@@ -74,7 +74,7 @@ class Replay:
         if scan.saved_inputs is None:
             return scan
         stored = self._record.with_name(f"{file_sha256(Path(scan.saved_inputs))}.inputs")
-        copy_atomically(Path(scan.saved_inputs), stored)
+        write_atomically(stored, Path(scan.saved_inputs))
         return replace(scan, saved_inputs=str(stored))
 
     def _mark_as_used(self, scan: ReportContents) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 from ortmatrix.cli.options import choice_for, options_for
 from ortmatrix.cli.stored import judged_again
 from ortmatrix.config import Config, find_config
+from ortmatrix.destinations import require_writable
 from ortmatrix.diff.steps import diff, matrix_of
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
-from ortmatrix.reports.folder import require_writable, write_reports
+from ortmatrix.reports.folder import write_reports
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.storage import read_matrix, to_json
 from ortmatrix.runtimes.environments import Environments, open_environments

@@ -4,9 +4,8 @@ import argparse
 
 from ortmatrix.cli.options import options_for
 from ortmatrix.config import find_config
-from ortmatrix.explain.reproducer import reproducer_files
+from ortmatrix.destinations import require_replaceable
 from ortmatrix.explain.steps import explain
-from ortmatrix.reports.folder import require_writable
 from ortmatrix.reports.next_step import step_after
 from ortmatrix.reports.terminal_answers import render_explanation
 from ortmatrix.results.storage import to_json
@@ -25,9 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         deployment = select_one(selector, environments.catalogue)
         if arguments.reproducer:
             prepared.model.require_graph("cut a reproducer from")
-            for out in reproducer_files(arguments.reproducer):
-                prepared.refuse_as_output(out)
-            require_writable(arguments.reproducer.parent)
+            require_replaceable(arguments.reproducer, prepared.files)
         explanation = explain(prepared, deployment, environments, arguments.reproducer)
     if arguments.format == "json":
         print(to_json(explanation))

@@ -7,22 +7,16 @@ from ortmatrix.build_mlp import example_model
 from ortmatrix.cli.options import request_for
 from ortmatrix.cli.printing import print_overview
 from ortmatrix.config import Config, find_config
+from ortmatrix.destinations import place_for, require_writable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import copy_atomically, is_same_file, write_atomically
+from ortmatrix.files import write_atomically
 from ortmatrix.policy.pins import shared_pins
-from ortmatrix.reports.folder import (
-    folder_names,
-    index_in,
-    matrix_files,
-    require_writable,
-    write_reports,
-)
-from ortmatrix.reports.hand_over import render_hand_over
+from ortmatrix.reports.folder import folder_names, report_path, write_reports, write_scan
 from ortmatrix.reports.overview import Entry, Overview
 from ortmatrix.reports.page import render_index
+from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.scan.model_search import models_at
-from ortmatrix.scan.options import Options
 from ortmatrix.scan.replay import ReportContents
 from ortmatrix.scan.several import Batch
 from ortmatrix.version import VERSION
@@ -45,15 +39,15 @@ def run(arguments: argparse.Namespace) -> int:
         batch.scan(requests, dict(arguments.dim), dict(arguments.shape))
         entries = []
         for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
-            if contents := batch.results.get(number):
-                _save(contents, out / name, request.options, workspace)
-            matrix = contents.matrix if contents else None
-            entries.append(Entry(request.model, out / name, matrix, batch.errors.get(number)))
+            contents = batch.results.get(number)
+            matrix = _save(contents, out / name, workspace) if contents else None
+            page = report_path(out / name, "matrix.html")
+            entries.append(Entry(request.model, page, matrix, batch.errors.get(number)))
         matrices = [entry.matrix for entry in entries if entry.matrix]
         newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
-    overview = Overview(entries, shared_pins(matrices, newest), index_in(out))
+    overview = Overview(entries, shared_pins(matrices, newest), report_path(out, "index.html"))
     if len(entries) > 1:
-        write_reports(out, {overview.page.name: render_index(overview)})
+        write_reports(out, {"index.html": render_index(overview)})
     return print_overview(overview, arguments.format)
 
 
@@ -66,23 +60,17 @@ def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace)
             'Name a model, or add models = ["*.onnx"] to [tool.ortmatrix].',
         )
     workspace.progress.say("No model was named, so this scans an example.")
-    path, record = arguments.out / "mlp" / "mlp.onnx", workspace.cache.fact("example", VERSION)
+    record = workspace.cache.fact("example", VERSION)
     content = recall(record, bytes) or example_model()  # Making it would import onnx.
     remember(record, content)
-    if not path.is_file() or path.read_bytes() != content:
+    path = place_for(arguments.out / "mlp" / "mlp.onnx", lambda old: old.read_bytes() == content)
+    if not path.is_file():
         write_atomically(path, content)
     return [path]
 
 
-def _save(scan: ReportContents, folder: Path, options: Options, workspace: Workspace) -> None:
-    files = matrix_files(scan.matrix, folder.name)
-    if scan.hand_over:
-        files |= render_hand_over(scan.hand_over)
-    else:
+def _save(scan: ReportContents, folder: Path, workspace: Workspace) -> Matrix:
+    if not scan.hand_over:
         workspace.progress.say("No hand-over files: the primary runtime could not be measured.")
-    write_reports(folder, files)
-    inputs = scan.matrix.measurements[0].inputs
-    if scan.saved_inputs and inputs and inputs.file:
-        is_the_users = options.inputs and is_same_file(options.inputs, folder / inputs.file)
-        if not is_the_users:
-            copy_atomically(Path(scan.saved_inputs), folder / inputs.file)
+    saved = Path(scan.saved_inputs) if scan.saved_inputs else None
+    return write_scan(folder, scan.matrix, scan.hand_over, saved, list(map(Path, scan.sources)))
