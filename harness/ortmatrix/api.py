@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ortmatrix.errors import from_os_error
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.wording import as_list
 
 
 def scan_model(
@@ -31,50 +30,36 @@ def scan_model(
     sweep: bool = True,
     bench: bool = False,
     offline: bool = False,
+    all_patches: bool = False,
+    samples: int | None = None,
+    seed: int = 0,
+    timeout: float | None = None,
+    jobs: int | None = None,
+    cache: bool = True,
 ) -> Matrix:
     """Do what `ortmatrix scan` does, but print nothing, write no report and read no pyproject.toml.
 
     A model that fails is a result. Unusable input raises OrtmatrixError.
     """
+    given = dict(locals())
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
     from ortmatrix.config import Config
+    from ortmatrix.options.acceptances import parse_acceptance
+    from ortmatrix.options.table import Options
     from ortmatrix.policy.conclusions import with_idle_entries_noted
     from ortmatrix.runtimes.environments import open_environments
-    from ortmatrix.scan.acceptances import parse_acceptance
     from ortmatrix.scan.axis_flags import require_named
-    from ortmatrix.scan.options import Options
-    from ortmatrix.scan.plan import Choice, make_plan
+    from ortmatrix.scan.plan import make_plan
     from ortmatrix.scan.prepared_model import prepare_model
-    from ortmatrix.scan.session_options import parse_session
     from ortmatrix.scan.steps import run_scan
 
-    options = Options(
-        inputs=Path(inputs) if inputs else None,
-        expect=Path(expect) if expect else None,
-        baseline=baseline,
-        dims=dims or {},
-        shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
-        edges=edges,
-        tolerance=tolerance,
-        provider=provider,
-        session=parse_session(session or {}),
-        accept=Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model)),
-        strict=strict,
-        run=run,
-        sweep=sweep,
-        bench=bench,
-    )
-    choice = Choice(
-        selectors=as_list(runtimes),
-        targets=as_list(targets),
-        cpus=as_list(cpu or ()),
-        emulate=emulate,
-    )
+    entries = Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model))
+    options = Options.checked(given, entries)
     try:
         with open_environments(offline=offline, quiet=True) as environments:
             prepared = prepare_model(Path(model), options, environments)
             require_named([prepared.facts], options.dims, options.shapes)
-            scan = run_scan(prepared, make_plan(choice, environments.catalogue), environments)
+            scan = run_scan(prepared, make_plan(options, environments.catalogue), environments)
     except OSError as error:
         raise from_os_error(error) from error
     return with_idle_entries_noted([scan.matrix])[0]

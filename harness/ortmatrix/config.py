@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +11,20 @@ import msgspec
 
 from ortmatrix.errors import OrtmatrixError, refuse_unknown_keys
 from ortmatrix.files import read_text, read_toml
+from ortmatrix.options.acceptances import parse_acceptance
+from ortmatrix.options.session import flattened
+from ortmatrix.options.table import OPTIONS
 from ortmatrix.results.matrix import Acceptance
-from ortmatrix.scan.acceptances import parse_acceptance
-from ortmatrix.scan.session_options import flattened
 from ortmatrix.wording import as_list, did_you_mean
 
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSettings:
-    inputs: str | None = None
-    expect: str | None = None
-    tolerance: float | None = None
-    dims: dict[str, int] = field(default_factory=dict)
-    shapes: dict[str, list[int]] = field(default_factory=dict)
-    edges: bool | None = None
-    session: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _ModelTable(ModelSettings):
-    targets: str | list[str] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Table(ModelSettings):
-    models: str | list[str] = field(default_factory=list)
-    runtimes: str | list[str] = field(default_factory=list)
-    targets: str | list[str] | dict[str, str | list[str]] = field(default_factory=list)
-    cpu: str | list[str] = field(default_factory=list)
-    emulate: bool = True
-    strict: bool = False
-    bench: bool = False
-    model: dict[str, _ModelTable] = field(default_factory=dict)
-    accept: list[dict[str, Any]] = field(default_factory=list)
+Table = dict[str, Any]
+_MODEL_KEYS = {name: o.form.stored for name, o in OPTIONS.items() if o.key == "model"}
+_TOP_KEYS = {name: o.form.stored for name, o in OPTIONS.items() if o.key} | {
+    "models": str | list[str],
+    "targets": str | list[str] | dict[str, str | list[str]],
+    "model": dict[str, Table],
+    "accept": list[Table],
+}
 
 
 @dataclass(frozen=True)
@@ -51,74 +32,51 @@ class Config:
     """Paths in the file are relative to its folder; here they are relative to the working one."""
 
     folder: Path = Path()
-    table: _Table = field(default_factory=_Table)
+    table: Table = field(default_factory=dict)
+    # By path or glob.
+    model_tables: dict[str, Table] = field(default_factory=dict)
     accept: tuple[Acceptance, ...] = ()
 
     @property
-    def runtimes(self) -> list[str]:
-        return self._selectors(self.table.runtimes)
-
-    @property
-    def cpus(self) -> list[str]:
-        return as_list(self.table.cpu)
-
-    @property
     def has_targets(self) -> bool:
-        return bool(self.table.targets) or any(own.targets for own in self.table.model.values())
+        return any(table.get("targets") for table in (self.table, *self.model_tables.values()))
 
     @property
     def target_names(self) -> dict[str, list[str]]:
-        given = self.table.targets if isinstance(self.table.targets, dict) else {}
-        return {name: self._selectors(meaning) for name, meaning in given.items()}
-
-    def targets_for(self, model: Path) -> list[str]:
-        own = (table.targets for table in self._tables_for(model) if table.targets is not None)
-        given = next(own, self.table.targets)
-        return list(given) if isinstance(given, dict) else self._selectors(given)
+        given = self.table.get("targets")
+        names = given if isinstance(given, dict) else {}
+        return {name: self._selectors(meaning) for name, meaning in names.items()}
 
     def models(self) -> list[Path]:
         found = []
-        for pattern in as_list(self.table.models) or list(self.table.model):
+        for pattern in as_list(self.table.get("models", ())) or list(self.model_tables):
             if not (matches := self._matching(pattern)):
                 raise OrtmatrixError(
                     f"No file matches '{pattern}', which {self.folder / 'pyproject.toml'} names.",
-                    "Export the model first, or mend the pattern in [tool.ortmatrix].",
+                    "Export the model first, or correct the pattern in [tool.ortmatrix].",
                 )
             found += matches
-        self._require_matches("[tool.ortmatrix.model] has settings", self.table.model, found)
+        self._require_matches("[tool.ortmatrix.model] has settings", self.model_tables, found)
         self._require_matches(
             "An accept entry is", [e.model for e in self.accept if e.model], found
         )
         return list(dict.fromkeys(found))
 
-    def settings_for(self, model: Path) -> ModelSettings:
-        """The top-level settings, overlaid by each entry that matches the model, in order."""
-        layers: list[ModelSettings] = [*self._tables_for(model), self.table]
-        inputs = next((layer.inputs for layer in layers if layer.inputs), None)
-        expect = next((layer.expect for layer in layers if layer.expect), None)
-        session = {k: v for layer in reversed(layers) for k, v in flattened(layer.session).items()}
-        if library := session.get("custom_ops"):
-            session["custom_ops"] = str(self.folder / os.path.expanduser(str(library)))
-        return ModelSettings(
-            inputs=inputs and str(self.folder / inputs),
-            expect=expect and str(self.folder / expect),
-            tolerance=next((s.tolerance for s in layers if s.tolerance is not None), None),
-            dims={name: size for layer in reversed(layers) for name, size in layer.dims.items()},
-            shapes={
-                name: size for layer in reversed(layers) for name, size in layer.shapes.items()
-            },
-            edges=next((s.edges for s in layers if s.edges is not None), None),
-            session=session,
-        )
+    def options_for(self, model: Path) -> Table:
+        """The top-level options, overlaid by each table that matches the model, in order."""
+        own = (t for pattern, t in self.model_tables.items() if self._names(pattern, model))
+        values = overlaid(self.table, *own)
+        for name in (name for name in ("inputs", "expect") if values.get(name)):
+            values[name] = self.folder / values[name]
+        for name in ("runtimes", "targets"):
+            given = values.get(name, ())
+            values[name] = list(given) if isinstance(given, dict) else self._selectors(given)
+        if library := values.get("session", {}).get("custom_ops"):
+            values["session"]["custom_ops"] = str(self.folder / os.path.expanduser(str(library)))
+        return values
 
     def acceptances_for(self, model: Path) -> tuple[Acceptance, ...]:
         return tuple(e for e in self.accept if e.model is None or self._names(e.model, model))
-
-    def _tables_for(self, model: Path) -> list[_ModelTable]:
-        """The last in the file first."""
-        return [
-            t for pattern, t in reversed(self.table.model.items()) if self._names(pattern, model)
-        ]
 
     def _names(self, pattern: str, model: Path) -> bool:
         """A folder stands for every model below it."""
@@ -158,16 +116,31 @@ def find_config() -> Config:
         return Config()
     tool, place = read_toml(path).get("tool", {}), f"[tool.ortmatrix] in {path}"
     raw = tool.get("ortmatrix", {}) if isinstance(tool, dict) else {}
-    refuse_unknown_keys(raw, [entry.name for entry in fields(_Table)], place)
+    table = _checked(raw, _TOP_KEYS, place)
+    own = {name: _checked(t, _MODEL_KEYS, place) for name, t in table.get("model", {}).items()}
+    accept = tuple(map(parse_acceptance, table.get("accept", ())))
+    return Config(Path(os.path.relpath(path.parent)), table, own, accept)
+
+
+def overlaid(*layers: Table) -> Table:
+    """The options of all layers. A later one wins, and tables are merged key by key."""
+    values: Table = {}
+    for name, value in (item for layer in layers for item in layer.items() if item[0] in OPTIONS):
+        is_table = OPTIONS[name].form.gathers is dict
+        values[name] = values.get(name, {}) | value if is_table else value
+    return values
+
+
+def _checked(raw: object, types: Table, place: str) -> Table:
+    refuse_unknown_keys(raw, list(types), place)
+    shape = msgspec.defstruct("Table", [(key, kind, None) for key, kind in types.items()])
     try:
-        table = msgspec.convert(raw, _Table)
+        given = msgspec.structs.asdict(msgspec.convert(raw, shape))
     except msgspec.ValidationError as error:
         raise OrtmatrixError(
             f"{place} has a value of the wrong type: {error}.",
             'Write versions as strings, such as runtimes = ["1.20"], and each accepted result '
             "under [[tool.ortmatrix.accept]].",
         ) from None
-    for settings in raw.get("model", {}).values():
-        refuse_unknown_keys(settings, [entry.name for entry in fields(_ModelTable)], place)
-    accept = tuple(map(parse_acceptance, table.accept))
-    return Config(Path(os.path.relpath(path.parent)), table, accept)
+    table = {key: value for key, value in given.items() if value is not None}
+    return table | {"session": flattened(table.get("session", {}))}

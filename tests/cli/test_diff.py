@@ -7,7 +7,20 @@ import pytest
 
 from ortmatrix.policy.losses import shifts
 from ortmatrix.results.matrix import InputFacts
-from support import FOREST, HOSTILE, MIDDLE, NEW, OLD, REGRESSED, RELU, STORED, model, save
+from support import (
+    FOREST,
+    HOSTILE,
+    MIDDLE,
+    NEW,
+    OLD,
+    REGRESSED,
+    RELU,
+    SCORER,
+    STORED,
+    model,
+    normal,
+    save,
+)
 from tables import MACHINES, A, matrix_of, row
 
 GELU = "g (float[N, 3] x) => (float[N, 3] y) { y = Gelu(x) }"
@@ -104,3 +117,10 @@ def test_an_export_that_no_longer_runs_is_lost(diff):
         save(RELU, "old.onnx"), save(broken.replace("float[1]", "float[A, B]")), "--target", NEW
     )
     assert (result.code, result.json["lost_targets"]) == (1, [NEW])
+
+
+def test_an_edge_that_the_old_report_never_tried_is_no_loss(diff, ortmatrix):
+    path = save(SCORER, weights={"w": normal(8)})
+    ortmatrix("scan", path, "--runtime", MIDDLE, "--no-sweep", "--no-edges")
+    result = diff("ortmatrix-report/model/matrix.json", path, "--strict")
+    assert (result.code, result.json["not_compared"]) == (0, [MIDDLE])

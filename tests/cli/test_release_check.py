@@ -1,5 +1,6 @@
 """The gate, [tool.ortmatrix], a user's own noxfile and the Python API."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import ortmatrix as package
+from ortmatrix.options.table import OPTIONS, Options
 from ortmatrix.policy.conclusions import conclude
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
 
@@ -143,6 +145,22 @@ def test_the_python_api(pythons, capfd):
 
 
 def test_a_fault_of_our_own_never_reads_as_a_verdict(ortmatrix, monkeypatch):
-    monkeypatch.setattr("ortmatrix.cli.commands.scan.request_for", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("ortmatrix.cli.commands.scan.options_for", lambda *_, **__: 1 / 0)
     result = ortmatrix("scan")
     assert (result.code, "ZeroDivisionError" in result.err) == (3, True)
+
+
+def test_every_option_is_an_argument_with_the_same_default():
+    parameters = inspect.signature(package.scan_model).parameters
+    assert set(parameters) == {*OPTIONS, "model", "accept"}
+    assert Options.checked({name: p.default for name, p in parameters.items()}) == Options()
+
+
+def test_a_key_means_what_its_flag_does(scan):
+    flags = ("--samples", "4", "--seed", "3", "--timeout", "50.0", "--no-edges")
+    typed = scan(save(RELU), NEW, *flags).json["measurements"][0]
+    keys = "samples = 4\nseed = 3\ntimeout = 50\nedges = false"
+    Path("pyproject.toml").write_text(f"[tool.ortmatrix]\n{keys}")
+    stored = scan("model.onnx", NEW).json["measurements"][0]
+    assert typed["run_flags"] == stored["run_flags"] == list(flags)
+    assert typed["inputs"] == stored["inputs"]

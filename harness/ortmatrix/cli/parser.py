@@ -3,10 +3,11 @@
 import argparse
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ortmatrix.options.table import OPTIONS, SELECTOR_HELP, Options
 from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
@@ -16,15 +17,7 @@ _MORE_FORMATS = {
     "report": ("markdown", "junit"),
     "diff": ("markdown",),
 }
-_SELECTOR = (
-    "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or "
-    "gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
-)
-_SESSION = (
-    "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config "
-    "entry"
-)
-_STRICT = "a caution fails the gate, and unverified outputs leave it open"
+_RUNNING = [name for name, option in OPTIONS.items() if option.group != "what to scan"]
 _OUT = f"for the reports (default {DEFAULT_OUT})"
 _EXIT_CODES = """
 exit codes:
@@ -43,89 +36,34 @@ def help_text(about: str, *examples: str, ending: str = "") -> dict[str, Any]:
     }
 
 
-def _dim(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.isdecimal():
-        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N, such as batch=2")
-    return name, int(size)
-
-
-def _shape(text: str) -> tuple[str, list[int]]:
-    name, _, sizes = text.rpartition("=")
-    words = [word for word in re.split(r"[\s,x]+", sizes.strip("[]() ")) if word]
-    if not name or not all(word.isdecimal() for word in words):
-        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N,N,..., such as audio=1,576")
-    return name, [int(word) for word in words]
-
-
-def _setting(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError(f"'{text}' is not KEY=VALUE, such as optimization=off")
-    return key.strip(), value
-
-
 def _days(text: str) -> float:
     if not re.fullmatch(r"\d+(\.\d+)?d?", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a number of days, such as 30")
     return float(text.removesuffix("d"))
 
 
-def _add_deployment(parser: argparse.ArgumentParser, *, cpus: bool = True) -> None:
-    add = parser.add_argument_group("the deployment").add_argument
-    add("--provider", metavar="NAME", help="an execution provider, such as CUDA or OpenVINO")
-    add("--session", metavar="KEY=VALUE", type=_setting, action="append", default=[], help=_SESSION)
-    if cpus:
-        _add_cpus(add)
+def _add_options(parser: argparse.ArgumentParser, names: Iterable[str], required: str = "") -> None:
+    """One that is not given stays None."""
+    groups: dict[str, Any] = {}
+    for name in names:
+        option, form = OPTIONS[name], OPTIONS[name].form
+        if option.group not in groups:
+            groups[option.group] = parser.add_argument_group(option.group)
+        how: dict[str, Any] = {"action": "store_const", "const": not getattr(Options(), name)}
+        if form.read:
+            action = "append" if form.gathers else "store"
+            how = {"action": action, "metavar": form.metavar, "type": form.read}
+        add = groups[option.group].add_argument
+        add(option.flag, dest=name, help=option.help, required=name == required, **how)
 
 
-def _add_cpus(add: Callable[..., object]) -> None:
-    add("--cpu", action="append", default=[], help="emulate this Arm core for all that is selected")
-    add("--no-emulate", action="store_true", help="measure Arm targets on this machine's CPU")
-
-
-def _add_scanning(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--runtime", metavar="R", action="append", default=[], help=_SELECTOR)
-    _add_target(parser, "where it must work; see `ortmatrix targets`")
-    add("--strict", action="store_true", help=_STRICT)
-    add("--no-run", action="store_true", help="only load the model")
-    add("--no-sweep", action="store_true", help="leave out the opset sweep")
-    add("--bench", action="store_true", help="time each release, and measure its memory")
-    _add_releases(parser)
-    _add_running(parser)
-
-
-def _add_running(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("inputs and comparison").add_argument
-    add("--inputs", metavar="FILE", type=Path, help=".npz, .npy, JSON or a test_data_set folder")
-    add("--expect", metavar="FILE", type=Path, help="the outputs to compare with")
-    add("--baseline", metavar="R", help="compare with this runtime, or with `reference`")
-    add("--dim", metavar="NAME=N", type=_dim, action="append", default=[], help="size an open axis")
-    add("--shape", metavar="NAME=N,N", type=_shape, action="append", default=[], help="of an input")
-    add("--samples", metavar="N", type=int, help="ordinary ones to generate (default: as needed)")
-    add("--no-edges", action="store_true", help="leave out the edge samples, and their cautions")
-    add("--seed", metavar="N", type=int, default=0, help="for inputs and random operators")
-    add("--tolerance", metavar="X", type=float, help="relative L2 (default: by precision)")
-    _add_deployment(parser)
-    add = parser.add_argument_group("measuring").add_argument
-    add("--no-cache", action="store_true", help="measure again; environments are kept")
-    add("--jobs", metavar="N", type=int, help="probes at once (default: by cores and memory)")
-    add(
-        "--timeout", metavar="SECONDS", type=float, help="for each load, and each run (default 120)"
-    )
-
-
-def _add_releases(parser: argparse.ArgumentParser, *, patches: bool = True) -> None:
-    if patches:
-        parser.add_argument("--all-patches", action="store_true", help="every patch of a range")
-    parser.add_argument("--offline", action="store_true", help="use only what is stored")
-
-
-def _add_target(parser: argparse.ArgumentParser, about: str, *, required: bool = False) -> None:
-    parser.add_argument(
-        "--target", metavar="T", action="append", default=[], required=required, help=about
-    )
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given as flags."""
+    return {
+        name: option.form.gathers(value) if option.form.gathers else value
+        for name, option in OPTIONS.items()
+        if (value := getattr(arguments, name, None)) is not None
+    }
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -140,8 +78,6 @@ def build_parser() -> argparse.ArgumentParser:
         ),
     )
     parser.add_argument("--version", action="version", version=f"ortmatrix {VERSION}")
-    # For the commands that lack these flags.
-    parser.set_defaults(runtime=[], no_run=False, no_sweep=True, bench=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
@@ -162,7 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     models = "or a folder of them (default: those of [tool.ortmatrix], else an example)"
     scan.add_argument("models", metavar="MODEL", nargs="*", type=Path, help=models)
     scan.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
-    _add_scanning(scan)
+    _add_options(scan, OPTIONS)
 
     diff = command(
         "diff",
@@ -174,8 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("old", metavar="OLD", type=Path, help=side)
     diff.add_argument("new", metavar="NEW", type=Path, help=side)
     diff.add_argument("--out", metavar="DIR", type=Path, help="write diff.md and diff.json there")
-    _add_scanning(diff)
-    diff.set_defaults(no_sweep=True)
+    _add_options(diff, OPTIONS)
 
     explain = command(
         "explain",
@@ -184,11 +119,10 @@ def build_parser() -> argparse.ArgumentParser:
         "model.onnx --runtime 1.26 --reproducer bug.onnx",
     )
     explain.add_argument("model", metavar="MODEL", type=Path)
-    explain.add_argument("--runtime", metavar="R", required=True, help=_SELECTOR)
+    explain.add_argument("--runtime", metavar="R", required=True, help=SELECTOR_HELP)
     small = "write a small model that fails the same way"
     explain.add_argument("--reproducer", metavar="OUT", type=Path, help=small)
-    _add_releases(explain, patches=False)
-    _add_running(explain)
+    _add_options(explain, _RUNNING)
 
     fix = command(
         "fix",
@@ -197,12 +131,10 @@ def build_parser() -> argparse.ArgumentParser:
         "model.onnx --target triton:24.01 -o model-triton.onnx",
     )
     fix.add_argument("model", metavar="MODEL", type=Path)
-    _add_target(fix, "where it must work; see `ortmatrix targets`", required=True)
     fix.add_argument("-o", "--out", metavar="OUT", type=Path, required=True, help="the copy")
     best = "write the best copy there if it fails verification"
     fix.add_argument("--keep-rejected", metavar="FILE", type=Path, help=best)
-    _add_releases(fix)
-    _add_running(fix)
+    _add_options(fix, ["targets", "all_patches", *_RUNNING], required="targets")
 
     targets = command(
         "targets",
@@ -213,15 +145,13 @@ def build_parser() -> argparse.ArgumentParser:
         "uv.lock --format json",
     )
     targets.add_argument("target", metavar="T", nargs="?", help="default: list the named targets")
-    _add_releases(targets, patches=False)
+    _add_options(targets, ["offline"])
 
     runtimes = command(
         "runtimes", "What a selector means, and what is built.", "", "'>=1.18' --format json"
     )
-    runtimes.add_argument("selectors", metavar="R", nargs="*", help=_SELECTOR)
-    _add_target(runtimes, "add the runtimes that a scan for this target measures")
-    _add_cpus(runtimes.add_argument)
-    _add_releases(runtimes)
+    runtimes.add_argument("selectors", metavar="R", nargs="*", help=SELECTOR_HELP)
+    _add_options(runtimes, ["targets", "all_patches", "cpu", "emulate", "offline"])
 
     report = command(
         "report",
@@ -230,11 +160,8 @@ def build_parser() -> argparse.ArgumentParser:
         "linux.json windows.json --target '>=1.20' --out merged",
     )
     report.add_argument("files", metavar="MATRIX.json", nargs="+", type=Path)
-    _add_target(report, "judge this target in place of the stored ones")
     report.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
-    report.add_argument("--strict", action="store_true", help=_STRICT)
-    _add_releases(report)
-    _add_deployment(report, cpus=False)
+    _add_options(report, ["targets", "strict", "all_patches", "provider", "session", "offline"])
 
     cache = command(
         "cache", "What is stored, and freeing it.", "", "prune", "prune --older-than 30"

@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
+from ortmatrix.options.table import OPTIONS
+from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.standing import is_proven, standing
 from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult, TargetResult
 from ortmatrix.wording import listing
 
 Kind = Literal["lost", "gained", "not_compared", "kept"]
-# These change what a verdict means. The model's own default tolerance is part of the model.
-_TERMS = ("--baseline", "--samples", "--seed", "--tolerance", "--dim", "--shape")
+_SETTINGS = [option.flag for option in OPTIONS.values() if option.changes == "comparison"]
 _UNLIKE = "the two were measured with unlike {}"
 
 
@@ -52,7 +54,8 @@ def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> 
     if now.verdict == "load_failed" and was.verdict != "unavailable":
         is_lost = (was.works or was.accepted) and not now.accepted
         return Shift(now, "lost", why) if is_lost else _kept(now)
-    if unlike := _unlike_terms(old.measurement_of(was), new.measurement_of(now)):
+    measurements = old.measurement_of(was), new.measurement_of(now)
+    if unlike := _unlike_settings(*measurements):
         return Shift(now, "not_compared", _UNLIKE.format(listing(unlike)))
     if is_proven(was, old) and not now.accepted:
         if now.fails:
@@ -63,6 +66,9 @@ def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> 
         side, reason = ("new", why) if after == "unknown" else ("old", doubt)
         return Shift(now, "not_compared", f"with the {side} model, it {reason}")
     if (before, after) == ("met", "not_met"):
+        has_edges = {"--no-edges" not in how.run_flags for how in measurements}
+        if len(has_edges) > 1 and {one.kind for one in open_cautions(now, new)} == {"edge_input"}:
+            return Shift(now, "not_compared", _UNLIKE.format("--no-edges"))
         return Shift(now, "lost", why)
     return Shift(now, "gained") if was.fails and is_proven(now, new) else _kept(now)
 
@@ -75,19 +81,18 @@ def _kept(row: RuntimeResult) -> Shift:
     return Shift(row, "kept")
 
 
-def _unlike_terms(one: Measurement, other: Measurement) -> list[str]:
-    def terms(how: Measurement) -> dict[str, object]:
-        pairs = list(zip(how.run_flags[::2], how.run_flags[1::2], strict=False))
-        return {
-            "--inputs": how.inputs and not how.inputs.generated and how.inputs.sha256,
-            "--expect": "--expect" in how.run_flags,
-            **{term: sorted(value for flag, value in pairs if flag == term) for term in _TERMS},
-        }
+def _unlike_settings(one: Measurement, other: Measurement) -> list[str]:
+    def settings(how: Measurement) -> dict[str, object]:
+        pairs = list(pairwise(how.run_flags))
+        given = {name: sorted(value for flag, value in pairs if flag == name) for name in _SETTINGS}
+        # A file can move, so its path says nothing.
+        inputs = how.inputs and not how.inputs.generated and how.inputs.sha256
+        return given | {"--inputs": inputs, "--expect": bool(given["--expect"])}
 
     if one.run_asked != other.run_asked:
         return ["--no-run"]
-    ours, theirs = terms(one), terms(other)
-    return [term for term in ours if (ours[term] or None) != (theirs[term] or None)]
+    ours, theirs = settings(one), settings(other)
+    return [flag for flag in ours if (ours[flag] or None) != (theirs[flag] or None)]
 
 
 def _why_alone(row: RuntimeResult, own: Matrix, other: Matrix, side: str) -> str:

@@ -13,6 +13,7 @@ from ortmatrix.compare.observer import Observer
 from ortmatrix.compare.randomness import is_random
 from ortmatrix.compare.tolerance import tolerance_for
 from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.options.table import REFERENCE
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.launcher import reference_launcher
 from ortmatrix.probing.model_file import as_shipped
@@ -22,7 +23,6 @@ from ortmatrix.results.session import DEFAULT_SESSION, Setting
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
-from ortmatrix.scan.options import REFERENCE
 from ortmatrix.scan.prepared_model import PreparedModel
 
 # As little as can go wrong. A race or a buffer reused wrongly must not set the standard.

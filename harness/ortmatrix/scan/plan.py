@@ -1,30 +1,17 @@
 """Which deployments to measure, and for which targets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from ortmatrix.options.providers import provider_named
+from ortmatrix.options.table import Options
 from ortmatrix.results.deployment import EMULATED_PLATFORM, Deployment
 from ortmatrix.results.matrix import Acceptance, TargetResult
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.providers import provider_named
 from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
-from ortmatrix.scan.options import Options
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.targets.target import Target
 from ortmatrix.workspace.machine import this_host
-
-
-@dataclass(frozen=True, kw_only=True)
-class Choice:
-    """What the user asked to have measured, in their own words."""
-
-    selectors: Sequence[str] = ()
-    targets: Sequence[str] = ()
-    # The user's own names for targets.
-    names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    all_patches: bool = False
-    cpus: Sequence[str] = ()
-    emulate: bool = True
 
 
 @dataclass(frozen=True)
@@ -51,12 +38,15 @@ class Plan:
         return tuple(target.unjudged(provider, options.session) for target in self.targets)
 
 
-def make_plan(choice: Choice, catalogue: Catalogue) -> Plan:
-    every, cpus = choice.all_patches, [cpu_named(cpu) for cpu in choice.cpus]
-    resolver = TargetResolver(catalogue=catalogue, names=choice.names, all_patches=every)
-    targets = [resolver.resolve(target) for target in dict.fromkeys(choice.targets)]
-    selected = select_all(choice.selectors, catalogue, all_patches=every)
-    if not choice.selectors and not choice.targets:
+def make_plan(
+    options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]] = {}
+) -> Plan:
+    """`names` are the user's own names for targets."""
+    every, cpus = options.all_patches, [cpu_named(cpu) for cpu in options.cpu]
+    resolver = TargetResolver(catalogue=catalogue, names=names, all_patches=every)
+    targets = [resolver.resolve(target) for target in dict.fromkeys(options.targets)]
+    selected = select_all(options.runtimes, catalogue, all_patches=every)
+    if not options.runtimes and not options.targets:
         selected = default_runtimes(catalogue, all_patches=every)
     if cpus:
         selected = _on(cpus, selected)
@@ -65,7 +55,7 @@ def make_plan(choice: Choice, catalogue: Catalogue) -> Plan:
             for target in targets
         ]
     selected += [one for target in targets for one in (*target.fallbacks, *target.needs)]
-    emulates = choice.emulate and this_host().platform != EMULATED_PLATFORM
+    emulates = options.emulate and this_host().platform != EMULATED_PLATFORM
     implied = [
         one for target in targets for one in target.on_cpus if emulates and one not in selected
     ]

@@ -1,15 +1,18 @@
 """A model made ready to be measured: vetted, and with its inputs."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto
 
 from ortmatrix.compare.tolerance import outline_of_ort_file
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.inputs.supply import Supply, generated_supply, supply_from_files
 from ortmatrix.model.facts import model_facts
 from ortmatrix.model.model import Model, open_model
+from ortmatrix.options.table import Options
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.protocol import Trial
@@ -17,7 +20,6 @@ from ortmatrix.probing.store import Store
 from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
-from ortmatrix.scan.options import Options
 from ortmatrix.scan.replay import content_of
 from ortmatrix.workspace.machine import default_jobs
 
@@ -53,14 +55,14 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     model = open_model(path, workspace)
     files = [Path(state.path) for state in model.states]
     files += [file for file in (options.inputs, options.expect) if file and file.exists()]
-    files += [Path(str(value)) for key, value in options.session.settings if key == "custom_ops"]
+    files += [_library(str(path)) for key, path in options.session.settings if key == "custom_ops"]
     sources = {str(file.absolute()): content_of(file, workspace) for file in files}
     patience = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
     prober = Prober(
         environments.pool,
         jobs=options.jobs or default_jobs(model.total_bytes),
         timeout=options.timeout or patience,
-        store=Store(workspace.cache, options.reuse),
+        store=Store(workspace.cache, options.cache),
     )
     graph, is_readable = model.proto.graph, True
     if model.is_ort_format:
@@ -86,3 +88,10 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
         prober=prober,
         sources=sources,
     )
+
+
+def _library(name: str) -> Path:
+    remedy = "Name the .so, .dylib or .dll file."
+    if not os.path.isfile(name):
+        raise OrtmatrixError(f"The custom_ops library {name} does not exist.", remedy)
+    return Path(name)

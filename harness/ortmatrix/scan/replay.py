@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.files import FileState, digest_of, file_sha256, write_atomically
+from ortmatrix.options.table import Options
 from ortmatrix.paths import code_digest
 from ortmatrix.results.answers import HandOver
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.scan.options import Options
 from ortmatrix.scan.plan import Plan
 from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, remember
 from ortmatrix.workspace.machine import machine_digest
@@ -51,7 +51,7 @@ class Replay:
     ) -> None:
         """`known` is what the list of releases contributes to a matrix."""
         self._workspace = workspace
-        asked = (model, replace(options, reuse=True, jobs=None), plan, known)
+        asked = (model, options.cache_key(), plan, known)
         key = digest_of(asked, os.getcwd(), sys.executable, code_digest(), machine_digest())
         self._record = workspace.cache.results / f"{key}.scan"
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.options.table import Options
 from ortmatrix.policy.conclusions import with_idle_entries_noted
 from ortmatrix.probing.process import ProbePool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.head_start import start_early
 from ortmatrix.scan.axis_flags import require_named
-from ortmatrix.scan.options import Options
 from ortmatrix.scan.plan import Plan, with_ids
 from ortmatrix.scan.replay import Replay, ReportContents
 from ortmatrix.workspace.workspace import Workspace
@@ -37,7 +37,7 @@ class Batch:
         replays = [self._replay(request) for request in requests]
         for number, (request, replay) in enumerate(zip(requests, replays, strict=True)):
             if (
-                request.options.reuse
+                request.options.cache
                 and not request.options.bench
                 and (known := replay.recall(self._command))
             ):

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ortmatrix.cli.options import choice_for, options_for
+from ortmatrix.cli.options import options_for
 from ortmatrix.cli.stored import judged_again
 from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import require_writable
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     if arguments.out:
         require_writable(arguments.out)
-    with open_environments(offline=arguments.offline) as environments:
+    with open_environments(offline=bool(arguments.offline)) as environments:
         sides = _measured([old, new], arguments, find_config(), environments)
         packages = {row.package for side in sides for row in matrix_of(side).runtimes}
         found = diff(sides[0], sides[1], environments.catalogue.newest(packages))
@@ -67,19 +67,16 @@ def _measured(
     stored = [side for side in sides if isinstance(side, Matrix)]
     # An old file seldom lies where pyproject.toml names it, and both need the same terms.
     configured = models[-1] if models else Path(stored[-1].model.path)
-    choice = choice_for(configured, arguments, config)
-    if stored and not choice.selectors and not choice.targets:
+    options = options_for(configured, arguments, config)
+    if stored and not options.runtimes and not options.targets:
         rows = [row for row in stored[0].runtimes if row.is_a_release or row.id == "primary"]
-        choice = replace(choice, selectors=[row.id for row in rows] or ["primary"])
-    is_narrowed = not models and (arguments.runtime or arguments.target)
-    plan = make_plan(choice, catalogue) if models or is_narrowed else Plan(())
+        options = replace(options, runtimes=tuple(row.id for row in rows) or ("primary",))
+    is_narrowed = not models and (arguments.runtimes or arguments.targets)
+    plan = make_plan(options, catalogue, config.target_names) if models or is_narrowed else Plan(())
     chosen = {one.id for one in (*plan.deployments, *plan.implied)}
-    prepared = {
-        model: prepare_model(model, options_for(configured, arguments, config), environments)
-        for model in models
-    }
+    prepared = {model: prepare_model(model, options, environments) for model in models}
     if facts := [one.facts for one in prepared.values()]:
-        require_named(facts, dict(arguments.dim), dict(arguments.shape))
+        require_named(facts, dict(arguments.dims or ()), dict(arguments.shapes or ()))
 
     def measured(side: Matrix | Path) -> Scan | Matrix:
         if isinstance(side, Path):

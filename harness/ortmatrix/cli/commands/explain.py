@@ -16,11 +16,11 @@ from ortmatrix.scan.prepared_model import prepare_model
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with open_environments(offline=arguments.offline) as environments:
+    with open_environments(offline=bool(arguments.offline)) as environments:
         options = options_for(arguments.model, arguments, find_config())
         prepared = prepare_model(arguments.model, options, environments)
-        require_named([prepared.facts], dict(arguments.dim), dict(arguments.shape))
-        selector = "@".join([arguments.runtime, *arguments.cpu[-1:]])
+        require_named([prepared.facts], dict(arguments.dims or ()), dict(arguments.shapes or ()))
+        selector = "@".join([arguments.runtime, *(arguments.cpu or ())[-1:]])
         deployment = select_one(selector, environments.catalogue)
         if arguments.reproducer:
             prepared.model.require_graph("cut a reproducer from")

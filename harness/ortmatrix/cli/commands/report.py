@@ -15,7 +15,7 @@ from ortmatrix.workspace.workspace import open_workspace
 
 def run(arguments: argparse.Namespace) -> int:
     parts = [read_matrix(path) for path in arguments.files]
-    with open_workspace(offline=arguments.offline) as workspace:
+    with open_workspace(offline=bool(arguments.offline)) as workspace:
         matrix = judged_again(parts, arguments, find_config(), Catalogue(workspace))
     folder = write_again(arguments.out, matrix, arguments.files)
     entry = Entry(Path(matrix.model.name), report_path(folder, "matrix.html"), matrix)

@@ -3,13 +3,15 @@
 import argparse
 from dataclasses import dataclass
 
+from ortmatrix.cli.parser import given_options
 from ortmatrix.config import find_config
 from ortmatrix.errors import UnavailableError
+from ortmatrix.options.table import Options
 from ortmatrix.reports.layout import labelled, table
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.scan.plan import Choice, make_plan
+from ortmatrix.scan.plan import make_plan
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,11 @@ class _Entry:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with open_environments(offline=arguments.offline) as environments:
+    with open_environments(offline=bool(arguments.offline)) as environments:
         config = find_config()
-        choice = Choice(
-            selectors=arguments.selectors,
-            targets=arguments.target,
-            names=config.target_names,
-            all_patches=arguments.all_patches,
-            cpus=arguments.cpu,
-            emulate=config.table.emulate and not arguments.no_emulate,
-        )
-        plan = make_plan(choice, environments.catalogue)
+        given = {"emulate": config.table.get("emulate"), "runtimes": arguments.selectors}
+        options = Options.checked(given | given_options(arguments))
+        plan = make_plan(options, environments.catalogue, config.target_names)
         entries = [_entry(one, environments) for one in (*plan.deployments, *plan.implied)]
     if arguments.format == "json":
         print(to_json({"runtimes": entries}))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
-from ortmatrix.cli.options import request_for
+from ortmatrix.cli.options import options_for
 from ortmatrix.cli.printing import print_overview
 from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import place_for, require_writable
@@ -17,8 +17,9 @@ from ortmatrix.reports.page import render_index
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.scan.model_search import models_at
+from ortmatrix.scan.plan import make_plan
 from ortmatrix.scan.replay import ReportContents
-from ortmatrix.scan.several import Batch
+from ortmatrix.scan.several import Batch, Request
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.cache import recall, remember
 from ortmatrix.workspace.workspace import Workspace, open_workspace
@@ -27,16 +28,20 @@ from ortmatrix.workspace.workspace import Workspace, open_workspace
 def run(arguments: argparse.Namespace) -> int:
     config, out = find_config(), arguments.out
     require_writable(out)
-    with open_workspace(offline=arguments.offline) as workspace:
+    with open_workspace(offline=bool(arguments.offline)) as workspace:
         catalogue = Catalogue(workspace)
-        if (arguments.runtime or arguments.target) and config.has_targets:
+        if (arguments.runtimes or arguments.targets) and config.has_targets:
             workspace.progress.say(
                 "--runtime and --target replace the runtimes and targets of pyproject.toml."
             )
         models = _models(arguments, config, workspace)
-        requests = [request_for(model, arguments, config, catalogue) for model in models]
+        chosen = {model: options_for(model, arguments, config) for model in models}
+        requests = [
+            Request(model, options, make_plan(options, catalogue, config.target_names))
+            for model, options in chosen.items()
+        ]
         batch = Batch(workspace, catalogue, arguments.command_line)
-        batch.scan(requests, dict(arguments.dim), dict(arguments.shape))
+        batch.scan(requests, dict(arguments.dims or ()), dict(arguments.shapes or ()))
         entries = []
         for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
             contents = batch.results.get(number)

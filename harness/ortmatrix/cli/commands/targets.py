@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.target is None:
         print(to_json({"targets": _named(config)}) if as_json else _named_table(config))
         return 0
-    with open_workspace(offline=arguments.offline) as workspace:
+    with open_workspace(offline=bool(arguments.offline)) as workspace:
         resolver = TargetResolver(catalogue=Catalogue(workspace), names=config.target_names)
         target = resolver.resolve(arguments.target)
     answer = {

@@ -25,16 +25,8 @@ def flattened(table: Mapping[str, object], prefix: str = "") -> dict[str, object
     return flat
 
 
-def parse_session(given: Mapping[str, object], *, is_loaded: bool = True) -> Session:
-    """A session that only names stored results needs no library on this machine."""
-    settings = {key: _setting(key, value) for key, value in flattened(given).items()}
-    library = settings.get("custom_ops")
-    if library is not None and is_loaded and not os.path.isfile(str(library)):
-        raise OrtmatrixError(
-            f"The custom_ops library {library} does not exist.",
-            "Name the .so, .dylib or .dll file.",
-        )
-    return session_of(settings)
+def parse_session(given: Mapping[str, object]) -> Session:
+    return session_of({key: _setting(key, value) for key, value in flattened(given).items()})
 
 
 def _setting(key: str, value: object) -> Setting:

@@ -1,0 +1,114 @@
+"""The forms that an option's value takes: on the command line, in pyproject.toml and in Python."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.options.providers import provider_named
+from ortmatrix.options.session import parse_session
+from ortmatrix.wording import as_list
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    # Its type in pyproject.toml.
+    stored: Any
+    metavar: str | None = None
+    # From the word after the flag. None for a switch, which takes no word.
+    read: Callable[[str], Any] | None = None
+    # Whether the flag can be repeated, and what its values add up to.
+    gathers: type[list[Any] | dict[Any, Any]] | None = None
+    # From what any source gives, and the flag for messages, to the checked value.
+    check: Callable[[Any, str], Any] = lambda value, _flag: value
+    # Back to the words after the flag, one for each time that it is given.
+    words: Callable[[Any], list[str]] = lambda value: [str(value)]
+
+
+def number(kind: type, metavar: str, lowest: float, highest: float = math.inf) -> Form:
+    def check(value: float, flag: str) -> float:
+        if not (lowest <= value <= highest and math.isfinite(value)):
+            reach = f"from {lowest:g} to {highest:,}"
+            reach = reach if highest < math.inf else f"of {lowest:g} or more"
+            raise OrtmatrixError(f"{flag} cannot be {value}.", f"Give a number {reach}.")
+        return value
+
+    return Form(stored=kind, metavar=metavar, read=kind, check=check)
+
+
+def names(metavar: str) -> Form:
+    return Form(
+        stored=str | list[str],
+        metavar=metavar,
+        read=str,
+        gathers=list,
+        check=lambda given, _flag: tuple(as_list(given)),
+    )
+
+
+def _read_dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N, such as batch=2")
+    return name, int(size)
+
+
+def _read_shape(text: str) -> tuple[str, list[int]]:
+    name, _, sizes = text.rpartition("=")
+    words = [word for word in re.split(r"[\s,x]+", sizes.strip("[]() ")) if word]
+    if not name or not all(word.isdecimal() for word in words):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N,N,..., such as audio=1,576")
+    return name, [int(word) for word in words]
+
+
+def _read_setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"'{text}' is not KEY=VALUE, such as optimization=off")
+    return key.strip(), value
+
+
+def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, ...]]:
+    return {n: tuple(_SIZE.check(size, f"{flag} {n}") for size in s) for n, s in shapes.items()}
+
+
+_SIZE = number(int, "N", 0)
+SWITCH = Form(stored=bool)
+RUNTIME = Form(stored=str, metavar="R", read=str)
+DATA = Form(
+    stored=str, metavar="FILE", read=Path, check=lambda path, _: Path(path) if path else None
+)
+PROVIDER = Form(
+    stored=str,
+    metavar="NAME",
+    read=str,
+    check=lambda name, _: name and provider_named(name) and name,
+)
+DIMS = Form(
+    stored=dict[str, int],
+    metavar="NAME=N",
+    read=_read_dim,
+    gathers=dict,
+    check=lambda dims, flag: {n: _SIZE.check(size, f"{flag} {n}") for n, size in dims.items()},
+    words=lambda dims: [f"{name}={size}" for name, size in dims.items()],
+)
+SHAPES = Form(
+    stored=dict[str, list[int]],
+    metavar="NAME=N,N",
+    read=_read_shape,
+    gathers=dict,
+    check=_check_shapes,
+    words=lambda shapes: [f"{n}={','.join(map(str, shape))}" for n, shape in shapes.items()],
+)
+SESSION = Form(
+    stored=dict[str, Any],
+    metavar="KEY=VALUE",
+    read=_read_setting,
+    gathers=dict,
+    check=lambda given, _flag: parse_session(given),
+    words=lambda session: session.pairs(),
+)
