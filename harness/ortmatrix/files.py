@@ -1,6 +1,5 @@
 """Reading text as people save it, writing atomically, and noticing that a file has changed."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -18,36 +17,32 @@ from xml.etree import ElementTree
 
 from ortmatrix.errors import OrtmatrixError
 
-# UTF-32 first: its little-endian mark starts with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise OrtmatrixError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise OrtmatrixError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8" or b"\0" in data:
-            raise OrtmatrixError(f"{path} is not readable text.", "Save it as UTF-8.") from None
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Read a project's file, in any encoding that an editor or a shell gives it."""
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(_read_bytes(path), cp_isolation=_ENCODINGS, threshold=1).best()
+    if text is None:
+        raise OrtmatrixError(f"{path} is not readable text.", "Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Read JSON. Its strings are data, so only Unicode will do: a guess could garble them."""
     try:
-        return json.loads(read_text(path))
+        return json.loads(_read_bytes(path))
+    except UnicodeDecodeError:
+        raise OrtmatrixError(f"{path} is not Unicode text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise OrtmatrixError(f"{path} is not valid JSON: {error}.", "Mend it there.") from None
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ortmatrix.compare import selection
+from ortmatrix.baseline import selection
 from ortmatrix.inputs.windows import Windows
 from support import (
     FOREST,

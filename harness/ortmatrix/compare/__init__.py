@@ -1,1 +1,1 @@
-"""Holding one runtime's outputs against a baseline's. It observes; policy/ concludes."""
+"""The arithmetic of comparing outputs. Nothing here starts a runtime."""

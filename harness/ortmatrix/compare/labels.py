@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.model.graph import attribute_of, constants_of, int_attribute, text_of
+from ortmatrix.model.graph import GraphIndex, attribute_of, constants_of, int_attribute, text_of
 from ortmatrix.model.weights import array_of
 from ortmatrix.probing.values import Array
 
@@ -35,11 +35,11 @@ class Picker:
 
 def label_pickers(model: ModelProto) -> dict[str, Picker]:
     """Follows each output back to the node that chooses its labels, if there is one."""
-    makers = {name: node for node in model.graph.node for name in node.output}
+    index = GraphIndex(model.graph.node)
     constants, pickers = constants_of(model), {}
     for output in model.graph.output:
         name, classes, seen = output.name, None, set()
-        while (node := makers.get(name)) and node.input and name not in seen:
+        while (node := index.producer(name)) and node.input and name not in seen:
             seen.add(name)
             if node.op_type in _KEEPS_ORDER:
                 name = node.input[0]

@@ -8,8 +8,8 @@ from pathlib import Path
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from ortmatrix.compare.labels import label_pickers
-from ortmatrix.compare.randomness import RANDOM_OPS
 from ortmatrix.model.graph import all_nodes, all_tensors, int_attribute, text_of
+from ortmatrix.model.randomness import RANDOM_OPS
 
 FP32, FP16, QUANTISED = 1e-4, 1e-2, 0.15
 _HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}

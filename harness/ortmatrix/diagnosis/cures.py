@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ortmatrix.compare.observer import Observer
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH
 from ortmatrix.errors import OptionUnavailableError
+from ortmatrix.measurer import Observer
 from ortmatrix.policy.assess import Assessment, assess
 from ortmatrix.policy.remedies import HEADER_CAUSES
 from ortmatrix.probing.model_file import ModelFile

@@ -5,10 +5,10 @@ from functools import cached_property
 
 from onnx import ModelProto
 
-from ortmatrix.compare.observer import Observer
 from ortmatrix.diagnosis.cures import Cure, CureSearch
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH, Header, read_failure
 from ortmatrix.diagnosis.session_code import session_advice
+from ortmatrix.measurer import Observer
 from ortmatrix.model.graph import op_types_in, opsets_of, used_domains
 from ortmatrix.model.model import Model
 from ortmatrix.model.shape_hints import axes_with_two_sizes

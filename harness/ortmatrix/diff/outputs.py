@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ortmatrix.compare.observer import Observer
+from ortmatrix.measurer import Observer
 from ortmatrix.policy.assess import assess
 from ortmatrix.policy.reasons import reason_text
 from ortmatrix.probing.gist import gist

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.compare.observer import Observer
-from ortmatrix.compare.randomness import is_random_node
 from ortmatrix.diagnosis.cures import CureSearch
 from ortmatrix.diagnosis.messages import NO_EXTERNAL_WEIGHTS, import_too_new, ir_too_new
 from ortmatrix.diagnosis.session_code import session_advice
@@ -16,8 +14,10 @@ from ortmatrix.explain.labels import Label, Labels
 from ortmatrix.explain.operators import operator_blockers
 from ortmatrix.explain.optimizers import guilty_optimizer
 from ortmatrix.explain.slicing import Part, smallest_part
+from ortmatrix.measurer import Observer
 from ortmatrix.model.graph import used_domains
 from ortmatrix.model.inference import without_local_functions
+from ortmatrix.model.randomness import is_random_node
 from ortmatrix.policy.assess import Assessment
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Answer, SampleRun

@@ -17,7 +17,14 @@ from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.operators import known_types
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.facts import required_inputs
-from ortmatrix.model.graph import copy_of, in_running_order, reads, replace_nodes, subgraphs
+from ortmatrix.model.graph import (
+    GraphIndex,
+    copy_of,
+    in_running_order,
+    reads,
+    replace_nodes,
+    subgraphs,
+)
 from ortmatrix.probing.values import Value, Values
 
 # Up to this many, nodes are also taken out one at a time.
@@ -59,9 +66,7 @@ class _Slicer:
         self._literals = {n.output[0]: n for n in ordered if n.op_type == "Constant" and n.output}
         self._nodes = [node for node in ordered if node.op_type != "Constant"]
         self._reads = [reads(node) for node in self._nodes]
-        self._maker = {
-            name: i for i, node in enumerate(self._nodes) for name in node.output if name
-        }
+        self._maker = GraphIndex(self._nodes).place
         self._uses = Counter(name for names in self._reads for name in names)
         self._uses.update(output.name for output in model.graph.output)
 

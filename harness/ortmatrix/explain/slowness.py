@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.policy.costs import is_slower, slower_caution
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment

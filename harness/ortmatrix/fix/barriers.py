@@ -6,7 +6,14 @@ from onnx import ModelProto, NodeProto, helper
 
 from ortmatrix.fix.names import Names
 from ortmatrix.model.facts import required_inputs
-from ortmatrix.model.graph import all_bodies, all_nodes, nested_bodies, replace_nodes, subgraphs
+from ortmatrix.model.graph import (
+    GraphIndex,
+    all_bodies,
+    all_nodes,
+    nested_bodies,
+    replace_nodes,
+    subgraphs,
+)
 
 # Given the value, the name for its twin, and an input of the model.
 Barrier = Callable[[str, str, str], list[NodeProto]]
@@ -64,9 +71,10 @@ def insert_barriers(model: ModelProto, values: Collection[str], barrier: Barrier
 
 def neighbours_by_value(model: ModelProto) -> dict[str, tuple[str, ...]]:
     """The operator that makes each value, then those that read it."""
-    makers = {name: node.op_type for node in all_nodes(model) for name in node.output}
-    readers: dict[str, set[str]] = {}
-    for node in all_nodes(model):
-        for name in filter(None, node.input):
-            readers.setdefault(name, set()).add(node.op_type)
-    return {name: (makers.get(name, "a constant"), *sorted(ops)) for name, ops in readers.items()}
+    index = GraphIndex(all_nodes(model))
+
+    def neighbours(name: str) -> tuple[str, ...]:
+        maker, readers = index.producer(name), {node.op_type for node, _ in index.users[name]}
+        return maker.op_type if maker else "a constant", *sorted(readers)
+
+    return {name: neighbours(name) for name in index.users if name}

@@ -6,7 +6,6 @@ from functools import partial
 
 from onnx import ModelProto
 
-from ortmatrix.compare.observer import Observer
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.fault import Fault, signature
 from ortmatrix.explain.operators import known_types
@@ -20,6 +19,7 @@ from ortmatrix.fix.unsigned_weights import shift_weights
 from ortmatrix.fix.unused_imports import drop_unused_imports
 from ortmatrix.fix.unused_weights import drop_unused_weights
 from ortmatrix.fix.zip_map import drop_zip_maps, expecting_tensors
+from ortmatrix.measurer import Observer
 from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed

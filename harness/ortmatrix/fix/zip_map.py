@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from ortmatrix.compare.observer import Observer
+from ortmatrix.measurer import Observer
 from ortmatrix.model.graph import copy_of, opsets_of, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.control import FLOOR_OPSET

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from onnx import ModelProto, NodeProto
+from onnx import NodeProto
 
 from ortmatrix.model.facts import element_name
-from ortmatrix.model.graph import all_nodes, int_attribute, reads, text_of
+from ortmatrix.model.graph import GraphIndex, int_attribute, text_of
 
 # The inputs of each operator that are sizes or counts.
 _SIZES = {
@@ -20,9 +20,8 @@ _SAMPLE_RATES = (16000, 8000)
 
 
 class ControlFlow:
-    def __init__(self, model: ModelProto, numbers: Callable[[str], list[float]]) -> None:
-        self._nodes = list(all_nodes(model))
-        self._makers = {name: node for node in self._nodes for name in node.output}
+    def __init__(self, index: GraphIndex, numbers: Callable[[str], list[float]]) -> None:
+        self._index, self._nodes = index, index.nodes
         self._numbers = numbers
 
     def sizing_values(self) -> set[str]:
@@ -53,13 +52,7 @@ class ControlFlow:
 
     def _sources(self, names: Iterable[str]) -> set[str]:
         """These, and all whose values flow into them. A tensor's shape is not its values."""
-        waiting, found = list(names), set()
-        while waiting:
-            if (name := waiting.pop()) not in found:
-                found.add(name)
-                maker = self._makers.get(name)
-                waiting += reads(maker) if maker and maker.op_type not in ("Shape", "Size") else []
-        return found
+        return self._index.sources(names, stop_at=("Shape", "Size"))
 
 
 def _around(test: NodeProto, number: float) -> list[float]:

@@ -14,6 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, 
 from ortmatrix.inputs.control_flow import ControlFlow
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import (
+    GraphIndex,
     all_nodes,
     attribute_of,
     constants_of,
@@ -112,7 +113,7 @@ class _Trail:
 def hints_for(model: ModelProto, inputs: Sequence[ValueInfoProto]) -> dict[str, Hint]:
     flat = without_local_functions(model)
     tracer = _Tracer(flat)
-    flow = ControlFlow(flat, tracer.numbers)
+    flow = ControlFlow(tracer.index, tracer.numbers)
     sizing, rounded, branching = flow.sizing_values(), flow.rounded_values(), flow.branch_values()
     hints = {}
     for value in inputs:
@@ -139,13 +140,7 @@ class _Tracer:
         self._constants = constants_of(model)
         self._is_tabular = "ai.onnx.ml" in used_domains(model)
         self._always_made = {name for node in model.graph.node for name in node.output}
-        self._users: defaultdict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
-        self._makers: dict[str, NodeProto] = {}
-        for node in all_nodes(model):
-            if node.output:
-                self._makers[node.output[0]] = node
-                for position, name in enumerate(node.input):
-                    self._users[name].append((node, position))
+        self.index = GraphIndex(all_nodes(model))
 
     def trace(self, value: ValueInfoProto) -> Hint:
         hint = Hint()
@@ -156,12 +151,12 @@ class _Tracer:
         trails, seen = [_Trail(value.name, columns, True)], set()
         while trails:
             trail = trails.pop()
-            for node, position in self._users[trail.name]:
+            for node, position in self.index.users[trail.name]:
                 if (step := (node.output[0], position, tuple(trail.columns))) not in seen:
                     seen.add(step)
                     self._learn(hint, node, position, trail)
                     trails += self._onward(node, position, trail)
-        for node, position in self._users[value.name]:
+        for node, position in self.index.users[value.name]:
             weight = self._shape(node.input[1]) if position == 0 and len(node.input) > 1 else ()
             if node.op_type == "Conv" and len(weight) > 2:
                 hint.axis_sizes[1] = weight[1] * int_attribute(node, "group", 1)
@@ -262,7 +257,7 @@ class _Tracer:
 
     def _shape(self, name: str) -> tuple[int, ...]:
         """The fixed sizes of a weight or an input; 0 for an axis that has none."""
-        maker = self._makers.get(name)
+        maker = self.index.producer(name)
         if maker and maker.input and maker.op_type in ("DequantizeLinear", "Cast", "Identity"):
             name = maker.input[0]
         if name in self._constants:

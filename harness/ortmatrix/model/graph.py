@@ -2,7 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
@@ -128,9 +129,44 @@ def reads(node: NodeProto) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+class GraphIndex:
+    """Which of some nodes makes each value, and which use it."""
+
+    def __init__(self, nodes: Iterable[NodeProto]) -> None:
+        self.nodes = list(nodes)
+        # The place in `nodes` of each value's producer.
+        self.place = {name: at for at, n in enumerate(self.nodes) for name in n.output if name}
+
+    def producer(self, name: str) -> NodeProto | None:
+        return self.nodes[self.place[name]] if name in self.place else None
+
+    @cached_property
+    def users(self) -> defaultdict[str, list[tuple[NodeProto, int]]]:
+        """For each value, the nodes that take it and at which input."""
+        found = defaultdict(list)
+        for node in (node for node in self.nodes if node.output):
+            for position, name in enumerate(node.input):
+                found[name].append((node, position))
+        return found
+
+    def sources(self, names: Iterable[str], stop_at: Collection[str] = ()) -> set[str]:
+        """These values, and all that flow into them except through the operators `stop_at`."""
+        waiting, found = list(names), set()
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                node = self.producer(name)
+                waiting += reads(node) if node and node.op_type not in stop_at else []
+        return found
+
+    def producers(self, names: Iterable[str]) -> list[NodeProto]:
+        """The nodes that make these values, in their own order."""
+        return [self.nodes[at] for at in sorted({self.place[n] for n in names if n in self.place})]
+
+
 def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     """Producers before consumers, otherwise as given. Nodes on a cycle come last."""
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output}
+    producer = GraphIndex(nodes).place
     waiting = [{producer[name] for name in reads(node) if name in producer} for node in nodes]
     followers = defaultdict(list)
     for index, needed in enumerate(waiting):

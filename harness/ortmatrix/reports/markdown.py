@@ -11,8 +11,8 @@ from ortmatrix.reports.markdown_text import (
     with_code,
 )
 from ortmatrix.reports.next_step import next_step
-from ortmatrix.reports.privacy import for_others
 from ortmatrix.reports.series import SeriesView, release_name, series_in
+from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import sentence
 

@@ -9,10 +9,9 @@ from ortmatrix.policy.standing import is_proven
 from ortmatrix.reports.layout import labelled, paint, table, to_copy
 from ortmatrix.reports.markdown_text import bullets, code, escaped, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS
-from ortmatrix.reports.privacy import for_others
 from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
+from ortmatrix.results.local_paths import for_others, without_folders
 from ortmatrix.results.matrix import Matrix, Series
-from ortmatrix.results.texts import without_folders
 from ortmatrix.wording import count, listing
 
 _GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}

@@ -15,9 +15,9 @@ from ortmatrix.reports import phrases, plots
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.next_step import next_step, step_for
 from ortmatrix.reports.overview import Overview
-from ortmatrix.reports.privacy import for_others
 from ortmatrix.reports.series import ids_folded, release_name, series_in
 from ortmatrix.results.evidence import Difference
+from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
 
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import onnx
 
-from ortmatrix.compare.baseline import Baseline, ReferenceRuntime
-from ortmatrix.compare.baseline_search import BaselineSearch
-from ortmatrix.compare.observer import Observer
-from ortmatrix.compare.randomness import is_random
+from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.search import BaselineSearch
 from ortmatrix.compare.tolerance import tolerance_for
 from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.measurer import Observer
+from ortmatrix.model.randomness import is_random
 from ortmatrix.options.table import REFERENCE
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.launcher import reference_launcher
@@ -40,11 +40,11 @@ def onnx_reference() -> Environment:
 def observer_for(
     prepared: PreparedModel, environments: Environments, selected: Sequence[Environment]
 ) -> Observer:
-    outline, supply = prepared.outline, prepared.supply
+    outline, source = prepared.outline, prepared.source
     search = BaselineSearch(
         prober=prepared.prober,
         model=as_shipped(prepared.model),
-        supply=supply,
+        source=source,
         seed=prepared.options.seed,
         wanted=prepared.options.samples,
         with_edges=prepared.options.edges,
@@ -52,11 +52,11 @@ def observer_for(
     )
     return Observer(
         prepared.model,
-        None if supply.not_run else _baseline(prepared, search, environments, selected),
+        None if source.not_run else _baseline(prepared, search, environments, selected),
         tolerance_for(outline, prepared.options.tolerance),
         prepared.prober,
         is_random=search.is_random,
-        not_run=supply.not_run,
+        not_run=source.not_run,
     )
 
 
@@ -77,10 +77,10 @@ def _baseline(
             replace(environment, deployment=plain).with_session(library | settings), label
         )
 
-    if options.baseline == REFERENCE and not prepared.supply.expected:
+    if options.baseline == REFERENCE and not prepared.source.expected:
         prepared.model.require_graph("give to onnx.reference")
         return _required(search, ReferenceRuntime(onnx_reference()))
-    if options.baseline and not prepared.supply.expected:
+    if options.baseline and not prepared.source.expected:
         named = environments.prepare(select_one(options.baseline, environments.catalogue))
         return _required(search, standing(named))
     candidates = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import TypeVar
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.prober import Prober

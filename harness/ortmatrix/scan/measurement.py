@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from ortmatrix.compare.baseline import Baseline
-from ortmatrix.compare.coverage import unreached_bodies
-from ortmatrix.compare.fingerprint import fingerprints
-from ortmatrix.compare.observer import Observer
-from ortmatrix.files import digest_of, read_text
+from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.baseline.coverage import unreached_bodies
+from ortmatrix.baseline.fingerprint import fingerprints
+from ortmatrix.files import digest_of
 from ortmatrix.inputs.data_files import saved_suffix
+from ortmatrix.measurer import Observer
 from ortmatrix.paths import MATRIX
 from ortmatrix.probing.gist import gist
 from ortmatrix.results.deployment import ONNXRUNTIME
@@ -30,7 +30,7 @@ def measurement_of(
     notes: Sequence[str],
 ) -> Measurement:
     baseline, options = observer.baseline, prepared.options
-    notes = [*notes, *prepared.supply.notes, *_unknown_optimizers(options.session)]
+    notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
     notes += _baseline_notes(baseline, [item.row for item in measured]) if baseline else []
     return Measurement(
         tool_version=VERSION,
@@ -48,7 +48,7 @@ def measurement_of(
 
 
 def known_optimizers() -> list[str]:
-    lines = read_text(MATRIX / "optimizers.txt").splitlines()
+    lines = (MATRIX / "optimizers.txt").read_text("utf-8").splitlines()
     return [line for line in lines if line and not line.startswith("#")]
 
 

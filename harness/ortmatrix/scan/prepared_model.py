@@ -1,6 +1,7 @@
 """A model made ready to be measured: vetted, and with its inputs."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from onnx import GraphProto, ModelProto
 from ortmatrix.compare.tolerance import outline_of_ort_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
-from ortmatrix.inputs.supply import Supply, generated_supply, supply_from_files
+from ortmatrix.inputs.source import InputSource, generated_source, source_from_files
 from ortmatrix.model.facts import model_facts
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.options.table import Options
+from ortmatrix.paths import PROBES
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.protocol import Trial
@@ -33,7 +35,7 @@ class PreparedModel:
     graph: GraphProto
     facts: ModelFacts
     options: Options
-    supply: Supply
+    source: InputSource
     prober: Prober
     # What the model's files and the data held before anything was measured.
     sources: dict[str, str]
@@ -42,6 +44,13 @@ class PreparedModel:
     def outline(self) -> ModelProto:
         model = self.model
         return outline_of_ort_file(model.path, self.graph) if model.is_ort_format else model.proto
+
+    @property
+    def local_folders(self) -> list[Path]:
+        """Those that a runtime's message can name."""
+        files = [*(file.absolute() for file in self.model.files), self.model.path.resolve()]
+        ours = [self.prober.workspace.cache.folder, PROBES, Path(sys.prefix), Path.home()]
+        return [file.parent for file in files] + ours
 
     @property
     def files(self) -> list[Path]:
@@ -70,13 +79,15 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
         answer = prober.ask(primary, Trial(model=as_shipped(model)))
         graph, is_readable = graph_from_ports(answer), answer.load.ok
     if not options.run:
-        supply = Supply(not_run="loads; not run (--no-run)")
+        source = InputSource(not_run="loads; not run (--no-run)")
     elif not is_readable:
-        supply = Supply(not_run="not run: the primary runtime cannot read this .ort file's inputs")
+        source = InputSource(
+            not_run="not run: the primary runtime cannot read this .ort file's inputs"
+        )
     else:
-        supply = supply_from_files(
+        source = source_from_files(
             model.proto, graph, options.inputs, options.expect, workspace
-        ) or generated_supply(
+        ) or generated_source(
             model.proto, graph, dims=options.dims, shapes=options.shapes, seed=options.seed
         )
     return PreparedModel(
@@ -84,7 +95,7 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
         graph=graph,
         facts=model_facts(model, graph),
         options=options,
-        supply=supply,
+        source=source,
         prober=prober,
         sources=sources,
     )

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ortmatrix.baseline.saturation import EXACT_PRODUCTS
 from ortmatrix.compare.comparison import agree
-from ortmatrix.compare.observer import Observer
-from ortmatrix.compare.saturation import EXACT_PRODUCTS
 from ortmatrix.diagnosis.findings import Diagnoser
 from ortmatrix.diagnosis.session_code import session_advice
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.files import digest_of
+from ortmatrix.measurer import Observer
 from ortmatrix.model.model import Model
 from ortmatrix.policy.assess import Assessment, Policy, assess, condensed
 from ortmatrix.policy.reasons import reason_text

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ortmatrix.compare.observer import Observer
 from ortmatrix.errors import UnavailableError
+from ortmatrix.measurer import Observer
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.policy.costs import with_cost_cautions
 from ortmatrix.policy.standing import is_proven
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Environment
 from ortmatrix.results.deployment import Deployment, from_id
+from ortmatrix.results.local_paths import without_local_paths
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.environments import Environments, Prepared
 from ortmatrix.scan.baseline_choice import observer_for
 from ortmatrix.scan.bench import Bench
-from ortmatrix.scan.local_paths import without_local_paths
 from ortmatrix.scan.measurement import measurement_of
 from ortmatrix.scan.plan import Plan, with_ids
 from ortmatrix.scan.prepared_model import PreparedModel
@@ -81,7 +81,7 @@ def run_scan(
         timed_on = bench.sample.shapes if any(item.row.cost for item in measured) else None
     as_shipped(prepared.model).require_unchanged()
     matrix = without_local_paths(
-        concluded(measured, timed_on), prepared.model, environments.workspace
+        concluded(measured, timed_on), environments.workspace.scratch, prepared.local_folders
     )
     by_id = {item.row.id: item for item in measured}
     return Scan(prepared, matrix, observer, by_id, all(one.id in by_id for one in plan.implied))

@@ -4,7 +4,6 @@ import csv
 from functools import cache
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_text
 from ortmatrix.paths import MATRIX
 from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES, released
 from ortmatrix.runtimes.catalogue import Catalogue
@@ -17,7 +16,7 @@ from ortmatrix.wording import did_you_mean, listing
 
 @cache
 def triton_releases() -> dict[str, str]:
-    rows = csv.DictReader(read_text(MATRIX / "triton.csv").splitlines())
+    rows = csv.DictReader((MATRIX / "triton.csv").read_text("utf-8").splitlines())
     return {row["triton"]: row["onnxruntime"] for row in rows}
 
 

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
+from ortmatrix.cli.model_search import models_at
 from ortmatrix.cli.options import options_for
 from ortmatrix.cli.printing import print_overview
 from ortmatrix.config import Config, find_config
@@ -16,7 +17,6 @@ from ortmatrix.reports.overview import Entry, Overview
 from ortmatrix.reports.page import render_index
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.scan.model_search import models_at
 from ortmatrix.scan.plan import make_plan
 from ortmatrix.scan.replay import ReportContents
 from ortmatrix.scan.several import Batch, Request

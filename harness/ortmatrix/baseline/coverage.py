@@ -13,8 +13,8 @@ from onnx import (
     numpy_helper,
 )
 
-from ortmatrix.compare.baseline import Baseline
-from ortmatrix.model.graph import all_nodes, copy_of, reads, replace_nodes, text_of
+from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
@@ -51,7 +51,8 @@ class _Marker:
         self.output = self._mark(model.graph, None)
         del model.graph.output[:]
         model.graph.output.append(self._value(self.output))
-        _keep_only_what_feeds(model.graph, self.output)
+        index = GraphIndex(model.graph.node)
+        replace_nodes(model.graph, index.producers(index.sources([self.output])))
 
     def _mark(self, graph: GraphProto, own: int | None) -> str:
         """Adds nodes that sum this body's mark and those of the bodies that run inside it."""
@@ -98,13 +99,3 @@ class _Marker:
 
     def _name(self) -> str:
         return f"reached/{next(self._numbers)}"
-
-
-def _keep_only_what_feeds(graph: GraphProto, output: str) -> None:
-    makers = {name: node for node in graph.node for name in node.output}
-    waiting, needed = [output], set()
-    while waiting:
-        if (name := waiting.pop()) in makers and name not in needed:
-            needed.add(name)
-            waiting += reads(makers[name])
-    replace_nodes(graph, [node for node in graph.node if needed.intersection(node.output)])

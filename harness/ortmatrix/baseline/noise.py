@@ -7,12 +7,12 @@ from itertools import combinations
 
 import numpy as np
 
-from ortmatrix.compare.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.rounding import with_rounding_nudged
 from ortmatrix.compare.comparison import compare
-from ortmatrix.compare.randomness import exposing_draws, reseeded
-from ortmatrix.compare.rounding import with_rounding_nudged
 from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.model.model import Model
+from ortmatrix.model.randomness import exposing_draws, reseeded
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.labels import Picker, label_pickers
 from ortmatrix.compare.tolerance import FP16, Tolerance
 from ortmatrix.model.extraction import with_outputs

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import elements, is_measured, layout, norm_floor
 from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.probing.values import Array, Values, is_text

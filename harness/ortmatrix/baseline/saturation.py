@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import distance
 from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.model.graph import all_tensors

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ortmatrix.compare.baseline import Baseline
+from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.baseline.noise import Noise
+from ortmatrix.baseline.saturation import Saturation, measure_saturation
+from ortmatrix.baseline.ties import Ties, measure_ties
 from ortmatrix.compare.comparison import agree, compare
-from ortmatrix.compare.noise import Noise
-from ortmatrix.compare.saturation import Saturation, measure_saturation
-from ortmatrix.compare.ties import Ties, measure_ties
 from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.model.model import Model
 from ortmatrix.policy.assess import Policy

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ortmatrix.compare.baseline import Baseline, ReferenceRuntime
-from ortmatrix.compare.selection import MIN_SAMPLES, Selection, Selector
+from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.selection import MIN_SAMPLES, Selection, Selector
 from ortmatrix.errors import UnavailableError
 from ortmatrix.files import digest_of
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.recipes import Recipe
-from ortmatrix.inputs.supply import Supply
+from ortmatrix.inputs.source import InputSource
 from ortmatrix.paths import code_digest
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.model_file import ModelFile
@@ -23,7 +23,7 @@ from ortmatrix.probing.values import Sample, Values
 class BaselineSearch:
     prober: Prober
     model: ModelFile
-    supply: Supply
+    source: InputSource
     seed: int
     # From --samples; None lets the model and the time decide.
     wanted: int | None
@@ -32,7 +32,7 @@ class BaselineSearch:
 
     def find(self, candidates: Sequence[ReferenceRuntime]) -> Baseline:
         """With no reference if none runs the model."""
-        generator, refusal = self.supply.generator, None
+        generator, refusal = self.source.generator, None
         for reference in candidates:
             with suppress(UnavailableError):
                 # The first to load it searches; the others need only show that it was at fault.
@@ -54,14 +54,14 @@ class BaselineSearch:
         return replace(baseline, soundness="refused" if refusal.was_refused else "unproven")
 
     def _unrun(self, chosen: Selection | None) -> Baseline:
-        supply, generator = self.supply, self.supply.generator
+        source, generator = self.source, self.source.generator
         start = Baseline(
             model=self.model,
-            samples=supply.given,
+            samples=source.given,
             seed=self.seed,
-            source=supply.source,
+            source=source.name,
             is_generated=generator is not None,
-            expected=supply.expected,
+            expected=source.expected,
         )
         if chosen is None or generator is None:
             return start

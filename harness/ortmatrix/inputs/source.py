@@ -19,10 +19,10 @@ from ortmatrix.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Supply:
+class InputSource:
     """The user's samples, or a generator, or the reason why there is neither."""
 
-    source: str = ""
+    name: str = ""
     given: tuple[Sample, ...] = ()
     expected: tuple[Values, ...] = ()
     generator: Generator | None = field(default=None, repr=False)
@@ -30,13 +30,13 @@ class Supply:
     notes: tuple[str, ...] = ()
 
 
-def supply_from_files(
+def source_from_files(
     model: ModelProto,
     graph: GraphProto,
     inputs: Path | None,
     expect: Path | None,
     workspace: Workspace,
-) -> Supply | None:
+) -> InputSource | None:
     """None if the inputs are to be generated."""
     required = required_inputs(graph)
     path = inputs or (expect if expect and expect.is_dir() and required else None)
@@ -66,22 +66,22 @@ def supply_from_files(
                 f"{count(len(given), 'sample')}; given {len(expected)}.",
                 "Give one set of outputs for each sample of inputs.",
             )
-    return Supply(
-        source=str(path or "none needed"),
+    return InputSource(
+        name=str(path or "none needed"),
         given=tuple(Sample(values, number) for number, values in enumerate(given)),
         expected=tuple(expected),
         notes=tuple(notes),
     )
 
 
-def generated_supply(
+def generated_source(
     model: ModelProto,
     graph: GraphProto,
     *,
     dims: Mapping[str, int],
     shapes: Mapping[str, tuple[int, ...]],
     seed: int,
-) -> Supply:
+) -> InputSource:
     required = required_inputs(graph)
     for value in (value for value in required if value.name in shapes):
         declared, shape = dims_of(value.type), shapes[value.name]
@@ -99,5 +99,5 @@ def generated_supply(
     try:
         generator.make(generator.base)
     except CannotGenerateError as error:
-        return Supply(not_run=f"not run: {error}; pass one with --inputs FILE")
-    return Supply(source="generated", generator=generator)
+        return InputSource(not_run=f"not run: {error}; pass one with --inputs FILE")
+    return InputSource(name="generated", generator=generator)
