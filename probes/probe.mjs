@@ -125,9 +125,9 @@ function modelSource(step) {
 
 const weightFiles = new Map();
 
-// The compiled runtime, or the part of it that reads JavaScript's options.
-function isCompiledIn(word, ending = isWeb ? /\.wasm$/ : /\.(so[.\d]*|dylib|dll)$/) {
-  const files = fs.readdirSync(root, { recursive: true }).filter((name) => ending.test(name));
+// Whether the part of onnxruntime-node that reads JavaScript's options names one.
+function isCompiledIn(word) {
+  const files = fs.readdirSync(root, { recursive: true }).filter((name) => name.endsWith(".node"));
   return files.some((name) => fs.readFileSync(path.join(root, name)).includes(word));
 }
 
@@ -140,7 +140,7 @@ function sessionOptions(step) {
   if (disabled_optimizers) {
     entries["optimization.disable_specified_optimizers"] = disabled_optimizers.replaceAll(",", ";");
   }
-  const readsEntries = () => isWeb || isCompiledIn("sessionOptions.extra", /\.node$/);
+  const readsEntries = () => isWeb || isCompiledIn("sessionOptions.extra");
   if (Object.keys(entries).length && !readsEntries()) {
     throw new Unable(`this release of ${packageName} takes no ${Object.keys(entries).join(", ")}`);
   }
@@ -158,7 +158,7 @@ function sessionOptions(step) {
       return { path: location, data: weightFiles.get(file) };
     });
   }
-  return [options, Object.keys(entries).filter((key) => !isCompiledIn(key))];
+  return options;
 }
 
 const now = () => performance.now() / 1000;
@@ -174,7 +174,7 @@ const COMMANDS = {
   async open(step) {
     printed = [];
     const source = modelSource(step);
-    const [options, ignored] = sessionOptions(step);
+    const options = sessionOptions(step);
     restingBytes = process.memoryUsage.rss();
     const started = now();
     try {
@@ -184,7 +184,7 @@ const COMMANDS = {
     }
     const named = (names) => names.map((name) => ({ name }));
     const ports = { takes: named(session.inputNames), gives: named(session.outputNames) };
-    return { load: { status: "ok" }, ...ports, ignored, seconds: now() - started };
+    return { load: { status: "ok" }, ...ports, seconds: now() - started };
   },
 
   async run({ inputs, outputs }) {

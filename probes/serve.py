@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import json
-import mmap
 import os
 import platform
 import signal
@@ -72,6 +71,11 @@ class Runtime:
         try:
             self._session = session = self._new_session(source, step)
         except Exception as error:
+            if "custom_ops" in step["session"] and "Failed to load library" in str(error):
+                return {
+                    "unable": "its library does not open here: "
+                    + str(error).rpartition("error:")[2].strip()
+                }
             return {"load": probe.outcome(error)}
         return {
             "load": probe.outcome(),
@@ -82,7 +86,6 @@ class Runtime:
             "gives": [
                 {"name": v.name, "type": v.type, "dims": v.shape} for v in session.get_outputs()
             ],
-            "ignored": [key for key in step["session"] if "." in key and not self._knows(key)],
         }
 
     def run(self, inputs: str, outputs: str) -> dict[str, Any]:
@@ -114,7 +117,8 @@ class Runtime:
     def memory(self) -> dict[str, Any]:
         """How far the peak rose since before the load: reserved or resident, whichever is more."""
         now, before = memory_use(), self._resting
-        return {"grown": max(now["VmPeak"] - before["VmSize"], now["VmHWM"] - before["VmRSS"])}
+        grown = max(now["VmPeak"] - before["VmSize"], now["VmHWM"] - before["VmRSS"])
+        return {"grown": grown if now["VmHWM"] else None}
 
     def close(self) -> dict[str, Any]:
         session, self._session = self._session, None
@@ -162,11 +166,6 @@ class Runtime:
     def _binary(self) -> str:
         core = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state", self._ort)
         return str(core.__file__)
-
-    def _knows(self, key: str) -> bool:
-        """onnxruntime takes any key in silence, but can read only one that is compiled into it."""
-        with open(self._binary(), "rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(key.encode()) >= 0
 
 
 def assigned_nodes(session: Any) -> list[list[str]]:

@@ -131,6 +131,21 @@ def run_directly(python, path, **feed):
     return json.loads(subprocess.check_output([python, "-I", "-c", script, str(path)]))
 
 
+def with_mock(python, code, name="mock"):
+    """The interpreter of a real environment, in which `code` has changed onnxruntime's `Session`."""
+    Path(f"{name}.py").write_text(
+        "import os, runpy, sys, time\n"
+        "os.environ['ORT_DISABLE_TELEMETRY'] = '1'\n"
+        f"from onnxruntime import InferenceSession as Session\n{code}\n"
+        "runpy.run_path(sys.argv[-1], run_name='__main__')\n"
+    )
+    wrapper = Path(name, "python").absolute()
+    wrapper.parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nexec "{python}" "{wrapper.parent}.py" "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper
+
+
 @dataclass
 class Result:
     code: int

@@ -1,6 +1,7 @@
 """Rows and matrices made by hand, for tests that need no runtime."""
 
-from ortmatrix.policy.assess import Policy, assess
+from ortmatrix.policy.assess import assess
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.deployment import from_id
 from ortmatrix.results.evidence import OK, Difference, Evidence, Outcome, SampleResult
 from ortmatrix.results.matrix import (
@@ -32,7 +33,7 @@ def row(release, state="ok", *, cpu=None, caution=None, outputs=("y",), **fields
         "load_failed": (Evidence(load=Outcome(status="error")), "ir_too_new"),
         "unavailable": (Evidence(is_obstructed=True), "host"),
     }[state]  # fmt: skip
-    found, deployment = assess(evidence, Policy(1e-4)), from_id(release)
+    found, deployment = assess(evidence, Tolerance(1e-4)), from_id(release)
     return RuntimeResult(
         id=f"{release}@{cpu}" if cpu else release,
         package=deployment.package.name,

@@ -46,7 +46,6 @@ def scan_model(
     from ortmatrix.config import Config
     from ortmatrix.options.acceptances import parse_acceptance
     from ortmatrix.options.table import Options
-    from ortmatrix.policy.conclusions import with_idle_entries_noted
     from ortmatrix.runtimes.environments import open_environments
     from ortmatrix.scan.axis_flags import require_named
     from ortmatrix.scan.plan import make_plan
@@ -62,4 +61,4 @@ def scan_model(
             scan = run_scan(prepared, make_plan(options, environments.catalogue), environments)
     except OSError as error:
         raise from_os_error(error) from error
-    return with_idle_entries_noted([scan.matrix])[0]
+    return scan.matrix

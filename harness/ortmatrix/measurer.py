@@ -1,38 +1,44 @@
-"""From a runtime's answer to evidence."""
+"""Running a model on one runtime, and recording how that went beside the baseline.
+
+It records facts. What they excuse, and the verdict, are the policy's to say.
+"""
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.baseline.noise import Noise
 from ortmatrix.baseline.saturation import Saturation, measure_saturation
 from ortmatrix.baseline.ties import Ties, measure_ties
-from ortmatrix.compare.comparison import agree, compare
-from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.compare.comparison import Comparison, agree, compare
 from ortmatrix.model.model import Model
-from ortmatrix.policy.assess import Policy
+from ortmatrix.model.workload import LIGHT
+from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.policy.excuses import NoiseKind, with_excuses
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial, is_host_fault
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import (
-    Difference,
-    Evidence,
-    Excuse,
-    Independence,
-    Placement,
-    SampleResult,
-)
+from ortmatrix.results.evidence import Difference, Evidence, Independence, Placement, SampleResult
 
-# Generated samples are too small for threads to race over, so they get less time to.
-_REPEAT_SECONDS, _BRIEF_REPEAT_SECONDS = 1.0, 0.05
+# The most repeats, and the most work that they may add up to. Generated samples are too small for
+# threads to race over, so they get fewer.
+_REPEATS, _FEW_REPEATS = (300, 5 * LIGHT), (32, LIGHT / 5)
 
 
-class Observer:
-    """Holds answers against one baseline, whose own noise it measures only when that matters."""
+@dataclass(frozen=True)
+class Observation:
+    answer: Answer
+    evidence: Evidence
+    found: Assessment
+
+
+class Measurer:
+    """Compares runtimes with one baseline, whose own noise it measures only when asked."""
 
     def __init__(
         self,
@@ -40,202 +46,177 @@ class Observer:
         baseline: Baseline | None,
         tolerance: Tolerance,
         prober: Prober,
-        *,
-        is_random: bool = False,
         not_run: str = "",
     ) -> None:
-        self.baseline, self.tolerance = baseline, tolerance
-        self.policy = Policy(tolerance.relative_l2)
-        self.is_random = is_random
-        self._model, self._prober, self._not_run = model, prober, not_run
+        self.model, self.baseline, self.tolerance, self.prober = model, baseline, tolerance, prober
+        self._not_run = not_run
         self._lock = threading.RLock()
-        self._noise = None
+        self.noise = None
         if baseline and baseline.reference:
-            self._noise = Noise(model, baseline, baseline.reference, tolerance, prober)
+            self.noise = Noise(model, baseline, baseline.reference, tolerance, prober)
 
     def trial(self, model: ModelFile, environment: Environment, *, thorough: bool = False) -> Trial:
         if self.baseline is None:
             return Trial(model=model)
-        trial = self.baseline.trial(self.baseline.samples_for(environment.launcher), model)
-        is_brief = self.baseline.is_generated and not thorough
-        seconds = _BRIEF_REPEAT_SECONDS if is_brief else _REPEAT_SECONDS
-        return replace(trial, repeat_seconds=0 if self.is_random else seconds)
+        trial = self.baseline.trial(self.baseline.samples, model)
+        return replace(trial, repeats=self.repeats(environment, thorough=thorough))
 
-    def observe(self, environment: Environment, trial: Trial, answer: Answer) -> Evidence:
-        baseline, provider = self.baseline, environment.deployment.provider
-        ran = list(zip(trial.samples, answer.runs, strict=False))
+    def repeats(self, environment: Environment, *, thorough: bool) -> int:
+        """How many more runs a session makes: fewer for a heavy model, none for a random one."""
+        if (baseline := self.baseline) is None or baseline.is_random:
+            return 0
+        most, budget = _FEW_REPEATS if baseline.is_generated and not thorough else _REPEATS
+        work = max(baseline.work, self.model.total_bytes, 1) * environment.launcher.slowness
+        return max(1, min(most, int(budget / work)))
+
+    def measure(
+        self, environment: Environment, trial: Trial, prober: Prober | None = None
+    ) -> Observation:
+        answer = (prober or self.prober).ask(environment, trial)
         # What an edge sample lacks memory for, nobody was going to run on this machine.
-        ran = [(s, run) for s, run in ran if s.edge is None or not is_host_fault(run.run)]
-        outcomes = [answer.load, *(run.run for _, run in ran)]
+        pairs = zip(trial.samples, answer.runs, strict=False)
+        ran = {s: run for s, run in pairs if s.edge is None or not is_host_fault(run.run)}
+        outcomes = [answer.load, *(run.run for run in ran.values())]
         evidence = Evidence(
             load=answer.load,
             not_run=self._not_run,
             is_obstructed=any(outcome.failed and is_host_fault(outcome) for outcome in outcomes),
-            has_provider=provider != CPU,
-            placement=_placement(answer, provider),
-            ignored=answer.ignored,
+            has_provider=environment.deployment.provider != CPU,
+            placement=_placement(answer, environment.deployment.provider),
         )
-        if baseline is None or not ran:
-            return evidence
-        compared = [self._compared(baseline, sample, run) for sample, run in ran]
-        results = self._excused([result for result, _ in compared], ran, environment, trial)
-        skipped = [
-            reasons for (result, reasons) in compared if result.edge is None and result.run.ok
-        ]
-        never = [
-            name for name in next(iter(skipped), {}) if all(name in other for other in skipped)
-        ]
-        return replace(
-            evidence,
-            samples=tuple(_with_small_sizes_set_aside(results, baseline)),
-            baseline=self._independence(baseline, environment, trial),
-            inputs=baseline.soundness,
-            not_compared=tuple(f"{name} ({skipped[0][name]})" for name in never),
-        )
+        if self.baseline and ran:
+            run = _Run(self, self.baseline, environment, trial, ran)
+            evidence = with_excuses(run.recorded(evidence, answer), self.tolerance, run)
+        return Observation(answer, evidence, assess(evidence, self.tolerance))
 
     @property
     def saturation(self) -> Saturation | None:
         with self._lock:
             return self._saturation
 
+    @property
+    def ties(self) -> Ties | None:
+        with self._lock:
+            return self._ties
+
     @cached_property
     def _saturation(self) -> Saturation | None:
-        baseline = self.baseline
-        return (
-            measure_saturation(self._model, baseline, self.tolerance, self._prober)
-            if baseline
-            else None
-        )
+        if self.baseline is None:
+            return None
+        return measure_saturation(self.model, self.baseline, self.tolerance, self.prober)
 
     @cached_property
     def _ties(self) -> Ties | None:
-        baseline = self.baseline
-        return (
-            measure_ties(self._model, baseline, self.tolerance, self._prober) if baseline else None
-        )
+        return measure_ties(self.model, self.baseline, self.prober) if self.baseline else None
 
-    def _compared(
-        self, baseline: Baseline, sample: Sample, run: SampleRun
-    ) -> tuple[SampleResult, dict[str, str]]:
-        result = SampleResult(
-            sample=sample.number, shapes=sample.shapes, edge=sample.edge, run=run.run
-        )
-        if run.outputs is None:
-            return result, {}
-        first = run.outputs
-        later = (compare(first, again, self.tolerance, sample.number) for again in run.later)
-        result = replace(result, on_repeating=tuple(d for one in later for d in one.differences))
-        if (expected := baseline.outputs_for(sample)) is None:
-            return result, {}
-        found = compare(expected, first, self.tolerance, sample.number)
-        return replace(
-            result, compared=found.compared, differences=found.differences
-        ), found.skipped
 
-    def _excused(
+class _Run:
+    """One runtime's outputs, and the `Facts` about them that the policy can ask for."""
+
+    def __init__(
         self,
-        results: Sequence[SampleResult],
-        ran: Sequence[tuple[Sample, SampleRun]],
+        measurer: Measurer,
+        baseline: Baseline,
         environment: Environment,
         trial: Trial,
-    ) -> list[SampleResult]:
-        """Once an output has a fault, no time goes into excusing it on other samples."""
-        faulty: set[str] = set()
+        ran: dict[Sample, SampleRun],
+    ) -> None:
+        self._measurer, self._baseline, self._tolerance = measurer, baseline, measurer.tolerance
+        self._environment, self._trial, self._ran = environment, trial, ran
+        self._outputs = {sample.number: run.outputs for sample, run in ran.items() if run.outputs}
 
-        def is_beyond(difference: Difference, result: SampleResult) -> bool:
-            limit = self.policy.edge_tolerance if result.edge else self.policy.tolerance
-            return difference.exceeds(limit)
+    def recorded(self, evidence: Evidence, answer: Answer) -> Evidence:
+        baseline, saturation = self._baseline, self._measurer.saturation
+        compared = {sample: self._compared(sample) for sample in self._ran}
+        skipped = [found.skipped for sample, found in compared.items() if found and not sample.edge]
+        never = [name for name in next(iter(skipped), {}) if all(name in one for one in skipped)]
+        was_cut = answer.runs[-1].run.status == "timeout"
+        unrun = self._trial.samples[len(answer.runs) :] if was_cut else ()
+        own = saturation and self._outputs.get(saturation.sample.number)
+        is_saturated = saturation and own and saturation.shows_in(own)
+        is_native = not self._environment.deployment.cpu
+        return replace(
+            evidence,
+            samples=tuple(self._result(sample, found) for sample, found in compared.items()),
+            baseline=self._independence(),
+            inputs=baseline.soundness,
+            not_compared=tuple(f"{name} ({skipped[0][name]})" for name in never),
+            cut_ordinary=baseline.cut_ordinary + sum(not sample.edge for sample in unrun),
+            cut_edges=baseline.cut_edges + sum(bool(sample.edge) for sample in unrun),
+            saturation=saturation.size if saturation and is_saturated and is_native else 0,
+        )
 
-        doubtful = [
-            sample
-            for result, (sample, _) in zip(results, ran, strict=True)
-            if any(is_beyond(d, result) for d in (*result.differences, *result.on_repeating))
-        ]
+    def score_gap(self, difference: Difference) -> float | None:
+        ties, expected = self._measurer.ties, self._expected(difference.sample)
+        outputs = self._outputs[difference.sample]
+        return ties.score_gap(difference, expected, outputs) if ties and expected else None
 
-        def excused(d: Difference, result: SampleResult, outputs: Values | None) -> Difference:
-            if not is_beyond(d, result) or d.output in faulty or (faulty and result.edge):
-                return d
-            alike = [sample for sample in doubtful if bool(sample.edge) == bool(result.edge)]
-            excuse = self._harmless(d, outputs) or self._noisy(d, alike, environment, trial)
-            faulty.update(() if excuse or result.edge else {d.output})
-            return replace(d, excuse=excuse)
+    def from_exact_products(self, sample: int) -> Sequence[Difference] | None:
+        saturation = self._measurer.saturation
+        exact = saturation and saturation.exact[sample]
+        return compare(exact, self._outputs[sample], self._tolerance).differences if exact else None
 
-        return [
-            replace(
-                result,
-                differences=tuple(excused(d, result, run.outputs) for d in result.differences),
-                on_repeating=tuple(excused(d, result, None) for d in result.on_repeating),
-            )
-            for result, (_, run) in zip(results, ran, strict=True)
-        ]
+    def noise(self, kind: NoiseKind, sample: int, also: Sequence[int]) -> Sequence[Difference]:
+        return self._measurer.noise.on(kind, sample, also) if self._measurer.noise else ()
 
-    def _harmless(self, difference: Difference, outputs: Values | None) -> Excuse | None:
-        if outputs is None or self.baseline is None:
-            return None
-        expected = self.baseline.outputs_for(self.baseline.samples[difference.sample])
-        with self._lock:
-            ties = self._ties if difference.kind == "labels" else None
-        if ties and expected and ties.explain(difference, expected, outputs):
-            return "tie"
-        exact = self.saturation and self.saturation.exact[difference.sample]
-        return "cpu" if exact and agree(exact, outputs, self.tolerance) else None
-
-    def _noisy(
-        self, difference: Difference, samples: list[Sample], environment: Environment, trial: Trial
-    ) -> Excuse | None:
-        if (noise := self._noise) is None:
-            return None
-        is_chance = self.is_random and noise.covers("random", difference, samples)
+    def draws(self) -> Sequence[Difference] | None:
         # Another model than the baseline's can number its random nodes otherwise.
-        is_own = self.baseline is not None and trial.model == self.baseline.model
-        is_expected = self.baseline is not None and bool(self.baseline.expected)
-        if is_chance and (is_expected or not is_own or not noise.draws_alike(environment)):
-            return "random"
-        kinds: tuple[Excuse, ...] = ("rounding", "sensitive")
-        return next((kind for kind in kinds if noise.covers(kind, difference, samples)), None)
+        noise, is_own = self._measurer.noise, self._trial.model == self._baseline.model
+        return noise.draws_on(self._environment) if noise and is_own else None
 
-    def _independence(
-        self, baseline: Baseline, environment: Environment, trial: Trial
-    ) -> Independence:
-        reference = baseline.reference
-        if baseline.expected or reference is None:
-            return "independent" if baseline.expected else "none"
-        if trial.model != baseline.model or not reference.is_same_as(environment):
+    def reversed(self, difference: Difference) -> Sequence[Difference]:
+        expected, outputs = self._expected(difference.sample), self._outputs[difference.sample]
+        found = compare(outputs, expected, self._tolerance).differences if expected else ()
+        return [other for other in found if other.output == difference.output]
+
+    def _expected(self, number: int) -> Values | None:
+        baseline = self._baseline
+        stand_in = baseline.stand_in if number in baseline.crashed else None
+        is_itself = stand_in and stand_in.is_same_as(self._environment)
+        return None if is_itself else baseline.outputs_for(baseline.samples[number])
+
+    def _compared(self, sample: Sample) -> Comparison | None:
+        expected, outputs = self._expected(sample.number), self._outputs.get(sample.number)
+        if expected is None or outputs is None:
+            return None
+        return compare(expected, outputs, self._tolerance, sample.number)
+
+    def _result(self, sample: Sample, found: Comparison | None) -> SampleResult:
+        baseline, number, run = self._baseline, sample.number, self._ran[sample]
+        first, theirs = run.outputs, baseline.runs[number] if baseline.runs else SampleRun()
+        later = (compare(first, again, self._tolerance, number) for again in run.later if first)
+        allowed = run.seconds / self._environment.launcher.slowness
+        was_timed_out = run.run.status == "timeout" and theirs.seconds
+        return SampleResult(
+            sample=number,
+            shapes=sample.shapes,
+            edge=sample.edge,
+            run=run.run,
+            compared=found.compared if found else 0,
+            differences=found.differences if found else (),
+            on_repeating=tuple(d for one in later for d in one.differences),
+            has_baseline=not baseline.reference or self._expected(number) is not None,
+            sizes=baseline.sizes[number] if number < len(baseline.sizes) else (),
+            headroom=allowed / theirs.seconds if was_timed_out else None,
+        )
+
+    def _independence(self) -> Independence:
+        baseline, environment = self._baseline, self._environment
+        if baseline.expected or (reference := baseline.reference) is None:
+            return "expected" if baseline.expected else "none"
+        if self._trial.model != baseline.model or not reference.is_same_as(environment):
             return "independent"
         if baseline.is_named:
             return "itself"
         # The user did not ask for that, so the same build at another level gives a second opinion.
-        other = environment.with_session(
-            {"optimization": "all" if reference.is_unoptimised else "basic"}
-        )
-        outputs = self._prober.ask(other, baseline.trial(baseline.ordinary)).outputs or []
+        level = "all" if reference.is_unoptimised else "basic"
+        other = environment.with_session({"optimization": level})
+        outputs = self._measurer.prober.ask(other, baseline.trial(baseline.ordinary)).outputs or []
         pairs = zip(baseline.runs, outputs, strict=False)
         concurs = all(
-            run.outputs and agree(run.outputs, given, self.tolerance) for run, given in pairs
+            run.outputs and agree(run.outputs, own, self._tolerance) for run, own in pairs
         )
         return "independent" if outputs and concurs else "itself"
-
-
-def _with_small_sizes_set_aside(
-    results: list[SampleResult], baseline: Baseline
-) -> list[SampleResult]:
-    """A crash on sizes of our choosing counts as an edge if the same model runs on larger ones."""
-    sized = list(zip(results, baseline.extents, strict=False))
-    if [result.sample for result, _ in sized] != list(range(len(sized))):
-        return results
-    survived = [extents for result, extents in sized if result.run.ok]
-
-    def is_too_small(own: tuple[int, ...]) -> bool:
-        larger = (e for e in survived if own[1:] and all(map(int.__lt__, own[1:], e[1:])))
-        return any(min(own[0], 2) <= extents[0] for extents in larger)
-
-    aside = {r.sample for r, own in sized if r.run.status == "crash" and is_too_small(own)}
-    return [
-        replace(result, edge=f"the inputs are as small as {result.shapes}")
-        if result.sample in aside
-        else result
-        for result in results
-    ]
 
 
 def _placement(answer: Answer, provider: str) -> Placement | None:

@@ -124,3 +124,10 @@ def test_an_edge_that_the_old_report_never_tried_is_no_loss(diff, ortmatrix):
     ortmatrix("scan", path, "--runtime", MIDDLE, "--no-sweep", "--no-edges")
     result = diff("ortmatrix-report/model/matrix.json", path, "--strict")
     assert (result.code, result.json["not_compared"]) == (0, [MIDDLE])
+
+
+def test_a_runtime_that_could_not_be_measured_leaves_the_answer_open(ortmatrix, own_cache):
+    command = ("diff", save(RELU, "old.onnx"), save(RELU), "--target", "1.17.1", "--offline")
+    result = ortmatrix(*command, "--runtime", "primary")
+    assert result.code == 3
+    assert "1.17.1 could not be measured" in result.words

@@ -53,11 +53,9 @@ def test_a_remedy_that_is_recorded_turns_the_gate_green(ortmatrix, pythons, opti
     assert after.rows[MIDDLE]["session"] == dict([option.split("=")])
 
 
-def test_an_option_that_a_runtime_does_not_know_is_said_so(scan):
-    result = scan(
-        save(RELU), f"{OLD},{NEW}", "--session", "session.record_ep_graph_assignment_info=1"
-    )
-    assert ["does not know" in row["reason"] for row in result.json["runtimes"]] == [True, False]
+def test_only_an_option_that_is_surely_unknown_is_said_to_be(scan):
+    result = scan(save(RELU), "1.18.1", "--session", "session.strict_shape_type_inference=1")
+    assert result.rows["1.18.1"]["reason"] == ""
     misspelt = scan("model.onnx", NEW, "--session", "disabled_optimizers=PadFusion")
     assert "Did you mean 'Pad_Fusion'?" in misspelt.json["measurements"][0]["notes"][0]
 

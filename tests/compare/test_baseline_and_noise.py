@@ -66,10 +66,26 @@ def test_randomness_that_explains_a_difference_leaves_it_unverified(against):
     assert against(graph, [1000] * 50, np.zeros(50))["verdict"] == "differs"
 
 
-def test_a_chaotic_model_is_unverified(against):
+def test_noise_is_no_excuse_against_expected_outputs(against):
     graph = "g (float[50] x) => (float[50] y) <float big = {1e8}> { m = Mul(x, big) y = Sin(m) }"
     row = against(graph, np.linspace(1, 2, 50), np.full(50, 0.5))
-    assert (row["verdict"], "float steps" in row["reason"]) == ("unverified", True)
+    assert row["verdict"] == "differs"
+    assert "relative L2 difference 1." in row["reason"]
+
+
+@pytest.mark.parametrize("expected", [0, 1000])
+def test_chance_does_not_excuse_expected_values_of_another_size(against, expected):
+    graph = "g (float[50] x) => (float[50] y) { r = RandomUniformLike(x) y = Add(x, r) }"
+    assert against(graph, [0] * 50, np.full(50, expected))["verdict"] == "differs"
+
+
+def test_a_chaotic_model_is_unverified(scan):
+    graph = """g (float[N, 50] x) => (float[N, 50] y) <float big = {1e8}> {
+        e = Erf(x) m = Mul(e, big) y = Sin(m)
+    }"""
+    row = scan(save(graph), NEW, "--baseline", "reference").rows[NEW]
+    assert row["verdict"] == "unverified"
+    assert {difference["excuse"] for difference in row["differences"]} == {"sensitive"}
 
 
 def test_a_rounding_tie_does_not_pass_as_noise(against):
@@ -157,13 +173,12 @@ def test_a_model_that_never_ran_has_no_pin(ortmatrix, pythons):
 def test_a_rounding_step_that_amplifies_float_noise_is_named_as_rounding(scan):
     """Its input is an index, which no nudge moves."""
     graph = """g (int64[500] ids) => (float[500] y) <float big = {1e7}> {
-        v = Gather(table, ids) scaled = Mul(v, big) whole = Round(scaled) y = Sin(whole)
+        v = Gather(table, ids) e = Erf(v) scaled = Mul(e, big) whole = Round(scaled) y = Sin(whole)
     }"""
-    path = save(graph, weights={"table": np.linspace(0.1, 0.2, 500, dtype="f")})
-    np.savez("in.npz", ids=np.arange(500))
-    np.savez("out.npz", y=np.full(500, 0.5, "f"))
-    row = scan(path, NEW, "--inputs", "in.npz", "--expect", "out.npz").rows[NEW]
-    assert (row["verdict"], "rounding, not a fault" in row["reason"]) == ("unverified", True)
+    path = save(graph, weights={"table": np.linspace(0.1, 0.9, 500, dtype="f")})
+    row = scan(path, NEW, "--baseline", "reference").rows[NEW]
+    assert row["verdict"] == "unverified"
+    assert {difference["excuse"] for difference in row["differences"]} == {"rounding"}
 
 
 def test_onnx_reference_can_be_the_baseline(scan):

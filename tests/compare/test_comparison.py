@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ortmatrix.compare.comparison import compare
-from ortmatrix.compare.tolerance import Tolerance, tolerance_for
+from ortmatrix.compare.precision import tolerance_for
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.values import Unfetched, Values
 from support import RELU, model
 
@@ -43,7 +44,9 @@ def compared(expected, given, tolerance=Tolerance(1e-4)):  # noqa: B008
     ],
 )
 def test_what_counts_as_a_difference(expected, given, kind):
-    found = [d.kind for d in compared(expected, given).differences if d.exceeds(1e-4)]
+    found = [
+        d.kind for d in compared(expected, given).differences if Tolerance(1e-4).is_exceeded_by(d)
+    ]
     assert found == ([kind] if kind else [])
 
 
@@ -93,14 +96,21 @@ def test_large_boxes_do_not_hide_a_column_of_scores(axis):
     rounded = right.astype(np.float16).astype(float)
     right, wrong, rounded = (a if axis else a.T for a in (right, wrong, rounded))
     [found] = compared(right, wrong, Tolerance(1e-2)).differences
-    assert (found.exceeds(1e-2), ("[:, 4]" if axis else "[4, :]") in found.detail) == (True, True)
-    assert not compared(right, rounded, Tolerance(1e-2)).differences[0].exceeds(1e-2)
+    assert (
+        Tolerance(1e-2).is_exceeded_by(found),
+        ("[:, 4]" if axis else "[4, :]") in found.detail,
+    ) == (True, True)
+    assert not Tolerance(1e-2).is_exceeded_by(
+        compared(right, rounded, Tolerance(1e-2)).differences[0]
+    )
 
 
 def test_a_channel_that_is_nearly_always_zero_has_no_scale_of_its_own():
     right = np.hstack([np.full((50, 3), 100.0), np.zeros((50, 1))])
     right[0, 3] = 0.05
-    assert not compared(right, right * [1, 1, 1, 9], Tolerance(1e-2)).differences[0].exceeds(1e-2)
+    assert not Tolerance(1e-2).is_exceeded_by(
+        compared(right, right * [1, 1, 1, 9], Tolerance(1e-2)).differences[0]
+    )
 
 
 def test_only_labels_are_called_labels():

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ortmatrix.policy.assess import Policy, assess, condensed
+from ortmatrix.policy.assess import assess, condensed
+from ortmatrix.policy.excuses import with_excuses
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.evidence import (
     OK,
     SKIPPED,
@@ -17,7 +19,7 @@ from ortmatrix.results.evidence import (
     SampleResult,
 )
 
-POLICY = Policy(tolerance=1e-4)
+TOLERANCE = Tolerance(1e-4)
 ERROR, CRASH = Outcome(status="error"), Outcome(status="crash")
 
 
@@ -57,6 +59,12 @@ def seen(*samples, **facts):
         (seen(ran(compared=0), baseline="none"), "unverified runs no_baseline"),
         (seen(ran(), ran(differences=off_by(1, "rounding"))), "unverified runs noise"),
         (seen(ran(), has_provider=True), "unverified runs placement_unknown"),
+        (seen(ran(), cut_ordinary=1), "unverified runs out_of_time"),
+        (seen(ran(), cut_edges=1), "ok agrees agrees"),
+        (seen(ran(differences=off_by(1)), cut_ordinary=1), "differs runs differs"),
+        (seen(ran(), ran(has_baseline=False)), "unverified runs baseline_crashed"),
+        (seen(ran(), ran(has_baseline=False, run=ERROR)), "unverified runs baseline_crashed"),
+        (seen(ran(), ran(has_baseline=False, run=CRASH)), "run_failed loads run_failed"),
         (seen(), "unverified loads not_run"),
         (seen(ran(run=SKIPPED)), "unverified loads cannot_feed"),
         (seen(ran(run=ERROR), inputs="unproven"), "unverified loads inputs_refused"),
@@ -75,7 +83,7 @@ def seen(*samples, **facts):
     ],
 )  # fmt: skip
 def test_no_verdict_says_more_than_its_evidence(evidence, expected):
-    found = assess(evidence, POLICY)
+    found = assess(evidence, TOLERANCE)
     assert f"{found.verdict} {found.level} {found.reason}" == expected
 
 
@@ -89,7 +97,7 @@ def test_no_verdict_says_more_than_its_evidence(evidence, expected):
     ],
 )
 def test_an_edge_counts_only_when_it_goes_grossly_wrong(edge, is_a_caution):
-    assert bool(assess(seen(ran(), ran(edge="N is 0", **edge)), POLICY).edges) == is_a_caution
+    assert bool(assess(seen(ran(), ran(edge="N is 0", **edge)), TOLERANCE).edges) == is_a_caution
 
 
 GAPS = st.just(()) | st.builds(off_by, st.floats(1e-6, 1), st.sampled_from([None, "tie", "random"]))
@@ -98,6 +106,7 @@ RESULTS = st.builds(
     run=st.sampled_from([OK, OK, OK, OK, ERROR, CRASH, SKIPPED]),
     edge=st.sampled_from([None, None, "N is 0"]),
     compared=st.integers(0, 1),
+    has_baseline=st.booleans(),
     differences=GAPS,
     on_repeating=st.just(()) | GAPS,
 )
@@ -106,4 +115,16 @@ RESULTS = st.builds(
 @given(st.lists(RESULTS, max_size=8), st.sampled_from(["sound", "refused", "unproven"]))
 def test_what_is_stored_is_judged_as_the_whole_was(results, inputs):
     evidence = seen(*results, inputs=inputs)
-    assert assess(condensed(evidence, POLICY), POLICY) == assess(evidence, POLICY)
+    assert assess(condensed(evidence, TOLERANCE), TOLERANCE) == assess(evidence, TOLERANCE)
+
+
+@pytest.mark.parametrize(("headroom", "verdict"), [(2, "unverified"), (500, "run_failed")])
+def test_a_timeout_is_a_hang_only_where_the_limit_left_room(headroom, verdict):
+    evidence = seen(ran(), ran(run=Outcome(status="timeout"), headroom=headroom))
+    assert assess(with_excuses(evidence, TOLERANCE, None), TOLERANCE).verdict == verdict
+
+
+@pytest.mark.parametrize(("first", "verdict"), [(CRASH, "ok"), (OK, "run_failed")])
+def test_a_crash_is_put_down_to_small_sizes_only_if_none_as_small_ran(first, verdict):
+    evidence = seen(ran(sizes=(1, 8), run=first), ran(sizes=(2, 67)), ran(sizes=(16, 8), run=CRASH))
+    assert assess(with_excuses(evidence, TOLERANCE, None), TOLERANCE).verdict == verdict

@@ -4,9 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from ortmatrix.policy.conclusions import conclude, with_idle_entries_noted
+from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.next_step import next_step
-from ortmatrix.results.matrix import Acceptance, BaselineFacts, Host, Measurement, TargetResult
+from ortmatrix.results.evidence import OK, Evidence, Outcome, SampleResult
+from ortmatrix.results.matrix import (
+    Acceptance,
+    BaselineFacts,
+    Finding,
+    Host,
+    Measurement,
+    TargetResult,
+)
 from support import NEWEST
 from tables import A, B, C, matrix_of, row
 
@@ -19,9 +27,7 @@ def judged(rows, target=None, **fields):
     targets = (
         (TargetResult(**{"name": "t", "needs": (C,), **target}),) if target is not None else ()
     )
-    return with_idle_entries_noted([conclude(matrix_of(rows, targets=targets, **fields), NEWEST)])[
-        0
-    ]
+    return conclude(matrix_of(rows, targets=targets, **fields), NEWEST)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +48,7 @@ def judged(rows, target=None, **fields):
         ([row(C, "never_ran")], None, 0, 3),
         ([row(C), row(A, "unavailable")], None, 0, 3),
         ([row(C, "differs")], None, 1, 1),
+        ([row(A, "load_failed"), row(C, "unavailable")], None, 3, 1),
         # Rows stand in only for their own deployment.
         ([row(f"gpu:{C}", provider="CPUExecutionProvider")], {"needs": (f"gpu:{C}",)}, 3, 3),
         ([row(f"gpu:{C}")], {"needs": (f"gpu:{C}",)}, 0, 0),
@@ -158,3 +165,28 @@ def test_the_next_step(rows, words):
 def test_a_row_is_judged_again_from_its_evidence():
     forged = replace(row(C, "unverified"), verdict="ok", evidence="agrees")
     assert [(r.verdict, r.evidence) for r in judged([forged]).runtimes] == [("unverified", "runs")]
+
+
+def accepting(cause, the_row):
+    entry = Acceptance(runtime="r", reason="Harmless.", ids=(C,), cause=cause)
+    return judged([the_row], {}, accept=(entry,))
+
+
+def test_an_accepted_refusal_says_that_it_hides_later_failures():
+    [target] = accepting("ir_too_new", row(C, "load_failed")).targets
+    assert target.met
+    assert "any later failure is hidden" in target.reason
+
+
+def test_an_accepted_error_does_not_excuse_a_crash_on_another_sample():
+    error, crash = (
+        SampleResult(sample=n, run=Outcome(status=s)) for n, s in enumerate(("error", "crash"))
+    )
+
+    def failing(*samples):
+        findings = (Finding(cause="run_error", summary="It fails."),)
+        evidence = Evidence(load=OK, samples=samples)
+        return replace(row(C), verdict="run_failed", findings=findings, observed=evidence)
+
+    assert accepting("run_error", failing(error)).exit_code == 0
+    assert accepting("run_error", failing(error, crash)).exit_code == 1

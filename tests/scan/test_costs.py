@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ortmatrix.explain import slowness
-from ortmatrix.policy.costs import with_cost_cautions
+from ortmatrix.policy.conclusions import conclude
 from ortmatrix.results.matrix import Cost
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save
 from tables import matrix_of, row
@@ -34,14 +34,14 @@ def cost(run_ms, spread=1.1, peak_mb=20):
 )
 def test_only_a_large_step_beyond_the_noise_is_a_caution(costs, kinds):
     rows = [row(f"1.{20 + number}.0", cost=one) for number, one in enumerate(costs)]
-    judged = with_cost_cautions(matrix_of(rows)).runtimes
+    judged = conclude(matrix_of(rows), {}).runtimes
     assert ["".join(caution.kind for caution in one.cautions) for one in judged] == kinds
 
 
 def test_no_step_is_seen_between_two_names_of_a_build_or_two_machines():
     rows = [row(NEW, cost=cost(1)), replace(row(NEW, cost=cost(9)), id="primary")]
     rows.append(row("1.33.0", cost=cost(90), measurement=1))
-    assert not any(one.cautions for one in with_cost_cautions(matrix_of(rows)).runtimes)
+    assert not any(one.cautions for one in conclude(matrix_of(rows), {}).runtimes)
 
 
 def test_each_row_that_runs_gets_a_cost_which_is_never_cached(scan):

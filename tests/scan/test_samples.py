@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from ortmatrix.baseline import selection
 from ortmatrix.inputs.windows import Windows
 from support import (
     FOREST,
@@ -167,13 +166,6 @@ def test_what_the_baseline_rejects_blames_nobody_and_is_said(scan):
         True,
         True,
     )
-
-
-def test_a_slow_model_gets_fewer_samples_and_the_report_says_so(scan, monkeypatch):
-    monkeypatch.setattr(selection, "BUDGET_SECONDS", 0)
-    result = scan(save(RELU.replace("3", "T")), NEW)
-    inputs = result.json["measurements"][0]["inputs"]
-    assert (inputs["samples"], inputs["edge_samples"], "is slow" in gaps(result)) == (3, 0, True)
 
 
 def test_there_is_a_cpu_caution_exactly_where_products_saturate(scan, pythons):

@@ -1,16 +1,13 @@
 """The samples that every runtime gets, and the outputs that theirs are held against."""
 
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Literal
 
-from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
+from ortmatrix.results.evidence import Gap
 
-# A slower launcher gets as many samples as it should run in this time.
-_SLOW_LAUNCHER_SECONDS = 10
 # These change no answer of a sound runtime, so they make it no other one.
 _NEUTRAL_OPTIONS = ("threads", "mem_reuse", "mem_pattern")
 
@@ -49,20 +46,31 @@ class ReferenceRuntime:
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline:
-    # The model that gave the outputs; `fix` and `diff` hold another against them.
+    # The model that gave the outputs; `fix` and `diff` compare another with them.
     model: ModelFile
     # Ordinary ones first. Each one's number is its place here.
     samples: tuple[Sample, ...]
     seed: int
     source: str
     is_generated: bool
+    is_random: bool
+    # Of one run, on the largest sample.
+    work: float
     soundness: Literal["sound", "refused", "unproven"] = "sound"
     # For each generated ordinary sample: its batch, then the other sizes of our choosing.
-    extents: tuple[tuple[int, ...], ...] = ()
-    not_exercised: tuple[str, ...] = ()
+    sizes: tuple[tuple[int, ...], ...] = ()
+    # Sentences on the samples that it does not accept.
+    rejections: tuple[str, ...] = ()
+    # How many planned samples a time limit cut.
+    cut_ordinary: int = 0
+    cut_edges: int = 0
+    gaps: tuple[Gap, ...] = ()
     reference: ReferenceRuntime | None = None
     is_named: bool = False
     runs: tuple[SampleRun, ...] = ()
+    # The samples on which the reference died, and the runtime that gave their outputs in its place.
+    crashed: tuple[int, ...] = ()
+    stand_in: ReferenceRuntime | None = None
     expected: tuple[Values, ...] = field(default=(), repr=False)
     expected_from: str | None = None
 
@@ -85,10 +93,3 @@ class Baseline:
 
     def trial(self, samples: tuple[Sample, ...], model: ModelFile | None = None) -> Trial:
         return Trial(model=model or self.model, samples=samples, seed=self.seed)
-
-    def samples_for(self, launcher: Launcher) -> tuple[Sample, ...]:
-        """The user's own are never left out."""
-        if launcher.slowness == 1 or not self.is_generated or not self.runs:
-            return self.samples
-        totals = accumulate(run.seconds * launcher.slowness for run in self.runs)
-        return self.samples[: max(1, sum(total <= _SLOW_LAUNCHER_SECONDS for total in totals))]

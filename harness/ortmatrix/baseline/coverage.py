@@ -1,5 +1,6 @@
-"""The If branches and Loop bodies that no sample reaches."""
+"""What the samples leave untried, whichever runtime runs them."""
 
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -14,39 +15,66 @@ from onnx import (
 )
 
 from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.compare.comparison import elements
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
+from ortmatrix.results.evidence import Gap
+from ortmatrix.wording import listing
 
 _PARTS = {"then_branch": "then branch", "else_branch": "else branch", "body": "body"}
 _TRACED = ("If", "Loop")
+_SELECTIONS = ("NonMaxSuppression", "NonZero", "Compress")
 
 
-def unreached_bodies(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
-    """Measured on a copy in which each body adds its own mark to one extra output."""
-    if baseline.reference is None or model.op_types.isdisjoint(_TRACED):
+def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
+    for sample in (baseline.samples[number] for number in baseline.crashed):
+        place = (
+            f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
+        )
+        other = baseline.stand_in and not sample.edge and f"; {baseline.stand_in.name} stood in"
+        yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}{other or ''}.")
+    yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
+    if names := _constant_inputs(baseline):
+        what = f"Only one value was tried for {listing(names)}."
+        yield Gap(kind="constant_input", what=what)
+
+
+def _constant_inputs(baseline: Baseline) -> list[str]:
+    def is_constant(name: str) -> bool:
+        given = (s.values[name] for s in baseline.samples if name in s.values.names())
+        arrays = (array for array in map(elements, given) if array.size)
+        if (first := next(arrays, None)) is None:
+            return False
+        if np.all(first == first[0]):
+            return all(np.all(array == first[0]) for array in arrays)
+        return len(baseline.samples) > 1 and all(np.array_equal(a, first) for a in arrays)
+
+    return list(filter(is_constant, baseline.samples[0].values.names()))
+
+
+def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
+    """Run a copy in which each body, and each selection that is not empty, marks one output."""
+    if baseline.reference is None or model.op_types.isdisjoint(_TRACED + _SELECTIONS):
         return []
     marker = _Marker(copy_of(without_local_functions(model.proto)))
-    trial = baseline.trial(baseline.samples, staged(marker.model, model, prober.workspace))
+    safe = tuple(sample for sample in baseline.samples if sample.number not in baseline.crashed)
+    trial = baseline.trial(safe, staged(marker.model, model, prober.workspace))
     runs = prober.ask(baseline.reference.environment, trial).runs
     marks = [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
     if not marks:
         return ["Which branches the samples reach could not be measured."]
-    reached = np.sum(marks, axis=0)
-    return [
-        f"{name} was never reached."
-        for name, n in zip(marker.names, reached, strict=False)
-        if not n
-    ]
+    reached = zip(marker.names, np.sum(marks, axis=0), strict=False)
+    return [f"{name} was never reached." for name, times in reached if not times]
 
 
 class _Marker:
     def __init__(self, model: ModelProto) -> None:
         self.model = model
         self.names: list[str] = []
-        self._width = 2 * sum(node.op_type in _TRACED for node in all_nodes(model))
+        self._width = 2 * sum(node.op_type in _TRACED + _SELECTIONS for node in all_nodes(model))
         self._numbers = count()
         self.output = self._mark(model.graph, None)
         del model.graph.output[:]
@@ -59,18 +87,17 @@ class _Marker:
         first = self._constant(own)
         nodes, total = [first], first.output[0]
         for node in graph.node:
-            if node.op_type in _TRACED and not node.domain:
-                before, marks = self._mark_bodies(node)
-                added = helper.make_node("Add", [total, marks], [self._name()])
-                nodes += [*before, node, added]
-                total = added.output[0]
-            else:
+            if node.domain or node.op_type not in _TRACED + _SELECTIONS:
                 nodes.append(node)
+                continue
+            mark = self._mark_bodies if node.op_type in _TRACED else self._mark_selection
+            marked, marks = mark(node)
+            nodes += [*marked, helper.make_node("Add", [total, marks], [total := self._name()])]
         replace_nodes(graph, nodes)
         return str(total)
 
     def _mark_bodies(self, node: NodeProto) -> tuple[list[NodeProto], str]:
-        title = text_of(node.name or next(filter(None, node.output), ""))
+        title = _title(node)
         # A Loop carries the marks as one more of the values that it passes on.
         place = len(node.input) - 2 if node.op_type == "Loop" else len(node.output)
         start = [self._constant(None)] if node.op_type == "Loop" else []
@@ -86,7 +113,17 @@ class _Marker:
             body.output.insert(place + len(start), self._value(total))
         node.input.extend(constant.output[0] for constant in start)
         node.output.insert(place, self._name())
-        return start, node.output[place]
+        return [*start, node], node.output[place]
+
+    def _mark_selection(self, node: NodeProto) -> tuple[list[NodeProto], str]:
+        self.names.append(
+            f"What lies behind {node.op_type} '{_title(node)}', when it selects something,"
+        )
+        mark = self._constant(len(self.names) - 1)
+        size = helper.make_node("Size", node.output[:1], [self._name()])
+        number = helper.make_node("Cast", size.output, [self._name()], to=TensorProto.FLOAT)
+        marks = helper.make_node("Mul", [*mark.output, *number.output], [self._name()])
+        return [node, mark, size, number, marks], marks.output[0]
 
     def _constant(self, position: int | None) -> NodeProto:
         marks = (np.arange(self._width) == position).astype(np.float32)
@@ -99,3 +136,7 @@ class _Marker:
 
     def _name(self) -> str:
         return f"reached/{next(self._numbers)}"
+
+
+def _title(node: NodeProto) -> str:
+    return text_of(node.name or next(filter(None, node.output), ""))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import elements, is_measured, layout, norm_floor
-from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.values import Array, Values, is_text
 from ortmatrix.results.matrix import Fingerprint
 

@@ -10,22 +10,17 @@ import numpy as np
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.rounding import with_rounding_nudged
 from ortmatrix.compare.comparison import compare
-from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.model.model import Model
 from ortmatrix.model.randomness import exposing_draws, reseeded
+from ortmatrix.policy.excuses import NoiseKind
+from ortmatrix.policy.thresholds import INPUT_ULPS, ROUNDING_ULPS
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.values import Sample, Value, Values
-from ortmatrix.results.evidence import Difference, Excuse
+from ortmatrix.results.evidence import Difference
 
-# All on one side of the value. Comparing them with each other, and never with the value itself,
-# keeps a jump at exactly that value, such as a rounding tie, from passing as noise.
-_INPUT_STEPS = (2, 4, 8)
-# Inside a graph, releases have drifted further apart by the time that a value is rounded.
-_ROUNDING_STEPS = (4, 12, 32, 64)
-# A few trials see less than the worst noise.
-_MARGIN = 4
 # Not 1: onnxruntime's generator gives the same numbers for the seeds 0 and 1.
 _OTHER_SEED = 7919
 
@@ -44,22 +39,21 @@ class Noise:
         self._model, self._baseline, self._reference = model, baseline, reference
         self._tolerance, self._prober = tolerance, prober
         self._lock = threading.Lock()
-        self._measured: dict[tuple[Excuse, int], list[Difference]] = {}
+        self._measured: dict[tuple[NoiseKind, int], list[Difference]] = {}
 
-    def covers(self, kind: Excuse, difference: Difference, samples: Sequence[Sample]) -> bool:
-        """`samples` are all that may be asked about, so that one session serves them."""
+    def on(self, kind: NoiseKind, sample: int, also: Sequence[int]) -> list[Difference]:
+        """`also` are all that may be asked about, so that one session serves them."""
         with self._lock:
-            if (kind, difference.sample) not in self._measured:
-                self._measure(
-                    kind, tuple(s for s in samples if (kind, s.number) not in self._measured)
-                )
-        return any(_covers(noise, difference) for noise in self._measured[kind, difference.sample])
+            if (kind, sample) not in self._measured:
+                numbers = (n for n in sorted({sample, *also}) if (kind, n) not in self._measured)
+                self._measure(kind, tuple(self._baseline.samples[n] for n in numbers))
+        return self._measured[kind, sample]
 
-    def draws_alike(self, environment: Environment) -> bool:
-        """Whether that runtime draws the baseline's random numbers, so that chance is no excuse."""
+    def draws_on(self, environment: Environment) -> list[Difference] | None:
+        """Compare that runtime's random numbers with the baseline's, if they can be seen."""
         exposed, names = exposing_draws(self._model.proto)
         if not names:
-            return False
+            return None
         model = staged(exposed, self._model, self._prober.workspace)
         trial = self._baseline.trial(self._baseline.ordinary, model)
         ours, theirs = (
@@ -67,15 +61,11 @@ class Noise:
             for one in (environment, self._reference.environment)
         )
         if ours is None or theirs is None:
-            return False
-        found = (
-            d
-            for a, b in zip(theirs, ours, strict=True)
-            for d in compare(a, b, self._tolerance).differences
-        )
-        return not any(d.output in names and d.exceeds(self._tolerance.relative_l2) for d in found)
+            return None
+        found = (compare(a, b, self._tolerance) for a, b in zip(theirs, ours, strict=True))
+        return [d for one in found for d in one.differences if d.output in names]
 
-    def _measure(self, kind: Excuse, samples: tuple[Sample, ...]) -> None:
+    def _measure(self, kind: NoiseKind, samples: tuple[Sample, ...]) -> None:
         prober, trials = self._prober, self._trials(kind, self._baseline.trial(samples))
         answers = prober.workspace.parallel(
             lambda trial: prober.ask(self._reference.environment, trial), trials, prober.jobs
@@ -88,31 +78,25 @@ class Noise:
                 for difference in compare(one, other, self._tolerance).differences
             ]
 
-    def _trials(self, kind: Excuse, trial: Trial) -> list[Trial]:
+    def _trials(self, kind: NoiseKind, trial: Trial) -> list[Trial]:
         model, workspace = self._model, self._prober.workspace
+        if kind == "random" and not self._baseline.is_random:
+            return []
         if kind == "random":
             other = reseeded(model.proto, _OTHER_SEED)
             file = staged(other, model, workspace) if other else trial.model
             return [trial, replace(trial, model=file, seed=trial.seed + _OTHER_SEED)]
         if kind == "rounding":
-            variants = with_rounding_nudged(model.proto, _ROUNDING_STEPS)
+            variants = with_rounding_nudged(model.proto, ROUNDING_ULPS)
             return [replace(trial, model=staged(proto, model, workspace)) for proto in variants]
         nudged = [
             tuple(
                 Sample(Values.write(workspace.new_path(), _nudged(sample.values, steps)))
                 for sample in trial.samples
             )
-            for steps in _INPUT_STEPS
+            for steps in INPUT_ULPS
         ]
         return [replace(trial, samples=one) for one in nudged] if len(set(nudged)) > 1 else []
-
-
-def _covers(noise: Difference, difference: Difference) -> bool:
-    if noise.output != difference.output:
-        return False
-    if noise.kind == "shape":
-        return difference.kind != "non_finite"
-    return noise.kind == difference.kind and _MARGIN * (noise.size or 0) >= (difference.size or 0)
 
 
 def _nudged(inputs: Values, steps: int) -> dict[str, Value]:

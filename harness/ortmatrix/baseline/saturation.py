@@ -9,15 +9,14 @@ from onnx import TensorProto
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import distance
-from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.model.graph import all_tensors
 from ortmatrix.model.model import Model
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.workspace.machine import this_host
 
 EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
-_WORTH_A_CAUTION = 1e-2
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,6 @@ def measure_saturation(
         if wrong and right
     }
     worst = max(sizes, key=sizes.__getitem__, default=None)
-    if worst is None or sizes[worst] <= _WORTH_A_CAUTION:
+    if worst is None or not sizes[worst]:
         return None
     return Saturation(plain, exact, worst, sizes[worst], tolerance)

@@ -5,17 +5,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
-from ortmatrix.baseline.selection import MIN_SAMPLES, Selection, Selector
+from ortmatrix.baseline.selection import MIN_SAMPLES, SampleSearch, Selection
 from ortmatrix.errors import UnavailableError
 from ortmatrix.files import digest_of
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.recipes import Recipe
 from ortmatrix.inputs.source import InputSource
+from ortmatrix.options.table import Options
 from ortmatrix.paths import code_digest
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.protocol import Trial
+from ortmatrix.probing.protocol import SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
 
 
@@ -24,43 +25,50 @@ class BaselineSearch:
     prober: Prober
     model: ModelFile
     source: InputSource
-    seed: int
-    # From --samples; None lets the model and the time decide.
-    wanted: int | None
-    with_edges: bool
+    options: Options
     is_random: bool
 
     def find(self, candidates: Sequence[ReferenceRuntime]) -> Baseline:
-        """With no reference if none runs the model."""
+        """The result has no reference if none of them runs the model."""
         generator, refusal = self.source.generator, None
         for reference in candidates:
             with suppress(UnavailableError):
                 # The first to load it searches; the others need only show that it was at fault.
-                chosen = (
-                    self._select(generator, reference, is_thorough=not refusal)
-                    if generator
-                    else None
-                )
+                chosen = self._select(generator, reference, not refusal) if generator else None
                 if chosen and not chosen.recipes:
                     refusal = refusal or (chosen if chosen.has_loaded else None)
                 elif found := self._run_on(reference, self._unrun(chosen)):
                     return found
         if generator is None:
             return self._unrun(None)
-        first = generator.first_that_fits()
-        recipes = tuple(replace(first, number=n) for n in range(self.wanted or MIN_SAMPLES))
+        first, wanted = generator.first_that_fits(), self.options.samples or MIN_SAMPLES
+        recipes = tuple(replace(first, number=number) for number in range(wanted))
         refusal = refusal or Selection()
         baseline = self._unrun(replace(refusal, recipes=recipes))
         return replace(baseline, soundness="refused" if refusal.was_refused else "unproven")
+
+    def with_stand_in(self, baseline: Baseline, others: Sequence[ReferenceRuntime]) -> Baseline:
+        """Take the outputs of ordinary samples that killed the baseline from another runtime."""
+        lost = tuple(sample for sample in baseline.ordinary if sample.number in baseline.crashed)
+        for other in others if lost else ():
+            with suppress(UnavailableError):
+                answer = self.prober.ask(other.environment, baseline.trial(lost))
+                if answer.outputs:
+                    ran = {s.number: run for s, run in zip(lost, answer.runs, strict=True)}
+                    runs = tuple(ran.get(number, run) for number, run in enumerate(baseline.runs))
+                    return replace(baseline, runs=runs, stand_in=other)
+        return baseline
 
     def _unrun(self, chosen: Selection | None) -> Baseline:
         source, generator = self.source, self.source.generator
         start = Baseline(
             model=self.model,
             samples=source.given,
-            seed=self.seed,
+            seed=self.options.seed,
             source=source.name,
             is_generated=generator is not None,
+            is_random=self.is_random,
+            work=source.work,
             expected=source.expected,
         )
         if chosen is None or generator is None:
@@ -68,8 +76,12 @@ class BaselineSearch:
         return replace(
             start,
             samples=tuple(self._sample(generator, r, n) for n, r in enumerate(chosen.recipes)),
-            extents=tuple(generator.extents(r) for r in chosen.recipes if r.edge is None),
-            not_exercised=chosen.not_exercised,
+            work=generator.work(chosen.recipes[0]),
+            sizes=tuple(generator.extents(r) for r in chosen.recipes if r.edge is None),
+            rejections=chosen.rejections,
+            crashed=chosen.crashed,
+            cut_ordinary=chosen.cut_ordinary,
+            cut_edges=chosen.cut_edges,
         )
 
     def _sample(self, generator: Generator, recipe: Recipe, number: int) -> Sample:
@@ -77,40 +89,40 @@ class BaselineSearch:
         return Sample(values, number, recipe.edge.when if recipe.edge else None)
 
     def _run_on(self, reference: ReferenceRuntime, baseline: Baseline) -> Baseline | None:
-        runs = self.prober.ask(reference.environment, baseline.trial(baseline.samples)).runs
-        ran = next((n for n, run in enumerate(runs) if run.outputs is None), len(runs))
-        if ran < len(baseline.ordinary):
+        safe = tuple(sample for sample in baseline.samples if sample.number not in baseline.crashed)
+        answer = self.prober.ask(reference.environment, baseline.trial(safe))
+        ran = {s.number: run for s, run in zip(safe, answer.runs, strict=False) if run.outputs}
+        if any(sample.number not in ran for sample in safe if not sample.edge):
             return None
-        return replace(
-            baseline, reference=reference, samples=baseline.samples[:ran], runs=runs[:ran]
-        )
+        runs = tuple(ran.get(sample.number, SampleRun()) for sample in baseline.samples)
+        return replace(baseline, reference=reference, runs=runs)
 
     def _select(
-        self, generator: Generator, reference: ReferenceRuntime, *, is_thorough: bool
+        self, generator: Generator, reference: ReferenceRuntime, is_thorough: bool
     ) -> Selection:
-        """Remembered, since it depends on the clock, and other samples would miss the cache."""
-        environment, store = reference.environment, self.prober.store
+        """The choice is remembered, so that a later scan need not start the baseline."""
+        environment, prober, options = reference.environment, self.prober, self.options
         first = self._sample(generator, generator.base, 0)
-        opening = Trial(model=self.model, samples=(first,), seed=self.seed)
-        terms = (generator.terms, self.wanted, self.with_edges, is_thorough, code_digest())
-        key = digest_of("selection", opening.key(environment), terms)
-        if store and (known := store.recall(key, Selection)):
+        opening = Trial(model=self.model, samples=(first,), seed=options.seed)
+        settings = (generator.settings, options.samples, options.edges, is_thorough, code_digest())
+        key = digest_of("selection", opening.key(environment), settings)
+        if prober.store and (known := prober.store.recall(key, Selection)):
             return known
 
         def choose(live: LiveSession) -> Selection:
-            selector = Selector(
-                generator, live, lambda recipe, n: self._sample(generator, recipe, n)
-            )
-            chosen = selector.select(self.wanted, self.with_edges, is_thorough=is_thorough)
-            answer = live.close(replace(live.opening, runs=tuple(selector.runs)))
+            search = SampleSearch(generator, live, lambda r, n: self._sample(generator, r, n))
+            chosen = search.select(options.samples, options.edges, is_thorough=is_thorough)
+            ran = {sample: run for sample, run in search.kept.values() if run.outputs}
             # A random model's outputs depend on all that its session ran before.
-            if chosen.recipes and not self.is_random:
-                trial = replace(opening, samples=tuple(selector.samples))
-                self.prober.adopt(environment, trial, answer)
+            if live.close().ok and ran and not self.is_random:
+                answer = replace(live.opening, runs=tuple(ran.values()))
+                prober.adopt(environment, replace(opening, samples=tuple(ran)), answer)
             return chosen
 
-        chosen = self.prober.drive(environment, opening, choose)
-        if chosen.is_repeatable and store:
-            store.remember(key, chosen)
-        self.prober.is_repeatable &= chosen.is_repeatable
+        chosen = prober.drive(environment, opening, choose)
+        prober.is_repeatable &= chosen.is_repeatable
+        if chosen.cut_ordinary or chosen.cut_edges:  # No row on these samples is whole.
+            prober.store = None
+        if chosen.is_repeatable and prober.store:
+            prober.store.remember(key, chosen)
         return chosen

@@ -6,7 +6,6 @@ import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.labels import Picker, label_pickers
-from ortmatrix.compare.tolerance import FP16, Tolerance
 from ortmatrix.model.extraction import with_outputs
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
@@ -20,28 +19,26 @@ class Ties:
     pickers: dict[str, Picker]
     # By sample.
     scores: dict[int, Values]
-    margin: float
 
-    def explain(self, difference: Difference, expected: Values, outputs: Values) -> bool:
+    def score_gap(self, difference: Difference, expected: Values, outputs: Values) -> float | None:
+        """The widest gap between the scores of two labels that differ, as a share of a score."""
         picker = self.pickers.get(difference.output)
         if picker is None or difference.sample not in self.scores:
-            return False
+            return None
         theirs, ours = (np.asarray(v[difference.output]).reshape(-1) for v in (expected, outputs))
         try:
             scores = np.asarray(self.scores[difference.sample][picker.scores]).astype(np.float64)
             one, other = (picker.chosen_scores(scores, labels) for labels in (theirs, ours))
         except (ValueError, IndexError, TypeError):  # A label is none that the model can give.
-            return False
+            return None
         # Near zero the usual size of a score sets the scale, capped so that masks do not.
         scale = np.maximum(np.abs(one), min(1.0, float(np.median(np.abs(scores)))))
-        with np.errstate(invalid="ignore"):
-            is_close = np.isfinite(one) & (np.abs(one - other) <= self.margin * scale)
-        return bool(np.all(is_close[theirs != ours]))
+        with np.errstate(all="ignore"):
+            gaps = np.where(np.isfinite(one) & (one == other), 0, np.abs(one - other) / scale)
+        return float(np.max(gaps[theirs != ours]))
 
 
-def measure_ties(
-    model: Model, baseline: Baseline, tolerance: Tolerance, prober: Prober
-) -> Ties | None:
+def measure_ties(model: Model, baseline: Baseline, prober: Prober) -> Ties | None:
     """Runs the baseline once more, with the scores behind each label as outputs."""
     pickers = label_pickers(model.proto)
     if not pickers or baseline.reference is None:
@@ -50,5 +47,4 @@ def measure_ties(
     trial = baseline.trial(baseline.samples, staged(exposed, model, prober.workspace))
     runs = prober.ask(baseline.reference.environment, trial).runs
     scores = {number: run.outputs for number, run in enumerate(runs) if run.outputs}
-    # A wide tolerance for values must not turn a clear winner into a tie.
-    return Ties(pickers, scores, min(tolerance.relative_l2, FP16))
+    return Ties(pickers, scores)

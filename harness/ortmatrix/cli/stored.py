@@ -7,7 +7,7 @@ from pathlib import Path
 from ortmatrix.cli.options import options_for
 from ortmatrix.config import Config
 from ortmatrix.options.providers import provider_named
-from ortmatrix.policy.conclusions import conclude, with_idle_entries_noted
+from ortmatrix.policy.conclusions import conclude
 from ortmatrix.policy.merge import merge
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.session import DEFAULT_SESSION, session_of
@@ -36,15 +36,16 @@ def judged_again(
             replace(t, provider=provider or t.provider, session=session.as_dict()) for t in targets
         )
     matrix = replace(matrix, targets=targets)
+    stored = {replace(entry, ids=(), serves_others=False): entry for entry in matrix.accept}
     if options.accept:
-        matrix = replace(matrix, accept=with_ids(options.accept, catalogue))
+        # Only a scan of all models can tell that an entry for several excuses nothing.
+        new = (replace(e, serves_others=e.model != str(model)) for e in options.accept)
+        entries = [stored.get(given, one) for given, one in zip(options.accept, new, strict=True)]
+        matrix = replace(matrix, accept=with_ids(entries, catalogue))
     elif config != Config():  # The model's file need not be here for a stored entry to match it.
-        kept = (entry for entry in matrix.accept if replace(entry, ids=()) in config.accept)
-        matrix = replace(matrix, accept=tuple(kept))
+        matrix = replace(matrix, accept=tuple(stored[e] for e in stored if e in config.accept))
     if options.strict and not matrix.strict:
         matrix = replace(matrix, strict="met")
     if matrix == parts[0]:
         return matrix
-    matrix = conclude(matrix, catalogue.newest({row.package for row in matrix.runtimes}))
-    # Only a scan of all models can tell that an entry for several excuses nothing.
-    return with_idle_entries_noted([matrix], lambda entry: entry.model == str(model))[0]
+    return conclude(matrix, catalogue.newest({row.package for row in matrix.runtimes}))

@@ -8,17 +8,13 @@ from functools import lru_cache, partial
 import numpy as np
 
 from ortmatrix.compare.slices import worst_slice
-from ortmatrix.compare.tolerance import Tolerance
+from ortmatrix.policy.thresholds import MASKED, NEAR_ZERO, NEGLIGIBLE
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.values import Array, Unfetched, Value, Values, is_float, is_text
 from ortmatrix.results.evidence import Difference, DifferenceKind
 from ortmatrix.wording import clip, shape_text
 
 _CHUNK = 1 << 20
-# Outputs near zero: a root-mean-square difference below this always agrees.
-_NEGLIGIBLE = 1e-6
-_LARGEST_FLOOR = 1e-2
-# Equal values this large are masks, and would drown every real difference beside them.
-_MASKED = 1e4
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ def compare(expected: Values, given: Values, tolerance: Tolerance, sample: int =
 
 def agree(one: Values, other: Values, tolerance: Tolerance) -> bool:
     differences = compare(one, other, tolerance).differences
-    return not any(difference.exceeds(tolerance.relative_l2) for difference in differences)
+    return not any(map(tolerance.is_exceeded_by, differences))
 
 
 def distance(one: Values, other: Values, tolerance: Tolerance) -> float:
@@ -83,7 +79,7 @@ def is_measured(array: Array, tolerance: Tolerance) -> bool:
 
 
 def norm_floor(tolerance: Tolerance, size: int) -> float:
-    floor = min(_LARGEST_FLOOR, _NEGLIGIBLE / (tolerance.relative_l2 or _NEGLIGIBLE))
+    floor = min(NEAR_ZERO, NEGLIGIBLE / (tolerance.relative_l2 or NEGLIGIBLE))
     return floor * math.sqrt(size)
 
 
@@ -116,7 +112,7 @@ def _difference(
     elif gap.error:
         size, place = min(gap.error / max(gap.norm, norm_floor(tolerance, given.size)), 1e300), ""
         if isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray):
-            limit = tolerance.relative_l2
+            limit = tolerance.of(name)
             if size <= limit and (part := worst_slice(theirs, ours, size, limit)):
                 size, place, gap.worst = part.size, f" in {part.subscript}", part.worst
         detail = f"relative L2 difference {size:.2g}{place}"
@@ -140,7 +136,7 @@ def _numeric_gap(expected: Array, given: Array) -> _Gap:
             same = (a == b) | (np.isnan(a) & np.isnan(b))
             finite = np.isfinite(a) & np.isfinite(b)
             error = np.where(finite, np.minimum(np.abs(a - b), 1e300), np.where(same, 0, np.inf))
-        counted = finite & ~(same & (np.abs(a) >= _MASKED))
+        counted = finite & ~(same & (np.abs(a) >= MASKED))
         gap.misplaced += int(np.count_nonzero(~finite & ~same))
         gap.error = math.hypot(gap.error, _norm(error[finite]))
         gap.norm = math.hypot(gap.norm, _norm(np.abs(a[counted])))

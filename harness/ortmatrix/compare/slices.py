@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ortmatrix.policy.thresholds import (
+    DENSE_SLICE,
+    GROSS_FACTOR,
+    NEAR_ZERO,
+    SMALL_SLICE,
+    WIDEST_SLICE_TOLERANCE,
+)
 from ortmatrix.probing.values import Array
 
 _FEWEST_VALUES = 4
 _MOST_VALUES = 1 << 22
-# A slice is judged on its own where it is at most this share of the whole in size.
-_SMALL = 0.1
-# Below this root mean square, a slice counts as zero.
-_FLOOR = 1e-2
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,14 @@ def _along(axis: int, values: Array, errors: Array, whole: float, tolerance: flo
         return None
     rows, wrong = (np.moveaxis(a, axis, 0).reshape(a.shape[axis], -1) for a in (values, errors))
     own, error = (np.sqrt(np.mean(np.square(a), axis=1)) for a in (rows, wrong))
-    # A channel that is mostly zero, as after Relu, has no scale of its own.
-    has_scale = (own <= _SMALL * whole) & (np.count_nonzero(rows, axis=1) > 0.9 * rows.shape[1])
+    has_scale = (own <= SMALL_SLICE * whole) & (
+        np.count_nonzero(rows, axis=1) > DENSE_SLICE * rows.shape[1]
+    )
     sizes = np.where(
-        has_scale & (error > whole * tolerance / 100), error / np.maximum(own, _FLOOR), 0
+        has_scale & (error > whole * tolerance / 100), error / np.maximum(own, NEAR_ZERO), 0
     )
     at = int(sizes.argmax())
-    if not sizes[at] > max(tolerance, min(10 * tolerance, 0.5)):
+    if not sizes[at] > max(tolerance, min(GROSS_FACTOR * tolerance, WIDEST_SLICE_TOLERANCE)):
         return None
     inside: Array = np.indices(values.shape, sparse=True)[axis] == at
     subscript = ", ".join(str(at) if other == axis else ":" for other in range(values.ndim))

@@ -6,8 +6,9 @@ from typing import Literal
 
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH
 from ortmatrix.errors import OptionUnavailableError
-from ortmatrix.measurer import Observer
-from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.measurer import Measurer
+from ortmatrix.model.workload import LIGHT
+from ortmatrix.policy.assess import Assessment
 from ortmatrix.policy.remedies import HEADER_CAUSES
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
@@ -16,9 +17,6 @@ from ortmatrix.results.deployment import CPU
 from ortmatrix.results.evidence import Evidence
 from ortmatrix.results.matrix import Finding
 from ortmatrix.results.session import Setting
-
-# Below this, trying all samples at once is quicker than one more process for the one that failed.
-_WORTH_SCREENING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ _STEADYING = (
 @dataclass(frozen=True)
 class CureSearch:
     model: ModelFile
-    observer: Observer
+    measurer: Measurer
     prober: Prober
     fault: Assessment
 
@@ -105,19 +103,18 @@ class CureSearch:
 
     @property
     def _is_worth_screening(self) -> bool:
-        runs = self.observer.baseline.runs if self.observer.baseline else ()
-        return sum(run.seconds for run in runs) > _WORTH_SCREENING_SECONDS
+        """Whether one more process, for the sample that failed, is cheaper than trying all."""
+        return self.measurer.baseline is not None and self.measurer.baseline.work > LIGHT / 5
 
     def _retried(self, environment: Environment, *, is_screening: bool) -> Assessment | None:
         """None if this runtime cannot take those options."""
-        observer, failed = self.observer, self.fault.sample
-        trial = observer.trial(self.model, environment, thorough=self.fault.reason == "unstable")
+        measurer, failed = self.measurer, self.fault.sample
+        trial = measurer.trial(self.model, environment, thorough=self.fault.reason == "unstable")
         samples = [sample for sample in trial.samples if sample.edge is None]
-        if is_screening and failed and not observer.is_random:
+        if is_screening and failed and not (measurer.baseline and measurer.baseline.is_random):
             samples = [sample for sample in samples if sample.number == failed.sample]
         trial = replace(trial, samples=tuple(samples))
         try:
-            answer = self.prober.ask(environment, trial)
+            return measurer.measure(environment, trial, self.prober).found
         except OptionUnavailableError:
             return None
-        return assess(observer.observe(environment, trial, answer), observer.policy)

@@ -5,10 +5,11 @@ from functools import cached_property
 
 from onnx import ModelProto
 
+from ortmatrix.baseline.saturation import EXACT_PRODUCTS
 from ortmatrix.diagnosis.cures import Cure, CureSearch
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH, Header, read_failure
 from ortmatrix.diagnosis.session_code import session_advice
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import op_types_in, opsets_of, used_domains
 from ortmatrix.model.model import Model
 from ortmatrix.model.shape_hints import axes_with_two_sizes
@@ -18,7 +19,7 @@ from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, is_host_fault
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import Evidence, Placement, SampleResult, worst_by_output
+from ortmatrix.results.evidence import Evidence, Placement, SampleResult
 from ortmatrix.results.matrix import Caution, Finding
 from ortmatrix.wording import count, listing, statement
 
@@ -44,7 +45,7 @@ class Diagnosis:
 @dataclass(frozen=True)
 class Diagnoser:
     model: Model
-    observer: Observer
+    measurer: Measurer
     prober: Prober
 
     def diagnose(
@@ -52,18 +53,30 @@ class Diagnoser:
     ) -> Diagnosis:
         symptom = self._symptom(environment, evidence, found)
         reason = reason_text(found, evidence) if found.verdict == "differs" else symptom.summary
-        search = CureSearch(as_shipped(self.model), self.observer, self.prober, found)
+        search = CureSearch(as_shipped(self.model), self.measurer, self.prober, found)
         cure = search.find(environment, symptom, evidence)
         findings = [symptom] if cure is None else _with_cure(symptom, cure, environment)
         reason += f"; {cure.words}" if cure else ""
         return Diagnosis(reason, tuple(replace(f, summary=statement(f.summary)) for f in findings))
 
-    def edge_caution(self, environment: Environment, result: SampleResult) -> Caution:
+    def cautions(self, environment: Environment, found: Assessment) -> tuple[Caution, ...]:
+        edges = tuple(self._edge_caution(environment, edge) for edge in found.edges)
+        if not (found.saturates and (saturation := self.measurer.saturation)):
+            return edges
+        advice = session_advice(EXACT_PRODUCTS, environment.deployment.package)
+        summary = (
+            f"Products of uint8 and int8 saturate here, which moves the outputs by "
+            f"{saturation.size:.2g} (relative L2), on {saturation.sample.shapes}. Other CPUs give "
+            "the exact answer, and so does a copy from `ortmatrix fix`. Or try the option that "
+            f"cures the baseline: {advice}."
+        )
+        return Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary), *edges
+
+    def _edge_caution(self, environment: Environment, result: SampleResult) -> Caution:
         if result.run.failed:
             summary = self._run_failure(environment, result).summary
         else:
-            every = (*result.differences, *result.on_repeating)
-            worst = worst_by_output(every, self.observer.policy.edge_tolerance)[0]
+            worst = self.measurer.tolerance.on_edges().worst_by_output(result.every_difference)[0]
             summary = f"differs from the baseline in {difference_text(worst, result)}"
         return Caution(kind="edge_input", when=result.edge or "", summary=statement(summary))
 
@@ -72,7 +85,7 @@ class Diagnoser:
         return header_of(self.model.proto)
 
     def _symptom(self, environment: Environment, evidence: Evidence, found: Assessment) -> Finding:
-        baseline, sample = self.observer.baseline, found.sample
+        baseline, sample = self.measurer.baseline, found.sample
         if found.reason == "obstructed":
             outcomes = (evidence.load, *(result.run for result in evidence.samples))
             fault = next(filter(is_host_fault, outcomes))
@@ -94,7 +107,7 @@ class Diagnoser:
 
     def _run_failure(self, environment: Environment, result: SampleResult) -> Finding:
         finding = read_failure(result.run, "running", self._header, environment.build)
-        baseline = self.observer.baseline
+        baseline = self.measurer.baseline
         if baseline and BUFFER_MISMATCH in result.run.message:
             shapes = baseline.samples[result.sample].values.shapes()
             for name, sizes in axes_with_two_sizes(self.model.proto, shapes).items():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.policy.assess import assess
 from ortmatrix.policy.reasons import reason_text
 from ortmatrix.probing.gist import gist
@@ -32,21 +32,18 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
     before, after = (
         {(port.name, port.elem_type) for port in scan.matrix.model.inputs} for scan in (old, new)
     )
-    theirs, ours = old.observer.baseline, new.observer.baseline
+    theirs, ours = old.measurer.baseline, new.measurer.baseline
     if before != after:
         return not_compared("they take different inputs")
     if not (theirs and theirs.reference and ours and ours.reference):
         return not_compared("it takes a run of each")
-    prober, tolerance = old.prepared.prober, new.observer.tolerance
-    tolerance = max(tolerance, old.observer.tolerance, key=lambda one: one.relative_l2)
+    prober, tolerance = old.prepared.prober, new.measurer.tolerance
+    tolerance = max(tolerance, old.measurer.tolerance, key=lambda one: one.relative_l2)
     baseline = replace(theirs, samples=theirs.ordinary, expected=(), expected_from=None)
-    observer = Observer(
-        old.prepared.model, baseline, tolerance, prober, is_random=old.observer.is_random
-    )
-    environment = ours.reference.environment
+    measurer = Measurer(old.prepared.model, baseline, tolerance, prober)
     trial = baseline.trial(baseline.samples, as_shipped(new.prepared.model))
-    evidence = observer.observe(environment, trial, prober.ask(environment, trial))
-    found = assess(replace(evidence, baseline="independent"), observer.policy)
+    evidence = measurer.measure(ours.reference.environment, trial).evidence
+    found = assess(replace(evidence, baseline="independent"), tolerance)
     if not evidence.run.ok:
         return not_compared(f"the new one refuses the old one's: {gist(evidence.run.message)}")
     if found.verdict == "unverified":

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ortmatrix.diff.changes import blamed_change, changes
 from ortmatrix.diff.outputs import compare_outputs, not_compared
 from ortmatrix.policy.conclusions import conclude
-from ortmatrix.policy.losses import Kind, Shift, lost_targets, shifts
+from ortmatrix.policy.losses import Kind, Shift, lost_targets, shifts, unmeasured
 from ortmatrix.results.answers import ModelDiff
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.scan.steps import Scan
@@ -44,4 +44,5 @@ def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> M
         reasons={shift.row.id: why(shift) for shift in (*every, *lost) if shift.why},
         lost_targets=tuple(target.name for target in lost_targets(before, after, lost)),
         notes=(outputs.note,),
+        unmeasured=tuple(dict.fromkeys(unmeasured(before, after))),
     )

@@ -57,13 +57,9 @@ class Experimenter:
     def load(self, protos: Sequence[ModelProto]) -> list[Answer]:
         return self.prober.ask_all(self.environment, [Trial(model=self.stage(p)) for p in protos])
 
-    def run(
-        self, proto: ModelProto, inputs: Values | None, seed: int, repeat_seconds: float = 0
-    ) -> Answer:
+    def run(self, proto: ModelProto, inputs: Values | None, seed: int, repeats: int = 0) -> Answer:
         samples = (Sample(inputs),) if inputs else ()
-        trial = Trial(
-            model=self.stage(proto), samples=samples, seed=seed, repeat_seconds=repeat_seconds
-        )
+        trial = Trial(model=self.stage(proto), samples=samples, seed=seed, repeats=repeats)
         return self.prober.ask(self.environment, trial)
 
     def symptom(self, answer: Answer, proto: ModelProto) -> Finding:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from onnx import ModelProto
 
 from ortmatrix.compare.comparison import compare
-from ortmatrix.compare.tolerance import Tolerance
 from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import Answer
 from ortmatrix.probing.values import Values
@@ -34,13 +34,13 @@ class Fault:
     failure: Hashable
     needs_inputs: bool
     # For a fault that shows only on some runs.
-    repeat_seconds: float = 0
+    repeats: int = 0
 
     def on_reference(self, proto: ModelProto, inputs: Values | None) -> Answer:
         return self.reference.run(proto, inputs, self.seed)
 
     def on_runtime(self, proto: ModelProto, inputs: Values | None) -> Answer:
-        return self.runtime.run(proto, inputs, self.seed, self.repeat_seconds)
+        return self.runtime.run(proto, inputs, self.seed, self.repeats)
 
     def shows_in(self, proto: ModelProto, inputs: Values | None) -> bool:
         inputs = inputs if self.needs_inputs else None
@@ -56,7 +56,7 @@ class Fault:
         if ours.outputs is None or theirs.outputs is None:
             return False
         return any(
-            difference.output in names and difference.exceeds(self.tolerance.relative_l2)
+            difference.output in names and self.tolerance.is_exceeded_by(difference)
             for given in (*ours.outputs, *ours.runs[0].later)
             for difference in compare(theirs.outputs[0], given, self.tolerance).differences
         )

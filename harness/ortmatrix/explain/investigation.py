@@ -14,7 +14,7 @@ from ortmatrix.explain.labels import Label, Labels
 from ortmatrix.explain.operators import operator_blockers
 from ortmatrix.explain.optimizers import guilty_optimizer
 from ortmatrix.explain.slicing import Part, smallest_part
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import used_domains
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.randomness import is_random_node
@@ -29,7 +29,6 @@ from ortmatrix.wording import count, listing, sentence
 # These carry a fused pattern's values, but the operator between them is the one to name.
 _CARRIERS = ("QuantizeLinear", "DequantizeLinear")
 _MOST_NODES_NAMED = 12
-_REPEAT_SECONDS = 1
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Investigation:
     # The one sample that is looked into; None if the model does not load.
     result: SampleResult | None
     runtime: Experimenter
-    observer: Observer
+    measurer: Measurer
     # A runtime that opens the model, if there is one.
     reference: Experimenter | None
     notes: list[str] = field(default_factory=list)
@@ -79,16 +78,18 @@ class Investigation:
 
     def fault(self, answer: Answer | None = None) -> Fault:
         runs = (SampleRun(run=self.result.run),) if self.result else ()
-        answer, baseline = answer or Answer(load=self.row.load, runs=runs), self.observer.baseline
+        answer, baseline = answer or Answer(load=self.row.load, runs=runs), self.measurer.baseline
         return Fault(
             runtime=self.runtime,
             # With nothing else, the runtime itself can compute what comes before its fault.
             reference=self.reference or self.runtime.unoptimised(),
             seed=baseline.seed if baseline else 0,
-            tolerance=self.observer.tolerance,
+            tolerance=self.measurer.tolerance,
             failure=signature(answer),
             needs_inputs=answer.load.ok,
-            repeat_seconds=_REPEAT_SECONDS if self.assessment.reason == "unstable" else 0,
+            repeats=self.measurer.repeats(self.runtime.environment, thorough=True)
+            if self.assessment.reason == "unstable"
+            else 0,
         )
 
     def _blockers(self) -> list[Finding]:
@@ -117,7 +118,7 @@ class Investigation:
     def _located(
         self, known: list[Finding], fault: Fault, candidates: list[ModelProto]
     ) -> list[Finding]:
-        baseline, result = self.observer.baseline, self.result
+        baseline, result = self.measurer.baseline, self.result
         inputs = baseline.samples[result.sample].values if baseline and result else None
         parts = (smallest_part(candidate, inputs, fault) for candidate in candidates)
         part = self.part = next(filter(None, parts), None)
@@ -158,7 +159,7 @@ class Investigation:
     def _with_optimizer_name(self, finding: Finding) -> Finding:
         runtime, environment = self.runtime, self.runtime.environment
         search = CureSearch(
-            as_shipped(runtime.model), self.observer, runtime.prober, self.assessment
+            as_shipped(runtime.model), self.measurer, runtime.prober, self.assessment
         )
         own = str(environment.session.as_dict().get("disabled_optimizers", "")).split(",")
 

@@ -61,7 +61,7 @@ def _noting(explanation: Explanation, *notes: str) -> Explanation:
 
 def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
     """Against the baseline's release, with the same session."""
-    runtime, baseline = scan.measured[row.id].environment, scan.observer.baseline
+    runtime, baseline = scan.rows[row.id].environment, scan.measurer.baseline
     if not (runtime and baseline and baseline.reference and row.run.ok):
         return None
     other = baseline.reference.environment
@@ -76,7 +76,7 @@ def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
 
 def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
     """Of the failure, or else of the first edge sample that goes wrong."""
-    model, measured, baseline = scan.prepared.model, scan.measured[row.id], scan.observer.baseline
+    model, measured, baseline = scan.prepared.model, scan.rows[row.id], scan.measurer.baseline
     found = measured.assessment
     if measured.environment is None or found is None or model.is_ort_format:
         return None
@@ -89,7 +89,7 @@ def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
         assessment=found,
         result=found.sample if row.fails else found.edges[0],
         runtime=Experimenter(model, measured.environment, prober),
-        observer=scan.observer,
+        measurer=scan.measurer,
         reference=Experimenter(model, reference.environment, prober) if reference else None,
     )
 
@@ -97,7 +97,7 @@ def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
 def _with_testimony(
     explanation: Explanation, investigation: Investigation, scan: Scan
 ) -> Explanation:
-    result, baseline = investigation.result, scan.observer.baseline
+    result, baseline = investigation.result, scan.measurer.baseline
     if result is None or baseline is None or not result.run.ok or not baseline.has_outputs:
         return explanation
     sample = baseline.samples[result.sample]

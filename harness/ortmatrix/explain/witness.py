@@ -5,12 +5,12 @@ from typing import Literal
 
 from onnx import ModelProto
 
+from ortmatrix.baseline.choice import onnx_reference
 from ortmatrix.compare.comparison import agree
 from ortmatrix.errors import UnavailableError
 from ortmatrix.explain.fault import Fault
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.values import Values
-from ortmatrix.scan.baseline_choice import onnx_reference
 
 Side = Literal["baseline", "runtime", "both", "neither"]
 _SIDES: dict[tuple[bool, bool], Side] = {

@@ -19,11 +19,11 @@ from ortmatrix.fix.unsigned_weights import shift_weights
 from ortmatrix.fix.unused_imports import drop_unused_imports
 from ortmatrix.fix.unused_weights import drop_unused_weights
 from ortmatrix.fix.zip_map import drop_zip_maps, expecting_tensors
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
-from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.policy.assess import Assessment
 from ortmatrix.probing.protocol import Answer
 from ortmatrix.results.session import Setting
 
@@ -34,7 +34,7 @@ _MOST_ROUNDS = 20
 class Candidate:
     proto: ModelProto
     # What holds the copy against the original.
-    observer: Observer
+    measurer: Measurer
     steps: list[str] = field(default_factory=list)
     # Why no rewrite could go further.
     obstacle: str = ""
@@ -52,10 +52,10 @@ class Search:
     """Fits the header to the ceilings, then answers each fault that is left with one rewrite."""
 
     def __init__(
-        self, runtimes: Sequence[Experimenter], reference: Experimenter | None, observer: Observer
+        self, runtimes: Sequence[Experimenter], reference: Experimenter | None, measurer: Measurer
     ) -> None:
         self._runtimes, self._reference, self._model = runtimes, reference, runtimes[0].model
-        self._candidate = Candidate(copy_of(self._model.proto), observer)
+        self._candidate = Candidate(copy_of(self._model.proto), measurer)
         self._breaker = PatternBreaker()
 
     def run(self, *, for_exact_products: bool) -> Candidate:
@@ -94,11 +94,11 @@ class Search:
             steps += lower_ir_version(proto, min(ir_versions))
 
     def _problem_on(self, runtime: Experimenter) -> _Problem | None:
-        observer, environment = self._candidate.observer, runtime.environment
-        trial = observer.trial(runtime.stage(self._candidate.proto), environment, thorough=True)
+        measurer, environment = self._candidate.measurer, runtime.environment
+        trial = measurer.trial(runtime.stage(self._candidate.proto), environment, thorough=True)
         trial = replace(trial, samples=tuple(s for s in trial.samples if s.edge is None))
-        answer = runtime.prober.ask(environment, trial)
-        found = assess(observer.observe(environment, trial, answer), observer.policy)
+        seen = measurer.measure(environment, trial, runtime.prober)
+        found, answer = seen.found, seen.answer
         if found.verdict in ("ok", "unverified", "unavailable"):
             return None
         runs = (answer.runs[found.sample.sample],) if found.sample else ()
@@ -113,7 +113,7 @@ class Search:
             if not runtime.unoptimised().load([proto])[0].load.ok:
                 yield replace_refused_nodes(proto, op, self._runtimes, self._reference)
         elif op == "ZipMap":
-            candidate.observer = expecting_tensors(candidate.observer, self._model, runtime.prober)
+            candidate.measurer = expecting_tensors(candidate.measurer, self._model, runtime.prober)
             yield drop_zip_maps(proto)
         elif self._is_cured_without_reuse(problem):
             yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
@@ -138,7 +138,7 @@ class Search:
         return self._problem_on(replace(problem.runtime, environment=environment))
 
     def _shapes(self, problem: _Problem) -> dict[str, tuple[int, ...]]:
-        baseline, result = self._candidate.observer.baseline, problem.found.sample
+        baseline, result = self._candidate.measurer.baseline, problem.found.sample
         if baseline is None or result is None:
             return {}
         sample = baseline.samples[result.sample]
@@ -146,18 +146,20 @@ class Search:
         return sample.values.shapes() | (outputs.shapes() if outputs else {})
 
     def _break_pattern(self, problem: _Problem) -> list[str]:
-        observer, result = self._candidate.observer, problem.found.sample
-        assert observer.baseline
+        measurer, result = self._candidate.measurer, problem.found.sample
+        assert measurer.baseline
         fault = Fault(
             runtime=problem.runtime,
             reference=self._reference or problem.runtime.unoptimised(),
-            seed=observer.baseline.seed,
-            tolerance=observer.tolerance,
+            seed=measurer.baseline.seed,
+            tolerance=measurer.tolerance,
             failure=signature(problem.answer),
             needs_inputs=problem.answer.load.ok,
-            repeat_seconds=1 if problem.found.reason == "unstable" else 0,
+            repeats=measurer.repeats(problem.runtime.environment, thorough=True)
+            if problem.found.reason == "unstable"
+            else 0,
         )
-        inputs = observer.baseline.samples[result.sample].values if result else None
+        inputs = measurer.baseline.samples[result.sample].values if result else None
         return self._breaker.break_up(self._candidate.proto, inputs, fault)
 
 

@@ -60,11 +60,11 @@ def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
         return replace(refusal, remedy="Choose a target that has a wheel.")
     if missing := [row for row in rows if row.verdict == "unavailable"]:
         return replace(refusal, remedy=missing[0].findings[0].remedy, exit_code=3)
-    if unstartable := [row for row in rows if scan.measured[row.id].environment is None]:
+    if unstartable := [row for row in rows if scan.rows[row.id].environment is None]:
         return replace(refusal, remedy=f"No model runs there. {unstartable[0].findings[0].remedy}")
-    if scan.observer.baseline is None or not scan.observer.baseline.has_outputs:
-        maker = RowMaker(prepared.model, scan.observer, prepared.prober)
-        primary = maker.measure(PRIMARY, environments.prepare(PRIMARY)).row
+    if scan.measurer.baseline is None or not scan.measurer.baseline.has_outputs:
+        maker = RowMaker(prepared.model, scan.measurer, prepared.prober)
+        primary = maker.result_on(environments.prepare(PRIMARY))
         remaining = (*unmet, *objections_of([primary]))
         return replace(
             refusal, remaining=remaining, remedy=answers.NO_BASELINE, exit_code=matrix.exit_code
@@ -73,19 +73,19 @@ def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
 
 
 def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
-    matrix, model, baseline = scan.matrix, scan.prepared.model, scan.observer.baseline
+    matrix, model, baseline = scan.matrix, scan.prepared.model, scan.measurer.baseline
     prober = scan.prepared.prober.for_experiments()
     # In the order that the targets name them, which `verified_on` keeps.
     rows = list({r.id: r for target in matrix.targets for r in rows_of(target, matrix)}.values())
-    environments = [one for row in rows if (one := scan.measured[row.id].environment)]
+    environments = [one for row in rows if (one := scan.rows[row.id].environment)]
     standard = baseline.reference.environment if baseline and baseline.reference else None
     prober.workspace.progress.say(f"{model.path.name}: rewriting")
     # A caution alone is answered only where nothing else is in the way: uint8 weights are slower.
-    for_exact_products = all(target.met for target in matrix.targets)
+    for_exact_products = all(row.works or _saturates([row]) for row in rows) and _saturates(rows)
     candidate = Search(
         [Experimenter(model, environment, prober) for environment in environments],
         Experimenter(model, standard, prober) if standard else None,
-        scan.observer,
+        scan.measurer,
     ).run(for_exact_products=for_exact_products)
     if not candidate.steps:
         return answers.refusal(matrix, candidate, rows, objections_of(rows))

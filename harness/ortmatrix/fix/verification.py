@@ -44,12 +44,10 @@ def verify(
     environments: Sequence[Environment],
     prober: Prober,
 ) -> Verification:
-    observer, baseline = candidate.observer, candidate.observer.baseline
+    measurer, baseline = candidate.measurer, candidate.measurer.baseline
     assert baseline
-    maker = RowMaker(copy, observer, prober, thorough=True)
-    rows = prober.workspace.parallel(
-        lambda one: maker.measure(one.deployment, one).row, environments, prober.jobs
-    )
+    maker = RowMaker(copy, measurer, prober, thorough=True)
+    rows = prober.workspace.parallel(maker.result_on, environments, prober.jobs)
     doubtful = [row for row in rows if not is_verified(row)]
     do_all_run = all(row.works and row.run.ok for row in doubtful)
     if doubtful and not (do_all_run and _is_same_but_for_header(copy, candidate, original, prober)):
@@ -57,7 +55,7 @@ def verify(
     if baseline.reference:
         reference = baseline.reference.environment
         reference = replace(reference, deployment=replace(reference.deployment, release="baseline"))
-        again = RowMaker(copy, observer, prober).measure(reference.deployment, reference).row
+        again = RowMaker(copy, measurer, prober).result_on(reference)
         if not again.works:
             return Verification(rows, [sentence(f"On {baseline.reference.name}: {again.reason}")])
     proof = []
@@ -67,7 +65,7 @@ def verify(
         proof.append(
             f"On {count(len(baseline.ordinary), 'sample')}, each run again and again, it agrees "
             f"with the original on {baseline.name}: relative L2 at most {worst:.2g}, within "
-            f"{observer.tolerance.relative_l2:g}."
+            f"{measurer.tolerance.relative_l2:g}."
         )
     if doubtful:
         proof.append(_HEADER_PROOF.format(listing(f"{r.id} ({r.reason})" for r in doubtful)))
@@ -77,11 +75,11 @@ def verify(
 def _is_same_but_for_header(
     copy: Model, candidate: Candidate, original: Model, prober: Prober
 ) -> bool:
-    before, baseline = copy_of(original.proto), candidate.observer.baseline
+    before, baseline = copy_of(original.proto), candidate.measurer.baseline
     drop_unused_weights(before)
     if candidate.proto.graph != before.graph or not baseline or not baseline.reference:
         return False
     trial = baseline.trial(baseline.ordinary, as_shipped(copy))
     after = prober.ask(baseline.reference.environment, trial).outputs or []
-    pairs, tolerance = zip(baseline.runs, after, strict=False), candidate.observer.tolerance
+    pairs, tolerance = zip(baseline.runs, after, strict=False), candidate.measurer.tolerance
     return bool(after) and all(r.outputs and agree(r.outputs, new, tolerance) for r, new in pairs)

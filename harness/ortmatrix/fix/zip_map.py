@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import copy_of, opsets_of, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.control import FLOOR_OPSET
@@ -45,9 +45,9 @@ def drop_zip_maps(model: ModelProto) -> list[str]:
     ]
 
 
-def expecting_tensors(observer: Observer, model: Model, prober: Prober) -> Observer:
+def expecting_tensors(measurer: Measurer, model: Model, prober: Prober) -> Measurer:
     """Holds a copy against the very values of the original's maps."""
-    baseline, zipped, proto = observer.baseline, zipped_outputs(model.proto), copy_of(model.proto)
+    baseline, zipped, proto = measurer.baseline, zipped_outputs(model.proto), copy_of(model.proto)
     assert baseline
     drop_zip_maps(proto)
 
@@ -67,4 +67,4 @@ def expecting_tensors(observer: Observer, model: Model, prober: Prober) -> Obser
         expected=tuple(map(unzipped, baseline.expected)),
     )
     source = replace(model, proto=proto)
-    return Observer(source, baseline, observer.tolerance, prober, is_random=observer.is_random)
+    return Measurer(source, baseline, measurer.tolerance, prober)

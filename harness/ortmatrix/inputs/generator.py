@@ -21,12 +21,15 @@ from ortmatrix.inputs.shapes import Shaper, Shapes, evaluate
 from ortmatrix.inputs.windows import Windows
 from ortmatrix.model.graph import op_types_in, used_domains
 from ortmatrix.model.weights import element_bits
+from ortmatrix.model.workload import LIGHT, Workload
 from ortmatrix.probing.values import Value
 from ortmatrix.wording import byte_size
 
 MAX_SAMPLE_BYTES = 256 << 20
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _MOST_INPUTS_WITH_EDGES = 4
+# A sample that is not light may take this many times the work of the first.
+_AFFORDABLE_GROWTH = 4
 
 
 class Generator:
@@ -41,10 +44,10 @@ class Generator:
     ) -> None:
         self._inputs, self._seed = inputs, seed
         # With the model, these decide every sample.
-        self.terms = (sorted((dims or {}).items()), sorted((shapes or {}).items()), seed)
+        self.settings = (sorted((dims or {}).items()), sorted((shapes or {}).items()), seed)
         self._hints = hints_for(model, inputs)
         self._shaper = Shaper(inputs=inputs, hints=self._hints, dims=dims or {}, fixed=shapes or {})
-        self._windows = Windows(model)
+        self._windows, self._workload = Windows(model), Workload(model)
         self._is_tabular = "ai.onnx.ml" in used_domains(model)
         # An integer that we could not follow may still be an index, which must not be negative.
         ops = op_types_in(model)
@@ -64,7 +67,19 @@ class Generator:
         return next(self.bases(), self.base)
 
     def ordinary(self, base: Recipe) -> list[Recipe]:
-        return ordinary_recipes(base, self._selectors, is_tabular=self._is_tabular)
+        return ordinary_recipes(
+            base,
+            self._selectors,
+            is_tabular=self._is_tabular,
+            is_affordable=lambda recipe: self.is_affordable(recipe, base),
+        )
+
+    def is_affordable(self, recipe: Recipe, base: Recipe) -> bool:
+        work = self.work(recipe)
+        return work <= LIGHT or work <= _AFFORDABLE_GROWTH * self.work(base)
+
+    def work(self, recipe: Recipe) -> float:
+        return self._workload.at(self.shapes(recipe))
 
     def edges(self, base: Recipe) -> list[Recipe]:
         """One condition each. Shapes come last: a fault there can damage the process."""

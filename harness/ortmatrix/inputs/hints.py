@@ -270,7 +270,8 @@ class _Tracer:
         if tensor is None or math.prod(tensor.dims) > _MOST_COLUMNS:
             return []
         try:
-            return list(np.nan_to_num(array_of(tensor).astype(float), posinf=0, neginf=0).flat)
+            values = np.nan_to_num(array_of(tensor).astype(float), posinf=0, neginf=0)
+            return list(map(float, values.flat))
         except (ValueError, TypeError, KeyError):  # A damaged tensor is for the runtime to refuse.
             return []
 

@@ -1,6 +1,6 @@
 """Which samples to make. A recipe is plain data, and always gives the same values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -84,11 +84,16 @@ def with_other_branches(recipe: Recipe, selectors: Mapping[str, list[float]]) ->
 
 
 def ordinary_recipes(
-    base: Recipe, selectors: Mapping[str, list[float]], *, is_tabular: bool
+    base: Recipe,
+    selectors: Mapping[str, list[float]],
+    *,
+    is_tabular: bool,
+    is_affordable: Callable[[Recipe], bool],
 ) -> list[Recipe]:
     """What any deployment will see, after `base`, the most telling first.
 
-    One that comes out like an earlier one, as for a model with no cache, is passed over later.
+    A heavy model gets the same kinds in smaller sizes. One that comes out like an earlier one, as
+    for a model with no cache, is passed over later.
     """
     several = replace(
         base,
@@ -99,14 +104,16 @@ def ordinary_recipes(
         past=3,
         is_padded=True,
     )
-    branches = with_other_branches(several, selectors)
-    large = replace(several, length=base.length + 59, image=base.image + 96, signal=4 * base.signal)
-    others = [
+    long = replace(several, length=base.length + 59, image=base.image + 96, past=0)
+    long, many = replace(long, signal=4 * base.signal), replace(base, batch=16)
+    shorter = replace(long, length=base.length + 9, image=base.image + 40, signal=2 * base.signal)
+    recipes = [
+        several,
+        *with_other_branches(several, selectors),
         replace(base, batch=3, length=3, image=base.image + 15, signal=base.signal + 1),
         replace(several, has_missing=True),
-        replace(large, past=0),
+        long if is_affordable(long) else shorter,
         replace(base, past=base.length + 9),
-        replace(base, batch=16),
+        many if is_affordable(many) else replace(many, batch=4),
     ]
-    recipes = [several, *branches, *others]
     return [replace(recipe, number=number) for number, recipe in enumerate(recipes, 1)]

@@ -1,5 +1,6 @@
 """The inputs of a scan, vetted before any runtime sees them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from ortmatrix.inputs.filling import CannotGenerateError
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.hints import hints_for
 from ortmatrix.model.facts import dims_of, required_inputs
+from ortmatrix.model.workload import Workload
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.wording import count, shape_text
 from ortmatrix.workspace.workspace import Workspace
@@ -26,6 +28,8 @@ class InputSource:
     given: tuple[Sample, ...] = ()
     expected: tuple[Values, ...] = ()
     generator: Generator | None = field(default=None, repr=False)
+    # Of one run on the largest given sample.
+    work: float = 0
     not_run: str = ""
     notes: tuple[str, ...] = ()
 
@@ -70,6 +74,7 @@ def source_from_files(
         name=str(path or "none needed"),
         given=tuple(Sample(values, number) for number, values in enumerate(given)),
         expected=tuple(expected),
+        work=Workload(model).at(max(given, key=lambda v: os.path.getsize(v.path)).shapes()),
         notes=tuple(notes),
     )
 

@@ -1,9 +1,12 @@
 """Results that a team knows of and has accepted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.matrix import Acceptance, Caution, Matrix, RuntimeResult
+
+_DIFFERS = frozenset({"output_differs"})
+_CAUSES = {"error": "run_error", "crash": "crash", "timeout": "timeout"}
 
 
 @dataclass(frozen=True)
@@ -27,17 +30,29 @@ def open_cautions(row: RuntimeResult, matrix: Matrix) -> list[Caution]:
     return [caution for caution in row.cautions if not _excusing(_flaw_of(caution), row, matrix)]
 
 
-def idle_entries(matrices: Sequence[Matrix]) -> set[Acceptance]:
-    """Those that name a runtime which was measured, and excuse nothing in any of the models."""
-    tried, used = set(), set()
-    for matrix in matrices:
-        for row in matrix.runtimes:
-            # A row that was not run cannot show that a fault at run time is gone.
-            if row.fails or row.evidence in ("runs", "agrees"):
-                tried |= {e for e in matrix.accept if row.id in e.ids and _could_show(e, row)}
-            for flaw in (*_failures(row, matrix), *map(_flaw_of, row.cautions)):
-                used.update(_excusing(flaw, row, matrix))
-    return tried - used
+def used_entries(matrix: Matrix) -> set[Acceptance]:
+    return {
+        entry
+        for row in matrix.runtimes
+        for flaw in (*_failures(row, matrix), *map(_flaw_of, row.cautions))
+        for entry in _excusing(flaw, row, matrix)
+    }
+
+
+def idle_entries(matrix: Matrix) -> list[Acceptance]:
+    """Those that name a runtime which was measured, and excuse nothing in any model."""
+    # A row that was not run cannot show that a fault at run time is gone.
+    rows = [row for row in matrix.runtimes if row.fails or row.evidence in ("runs", "agrees")]
+    used = used_entries(matrix)
+    unused = (entry for entry in matrix.accept if not (entry.serves_others or entry in used))
+    return [e for e in unused if any(row.id in e.ids and _could_show(e, row) for row in rows)]
+
+
+def hidden_by(row: RuntimeResult) -> str:
+    """Say what could not be measured behind a failure, and so is not known to be harmless."""
+    if not row.load.ok:
+        return "the load stops at that, so any later failure is hidden"
+    return "" if row.run.ok else "the run stops at that, so any later failure is hidden"
 
 
 def _could_show(entry: Acceptance, row: RuntimeResult) -> bool:
@@ -52,12 +67,20 @@ def _failures(row: RuntimeResult, matrix: Matrix) -> list[_Flaw]:
     if not row.fails:
         return []
     causes = frozenset(finding.cause for finding in row.findings)
-    tolerance = matrix.measurement_of(row).tolerance or 0
-    outputs = [d.output for d in row.differences if d.is_fault(tolerance)]
+    tolerance = Tolerance.of_scan(matrix.measurement_of(row))
+    samples = row.observed.ordinary if row.observed else []
+    outputs = [d.output for d in row.differences if tolerance.is_fault(d)]
     if row.verdict == "differs" and outputs:
-        return [_Flaw(causes, output) for output in outputs]
-    # It can fail on one sample and differ on another.
-    return [_Flaw(causes), *(_Flaw(frozenset({"output_differs"}), name) for name in outputs)]
+        # A race in one output says nothing of another that is wrong every time.
+        unstable = {d.output for result in samples for d in result.on_repeating}
+        is_own = (not unstable or "unstable" not in causes or n in unstable for n in outputs)
+        return [
+            _Flaw(causes if own else _DIFFERS, n) for n, own in zip(outputs, is_own, strict=True)
+        ]
+    # It can fail on one sample, crash on another and differ on a third.
+    statuses = [result.run.status for result in samples if result.run.failed]
+    others = (_Flaw(frozenset({_CAUSES[s]})) for s in statuses if s != statuses[0])
+    return [_Flaw(causes), *others, *(_Flaw(_DIFFERS, name) for name in outputs)]
 
 
 def _excusing(flaw: _Flaw, row: RuntimeResult, matrix: Matrix) -> list[Acceptance]:

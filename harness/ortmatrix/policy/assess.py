@@ -1,29 +1,26 @@
-"""The one place that decides a verdict. Each rung of the ladder needs evidence of its own."""
+"""The decisions, side by side.
 
-from collections.abc import Hashable
+Does a runtime work? `assess`. Is that proven? `is_proven`. May the release be pinned?
+`may_be_pinned`. Does it meet a target's need? `meets_need`. What does the gate say? `exit_code`.
+"""
+
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
-from ortmatrix.results.evidence import Difference, Evidence, SampleResult, worst_by_output
-from ortmatrix.results.matrix import EvidenceLevel, Verdict
+from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.thresholds import NOTICEABLE
+from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.results.evidence import Difference, Evidence, SampleResult
+from ortmatrix.results.matrix import EvidenceLevel, Matrix, RuntimeResult, Standing, Verdict
 
 Reason = Literal[
     "obstructed", "refused", "not_run", "cannot_feed", "inputs_refused", "run_failed",
-    "idle_provider", "unstable", "differs", "no_baseline", "noise", "nothing_compared", "itself",
-    "disputed", "placement_unknown", "agrees",
+    "idle_provider", "unstable", "differs", "out_of_time", "baseline_crashed", "no_baseline",
+    "noise", "nothing_compared", "itself", "disputed", "placement_unknown", "agrees",
 ]  # fmt: skip
-_NOISE = ("random", "sensitive", "rounding")
-
-
-@dataclass(frozen=True)
-class Policy:
-    tolerance: float
-
-    @property
-    def edge_tolerance(self) -> float:
-        """Odd values cost every release some precision, so only a gross difference counts."""
-        return max(self.tolerance, min(10 * self.tolerance, 1e-2))
+NOISE = ("random", "sensitive", "rounding")
+_Step = tuple[Verdict, EvidenceLevel, Reason, SampleResult | None]
 
 
 @dataclass(frozen=True)
@@ -37,83 +34,150 @@ class Assessment:
     differences: tuple[Difference, ...] = ()
     # Those of them that are faults.
     faults: tuple[Difference, ...] = ()
-    # Edge samples that failed or differed.
+    # What calls for a caution: edge samples that failed or differed, and saturated products.
     edges: tuple[SampleResult, ...] = ()
+    saturates: bool = False
 
 
-def assess(evidence: Evidence, policy: Policy) -> Assessment:
+def assess(evidence: Evidence, tolerance: Tolerance) -> Assessment:
+    """Decide the verdict. Each step up, from loading to agreeing, needs evidence of its own."""
     if evidence.is_obstructed:
         return Assessment("unavailable", "none", "obstructed")
     if not evidence.load.ok:
         return Assessment("load_failed", "none", "refused")
-    samples = evidence.ordinary
-    every = [d for result in samples for d in (*result.differences, *result.on_repeating)]
-    verdict, level, reason, sample = _on_running(evidence) or _on_outputs(evidence, policy)
-    edges = [r for r in evidence.samples if r.edge and _is_faulty(r, policy.edge_tolerance)]
-    # Where ordinary samples go wrong, so will the edges, whatever their condition.
-    edges = edges if verdict in ("ok", "unverified") else []
-    differences = worst_by_output(every, policy.tolerance)
-    faults = tuple(d for d in differences if d.is_fault(policy.tolerance))
-    return Assessment(verdict, level, reason, sample, differences, faults, tuple(edges))
+    verdict, level, reason, sample = _on_running(evidence) or _on_outputs(evidence, tolerance)
+    edges = [r for r in evidence.samples if r.edge and _goes_wrong(r, tolerance.on_edges())]
+    differences = tolerance.worst_by_output(
+        d for r in evidence.ordinary for d in r.every_difference
+    )
+    return Assessment(
+        verdict,
+        level,
+        reason,
+        sample,
+        differences,
+        faults=tuple(filter(tolerance.is_fault, differences)),
+        # Where ordinary samples go wrong, so will the edges, whatever their condition.
+        edges=tuple(edges) if verdict in ("ok", "unverified") else (),
+        saturates=evidence.saturation > NOTICEABLE,
+    )
 
 
-_Rung = tuple[Verdict, EvidenceLevel, Reason, SampleResult | None]
+def is_proven(row: RuntimeResult, matrix: Matrix) -> bool:
+    """Whether it works, and did all that the scan asked of it."""
+    has_run = row.evidence in ("runs", "agrees") or not matrix.measurement_of(row).run_asked
+    return row.works and has_run and not is_disputed(row) and not is_unmeasured(row)
 
 
-def _on_running(evidence: Evidence) -> _Rung | None:
-    """None if every ordinary sample ran, on the provider that was asked for."""
-    samples, placed = evidence.ordinary, evidence.placement
-    if placed and placed.total and not placed.taken:
-        return "run_failed", "loads", "idle_provider", None
-    if not samples:
-        return "unverified", "loads", "not_run", None
-    if failed := [result for result in samples if result.run.failed]:
-        died = [result for result in failed if result.run.status != "error"]
-        blamed = {"sound": failed, "unproven": died, "refused": []}[evidence.inputs]
-        if blamed:
-            return "run_failed", "loads", "run_failed", blamed[0]
-        return "unverified", "loads", "inputs_refused", failed[0]
-    unfed = next((result for result in samples if not result.run.ok), None)
-    return ("unverified", "loads", "cannot_feed", unfed) if unfed else None
+def may_be_pinned(rows: Iterable[RuntimeResult], matrix: Matrix) -> bool:
+    """Whether a release is proven wherever it was measured."""
+    return all(is_proven(row, matrix) for row in rows)
 
 
-def _on_outputs(evidence: Evidence, policy: Policy) -> _Rung:
-    by_number = {result.sample: result for result in evidence.ordinary}
-    worst = partial(worst_by_output, tolerance=policy.tolerance)
-    later = worst(d for result in by_number.values() for d in result.on_repeating)
-    first = [d for result in by_number.values() for d in result.differences]
-    if later and later[0].is_fault(policy.tolerance):
-        return "differs", "runs", "unstable", by_number[later[0].sample]
-    if faults := worst(d for d in first if d.is_fault(policy.tolerance)):
-        return "differs", "runs", "differs", by_number[faults[0].sample]
-    if evidence.baseline == "none":
-        return "unverified", "runs", "no_baseline", None
-    if evidence.baseline == "disputed":
-        return "unverified", "runs", "disputed", None
-    if noisy := worst(d for d in (*first, *later) if d.excuse in _NOISE):
-        return "unverified", "runs", "noise", by_number[noisy[0].sample]
-    if not any(result.compared for result in by_number.values()):
-        return "unverified", "runs", "nothing_compared", None
-    if evidence.baseline == "itself":
-        return "unverified", "runs", "itself", None
-    if evidence.has_provider and evidence.placement is None:
-        return "unverified", "runs", "placement_unknown", None
-    return "ok", "agrees", "agrees", None
+def meets_need(row: RuntimeResult, matrix: Matrix) -> tuple[Standing, str]:
+    """Whether it serves a target that needs it, and if not, why."""
+    if row.fails and not row.accepted:
+        return "not_met", row.reason
+    if matrix.strict and (cautions := open_cautions(row, matrix)):
+        return "not_met", f"a caution, under --strict, when {cautions[0].when}"
+    if row.fails:
+        return "met", ""
+    if is_unmeasured(row):
+        return "unknown", f"could not be measured: {row.reason}"
+    if not is_proven(row, matrix):
+        how = "ran the model, but" if is_disputed(row) else "loads the model but has not run it:"
+        return "unknown", f"{how} {row.reason}"
+    if matrix.strict and row.evidence != "agrees":
+        return "unknown", f"is not verified, which --strict asks for: {row.reason}"
+    if matrix.strict and any(gap.kind == "out_of_time" for gap in row.gaps):
+        return "unknown", "ran out of time on the edge samples, which --strict asks for"
+    return "met", ""
 
 
-def _is_faulty(result: SampleResult, tolerance: float) -> bool:
-    differences = (*result.differences, *result.on_repeating)
-    return result.run.failed or any(d.is_fault(tolerance) for d in differences)
+def exit_code(matrix: Matrix) -> int:
+    """0 when all is well, 1 when something needed fails, 3 when it could not be measured."""
+    rows = matrix.runtimes
+    standings = ["met" if target.met else target.status for target in matrix.targets]
+    if not standings and not any((r.works and not is_unmeasured(r)) or r.accepted for r in rows):
+        standings.append("not_met" if rows and all(row.fails for row in rows) else "unknown")
+    return {"met": 0, "not_met": 1, "unknown": 3}[worst_of([*standings, matrix.strict or "met"])]
 
 
-def condensed(evidence: Evidence, policy: Policy) -> Evidence:
-    """With only the samples that an assessment needs: of those that say the same, the first."""
-    found = assess(evidence, policy)
+def is_unmeasured(row: RuntimeResult) -> bool:
+    """Whether this machine or a time limit kept it from showing what decides its verdict."""
+    was_cut = row.works and row.observed is not None and row.observed.cut_ordinary > 0
+    return row.verdict == "unavailable" or was_cut
+
+
+def is_disputed(row: RuntimeResult) -> bool:
+    return row.observed is not None and row.observed.baseline == "disputed"
+
+
+def worst_of(standings: Iterable[Standing]) -> Standing:
+    return max(standings, key=("met", "unknown", "not_met").index, default="met")
+
+
+def condensed(evidence: Evidence, tolerance: Tolerance) -> Evidence:
+    """Keep only the samples that an assessment needs: of those that say the same, the first."""
+    found = assess(evidence, tolerance)
     needed = {d.sample for d in found.differences}
     needed |= {result.sample for result in (*found.edges, found.sample) if result}
     kinds: dict[Hashable, int] = {}
     for result in evidence.ordinary:
-        excuses = frozenset(d.excuse for d in (*result.differences, *result.on_repeating))
-        kinds.setdefault((result.run.status, bool(result.compared), excuses), result.sample)
+        excuses = frozenset(d.excuse for d in result.every_difference)
+        kind = result.run.status, bool(result.compared), result.has_baseline, excuses
+        kinds.setdefault(kind, result.sample)
     kept = needed | set(kinds.values())
     return replace(evidence, samples=tuple(r for r in evidence.samples if r.sample in kept))
+
+
+def _on_running(evidence: Evidence) -> _Step | None:
+    """None if the ordinary samples ran, on the provider that was asked for."""
+    samples, placed = evidence.ordinary, evidence.placement
+    if placed and placed.total and not placed.taken:
+        return "run_failed", "loads", "idle_provider", None
+    if not samples:
+        return "unverified", "loads", "out_of_time" if evidence.cut_ordinary else "not_run", None
+    failed = [result for result in samples if result.run.failed]
+    blamed = [result for result in failed if _is_blamed(result, evidence.inputs == "sound")]
+    if blamed and evidence.inputs != "refused":
+        return "run_failed", "loads", "run_failed", blamed[0]
+    if failed and evidence.inputs != "sound":
+        return "unverified", "loads", "inputs_refused", failed[0]
+    unfed = next((result for result in samples if result.run.status == "skipped"), None)
+    return ("unverified", "loads", "cannot_feed", unfed) if unfed else None
+
+
+def _on_outputs(evidence: Evidence, tolerance: Tolerance) -> _Step:
+    by_number = {result.sample: result for result in evidence.ordinary}
+    worst = tolerance.worst_by_output
+    later = worst(d for result in by_number.values() for d in result.on_repeating)
+    first = [d for result in by_number.values() for d in result.differences]
+    if later and tolerance.is_fault(later[0]):
+        return "differs", "runs", "unstable", by_number[later[0].sample]
+    if faults := worst(filter(tolerance.is_fault, first)):
+        return "differs", "runs", "differs", by_number[faults[0].sample]
+    noisy = worst(d for d in (*first, *later) if d.excuse in NOISE)
+    doubts: dict[Reason, object] = {
+        "out_of_time": evidence.cut_ordinary,
+        "no_baseline": evidence.baseline == "none",
+        "disputed": evidence.baseline == "disputed",
+        "noise": noisy,
+        "baseline_crashed": not all(result.has_baseline for result in by_number.values()),
+        "nothing_compared": not any(result.compared for result in by_number.values()),
+        "itself": evidence.baseline == "itself",
+        "placement_unknown": evidence.has_provider and evidence.placement is None,
+    }
+    if doubt := next((reason for reason, holds in doubts.items() if holds), None):
+        return "unverified", "runs", doubt, by_number[noisy[0].sample] if doubt == "noise" else None
+    return "ok", "agrees", "agrees", None
+
+
+def _is_blamed(result: SampleResult, are_inputs_sound: bool = True) -> bool:
+    """An error counts only on a sample that is known to be valid. A death always counts."""
+    is_valid = are_inputs_sound and result.has_baseline
+    return result.run.failed and (is_valid or result.run.status != "error")
+
+
+def _goes_wrong(result: SampleResult, tolerance: Tolerance) -> bool:
+    return _is_blamed(result) or any(map(tolerance.is_fault, result.every_difference))

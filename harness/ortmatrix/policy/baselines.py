@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from ortmatrix.policy.thresholds import FINGERPRINT_FACTOR
 from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult
 
 
@@ -15,8 +16,7 @@ def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:
     theirs = {mark.inputs: mark for mark in other.baseline.fingerprints}
     pairs = [(m, theirs[m.inputs]) for m in one.baseline.fingerprints if m.inputs in theirs]
     if pairs:
-        # Twice, because a sketch only estimates a distance.
-        limit = 2 * max(one.tolerance or 0, other.tolerance or 0)
+        limit = FINGERPRINT_FACTOR * max(one.tolerance or 0, other.tolerance or 0)
         return all(
             a.exact == b.exact and math.dist(a.sketch, b.sketch) <= limit * math.sqrt(a.outputs)
             for a, b in pairs

@@ -1,18 +1,19 @@
 """Everything in a matrix that follows from its evidence."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from ortmatrix.policy.acceptance import accepted_reason, idle_entries
-from ortmatrix.policy.assess import Policy, assess
+from ortmatrix.policy.acceptance import accepted_reason, idle_entries, used_entries
+from ortmatrix.policy.assess import assess, meets_need, worst_of
+from ortmatrix.policy.costs import cost_cautions
 from ortmatrix.policy.gate import judge_target
 from ortmatrix.policy.pins import admitted, requirement, specifier
 from ortmatrix.policy.reasons import reason_text
 from ortmatrix.policy.remedies import with_remedy
-from ortmatrix.policy.standing import standing, worst_of
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import Acceptance, Matrix, Pin, RuntimeResult
+from ortmatrix.results.matrix import Acceptance, Matrix, Measurement, Pin, RuntimeResult
 from ortmatrix.results.versions import release_order
 
 
@@ -24,23 +25,32 @@ def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
         return *series, str(session), row.cpu or "", release_order(row.version), row.id
 
     matrix = replace(matrix, runtimes=tuple(sorted(matrix.runtimes, key=place)))
-    for step in (_judged, _advised):
+    for step in (_cautioned, _judged, _advised):
         matrix = replace(matrix, runtimes=tuple(step(row, matrix) for row in matrix.runtimes))
     plain = [row for row in matrix.runtimes if row.package == ONNXRUNTIME.name]
-    untargeted = {standing(row, matrix)[0] for row in matrix.runtimes if not matrix.targets}
+    untargeted = [meets_need(row, matrix)[0] for row in matrix.runtimes if not matrix.targets]
+    idle = idle_entries(matrix)
     return replace(
         matrix,
         pins=_pins(matrix, newest),
         supported=specifier(admitted(plain, matrix), newest.get(ONNXRUNTIME.name)),
         targets=tuple(judge_target(target, matrix, newest) for target in matrix.targets),
-        strict=matrix.strict and worst_of(untargeted),
+        measurements=_with_idle_entries_noted(matrix, idle),
+        strict=matrix.strict and ("not_met" if idle else worst_of(untargeted)),
     )
+
+
+def _cautioned(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
+    """Add the cautions that only a comparison with other rows can give."""
+    known = {caution.kind for caution in row.cautions}
+    new = (caution for caution in cost_cautions(row, matrix) if caution.kind not in known)
+    return replace(row, cautions=(*row.cautions, *new))
 
 
 def _judged(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
     # New evidence can take a "works" away. It never overturns a failure.
     if row.observed and row.works:
-        found = assess(row.observed, Policy(matrix.measurement_of(row).tolerance or 0))
+        found = assess(row.observed, Tolerance.of_scan(matrix.measurement_of(row)))
         reason = reason_text(found, row.observed)
         row = replace(row, verdict=found.verdict, evidence=found.level, reason=reason)
     return replace(row, accepted=accepted_reason(row, matrix))
@@ -64,21 +74,28 @@ def _pins(matrix: Matrix, newest: Mapping[str, str]) -> tuple[Pin, ...]:
     )
 
 
-def with_idle_entries_noted(
-    matrices: Sequence[Matrix], is_judged: Callable[[Acceptance], bool] = lambda _: True
-) -> list[Matrix]:
-    """Taken over all models of a scan, since one entry can be for several."""
-    idle = set(filter(is_judged, idle_entries(matrices)))
+def conclude_together(matrices: Sequence[Matrix], newest: Mapping[str, str]) -> list[Matrix]:
+    """Conclude the models of one scan again, since one accept entry can be for several."""
+    used = [used_entries(matrix) for matrix in matrices]
 
-    def noted(matrix: Matrix) -> Matrix:
-        notes = [_idle_note(entry) for entry in matrix.accept if entry in idle]
-        if not notes:
-            return matrix
-        first, *rest = matrix.measurements
-        first = replace(first, notes=tuple(dict.fromkeys([*first.notes, *notes])))
-        return replace(matrix, measurements=(first, *rest), strict=matrix.strict and "not_met")
+    def marked(entry: Acceptance, own: set[Acceptance]) -> Acceptance:
+        return replace(entry, serves_others=any(entry in one for one in used if one is not own))
 
-    return list(map(noted, matrices))
+    return [
+        conclude(replace(matrix, accept=tuple(marked(e, own) for e in matrix.accept)), newest)
+        if matrix.accept
+        else matrix
+        for matrix, own in zip(matrices, used, strict=True)
+    ]
+
+
+def _with_idle_entries_noted(matrix: Matrix, idle: Sequence[Acceptance]) -> tuple[Measurement, ...]:
+    earlier = set(map(_idle_note, matrix.accept))
+    first, *rest = (
+        replace(how, notes=tuple(note for note in how.notes if note not in earlier))
+        for how in matrix.measurements
+    )
+    return replace(first, notes=tuple(dict.fromkeys([*first.notes, *map(_idle_note, idle)]))), *rest
 
 
 def _idle_note(entry: Acceptance) -> str:

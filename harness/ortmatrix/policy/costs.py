@@ -1,25 +1,23 @@
 """Where a release costs the model much more than the one before it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
+from ortmatrix.policy.thresholds import MEMORY_FACTOR, MEMORY_STEP_MB, SLOWER_FACTOR, SLOWER_STEP_MS
 from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
 from ortmatrix.results.versions import release_order
 from ortmatrix.wording import figure
 
-# A step must be this many times as large, and this much larger, before anyone would act on it.
-_TIME_FACTOR, _TIME_STEP_MS = 2, 0.2
-_MEMORY_FACTOR, _MEMORY_STEP_MB = 1.5, 48
-
 
 def is_slower(cost: Cost, than: Cost) -> bool:
     """By a large step, and in every round."""
-    is_large = cost.run_ms > max(_TIME_FACTOR * than.run_ms, than.run_ms + _TIME_STEP_MS)
+    is_large = cost.run_ms > max(SLOWER_FACTOR * than.run_ms, than.run_ms + SLOWER_STEP_MS)
     return is_large and cost.run_ms_low > than.run_ms_high
 
 
 def _is_larger(cost: Cost, than: Cost) -> bool:
-    return cost.peak_mb > max(_MEMORY_FACTOR * than.peak_mb, than.peak_mb + _MEMORY_STEP_MB)
+    if cost.peak_mb is None or than.peak_mb is None:
+        return False
+    return cost.peak_mb > max(MEMORY_FACTOR * than.peak_mb, than.peak_mb + MEMORY_STEP_MB)
 
 
 def slower_caution(cost: Cost, than: Cost, name: str, shapes: str) -> Caution:
@@ -30,20 +28,16 @@ def slower_caution(cost: Cost, than: Cost, name: str, shapes: str) -> Caution:
     return Caution(kind="slower", when=_when(shapes), summary=summary)
 
 
-def with_cost_cautions(matrix: Matrix) -> Matrix:
-    def cautions(row: RuntimeResult) -> Iterator[Caution]:
-        shapes = matrix.measurement_of(row).timed_on or ""
-        if row.cost and (older := faster_release(row, matrix)) and older.cost:
-            yield slower_caution(row.cost, older.cost, older.id, shapes)
-        if row.cost and (older := _stepped_from(row, matrix, _is_larger)) and older.cost:
-            summary = (
-                f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "
-                f"{older.cost.peak_mb:,.0f} on {older.id}."
-            )
-            yield Caution(kind="memory", when=_when(shapes), summary=summary)
-
-    rows = (replace(row, cautions=(*row.cautions, *cautions(row))) for row in matrix.runtimes)
-    return replace(matrix, runtimes=tuple(rows))
+def cost_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
+    shapes = matrix.measurement_of(row).timed_on or ""
+    if row.cost and (older := faster_release(row, matrix)) and older.cost:
+        yield slower_caution(row.cost, older.cost, older.id, shapes)
+    if row.cost and (older := _stepped_from(row, matrix, _is_larger)) and older.cost:
+        summary = (
+            f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "
+            f"{older.cost.peak_mb:,.0f} on {older.id}."
+        )
+        yield Caution(kind="memory", when=_when(shapes), summary=summary)
 
 
 def faster_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ortmatrix.policy.acceptance import hidden_by
+from ortmatrix.policy.assess import is_proven, meets_need
 from ortmatrix.policy.needs import rows_by_need
 from ortmatrix.policy.pins import requirement
-from ortmatrix.policy.standing import standing
+from ortmatrix.results.deployment import Deployment, from_id
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
 from ortmatrix.results.session import session_of
 from ortmatrix.wording import listing
@@ -14,7 +16,7 @@ from ortmatrix.wording import listing
 def judge_target(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> TargetResult:
     by_need = rows_by_need(target, target.needs, matrix)
     rows = [row for found in by_need.values() for row in found]
-    judged = [(row, *standing(row, matrix)) for row in rows]
+    judged = [(row, *meets_need(row, matrix)) for row in rows]
     failing = [(row.id, why) for row, status, why in judged if status == "not_met"]
     doubts = [_missing(need, matrix) for need, found in by_need.items() if not found]
     doubts += [f"{row.id} {why}" for row, status, why in judged if status == "unknown"]
@@ -50,6 +52,7 @@ def _how_it_is_met(target: TargetResult, rows: Sequence[RuntimeResult]) -> str:
         text = f"loads on {where}; not run"
     accepted = listing(dict.fromkeys(row.id for row in rows if row.fails))
     parts = [text if working else "", accepted and f"what is wrong on {accepted} is accepted"]
+    parts += dict.fromkeys(hidden_by(row) for row in rows if row.fails)
     return "; ".join(filter(None, parts))
 
 
@@ -70,3 +73,16 @@ def _caveat(target: TargetResult, rows: Sequence[RuntimeResult], matrix: Matrix)
             f"not on {target.platform}."
         )
     return f"{elsewhere} {target.note}".strip()
+
+
+def older_releases_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:
+    """For each Arm target that fails and has no pin yet, the next release that works here."""
+    ids = {row.id for row in matrix.runtimes}
+    working = {row.id for row in matrix.runtimes if is_proven(row, matrix)}
+    older: list[Deployment] = []
+    for target in matrix.targets:
+        cpus = [from_id(need).cpu for need in target.on_cpus if need in ids]
+        if cpus and target.status == "not_met" and target.pin is None:
+            untried = [r for r in target.fallbacks if r in working and f"{r}@{cpus[0]}" not in ids]
+            older += [from_id(f"{release}@{cpu}") for release in untried[-1:] for cpu in cpus]
+    return tuple(dict.fromkeys(older))

@@ -7,7 +7,9 @@ from typing import Literal
 
 from ortmatrix.options.table import OPTIONS
 from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.standing import is_proven, standing
+from ortmatrix.policy.assess import is_proven, is_unmeasured, meets_need
+from ortmatrix.policy.needs import needed_rows
+from ortmatrix.results.answers import ModelDiff
 from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult, TargetResult
 from ortmatrix.wording import listing
 
@@ -49,7 +51,7 @@ def _by_deployment(matrix: Matrix) -> dict[Hashable, RuntimeResult]:
 
 
 def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> Shift:
-    (before, doubt), (after, why) = standing(was, old), standing(now, new)
+    (before, doubt), (after, why) = meets_need(was, old), meets_need(now, new)
     # Whether a file loads depends on no input, baseline or tolerance.
     if now.verdict == "load_failed" and was.verdict != "unavailable":
         is_lost = (was.works or was.accepted) and not now.accepted
@@ -106,3 +108,20 @@ def _why_alone(row: RuntimeResult, own: Matrix, other: Matrix, side: str) -> str
         "platforms": own.platform_of(row) != other.platform_of(twin),
     }
     return _UNLIKE.format(listing(term for term, is_unlike in terms.items() if is_unlike))
+
+
+def unmeasured(old: Matrix, new: Matrix) -> list[str]:
+    """The needed runtimes that the new model could have lost unseen."""
+    needed, before = needed_rows(new), _by_deployment(old)
+    ids = {row.deployment.release for row in new.runtimes} | {row.id for row in new.runtimes}
+    absent = [need for target in new.targets for need in target.needs if need not in ids]
+    return absent + [
+        row.id
+        for key, row in _by_deployment(new).items()
+        if row in needed
+        and (is_unmeasured(row) or (row.fails and key in before and is_unmeasured(before[key])))
+    ]
+
+
+def diff_exit_code(found: ModelDiff) -> int:
+    return 1 if found.lost else 3 if found.unmeasured else 0

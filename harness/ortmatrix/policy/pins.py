@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from packaging.version import Version
 
-from ortmatrix.policy.standing import is_proven
+from ortmatrix.policy.assess import may_be_pinned
 from ortmatrix.results.deployment import package_named
 from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
 from ortmatrix.results.session import DEFAULT_SESSION
@@ -17,13 +17,11 @@ Admitted = Mapping[str, bool]
 
 
 def admitted(rows: Iterable[RuntimeResult], matrix: Matrix) -> dict[str, bool]:
-    """A release must be proven wherever it was measured."""
-    found: dict[str, bool] = {}
+    by_version = defaultdict(list)
     for row in sorted(rows, key=lambda row: release_order(row.version)):
         if row.verdict != "unavailable":
-            version = row.version.partition("+")[0]
-            found[version] = found.get(version, True) and is_proven(row, matrix)
-    return found
+            by_version[row.version.partition("+")[0]].append(row)
+    return {version: may_be_pinned(own, matrix) for version, own in by_version.items()}
 
 
 def requirement(

@@ -1,12 +1,14 @@
 """An assessment in words. A failure to load or run is worded by its finding instead."""
 
 from ortmatrix.policy.assess import Assessment, Reason
-from ortmatrix.results.evidence import Difference, Evidence, SampleResult
-from ortmatrix.wording import listing
+from ortmatrix.policy.thresholds import NOTICEABLE
+from ortmatrix.results.evidence import Difference, Evidence, Gap, SampleResult
+from ortmatrix.wording import count, listing
 
-_WORTH_A_NOTE = 1e-2
 _FIXED: dict[Reason, str] = {
     "inputs_refused": "no generated input ran; pass real ones with --inputs FILE",
+    "out_of_time": "the time limit cut some of its samples; raise --timeout",
+    "baseline_crashed": "the baseline crashed on a sample, so that one was not compared",
     "no_baseline": "no baseline ran, so there is nothing to compare with",
     "itself": "it is the baseline, so its outputs were held against nothing else",
     "disputed": "its shard's baseline gives other answers than another shard's",
@@ -22,8 +24,6 @@ _NOISE = {
 
 def reason_text(found: Assessment, evidence: Evidence) -> str:
     words = [_main_reason(found, evidence)]
-    if evidence.ignored:
-        words.append(f"it does not know {listing(evidence.ignored)}, which so has no effect")
     if (placed := evidence.placement) and placed.taken and found.verdict != "differs":
         rest = f"; on the CPU: {listing(placed.fell_back)}" if placed.fell_back else ""
         words.append(f"took {placed.taken} of {placed.total} nodes{rest}")
@@ -55,7 +55,7 @@ def _main_reason(found: Assessment, evidence: Evidence) -> str:
             also = f"; also in {listing(others)}" if others else ""
             return difference_text(found.faults[0], sample) + also
         case "noise" if sample:
-            noisy = next(d for d in sample.differences + sample.on_repeating if d.excuse in _NOISE)
+            noisy = next(d for d in sample.every_difference if d.excuse in _NOISE)
             return f"noise hides any difference in {noisy.output}: {_NOISE[str(noisy.excuse)]}"
         case "nothing_compared":
             return f"no output could be compared: {listing(evidence.not_compared)}"
@@ -67,7 +67,7 @@ def _main_reason(found: Assessment, evidence: Evidence) -> str:
 def _remarks(found: Assessment, evidence: Evidence) -> list[str]:
     remarks = []
     size = max((d.size or 0 for d in found.differences if not d.excuse), default=0)
-    if size > _WORTH_A_NOTE:
+    if size > NOTICEABLE:
         remarks.append(f"within the tolerance, but {size:.2g} from the baseline")
     if tied := [d.output for d in found.differences if d.excuse == "tie"]:
         remarks.append(f"{tied[0]} breaks a near-tie the other way")
@@ -76,3 +76,9 @@ def _remarks(found: Assessment, evidence: Evidence) -> list[str]:
     if evidence.not_compared:
         remarks.append(f"not compared: {listing(evidence.not_compared)}")
     return remarks
+
+
+def time_gaps(evidence: Evidence) -> list[Gap]:
+    cut = {"sample": evidence.cut_ordinary, "edge sample": evidence.cut_edges}
+    what = " and ".join(count(number, noun) for noun, number in cut.items() if number)
+    return [Gap(kind="out_of_time", what=f"The time limit cut {what}.")] if what else []

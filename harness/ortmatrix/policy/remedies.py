@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from ortmatrix.policy.assess import is_proven
 from ortmatrix.policy.needs import rows_by_need
-from ortmatrix.policy.standing import is_proven
 from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
 
@@ -111,6 +111,8 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
         return "too_old", "Newer releases read it, but fail for another reason."
     if any(other.load.ok for other in later) and not row.load.ok:
         return "too_old", "Newer releases load it, but none was seen to run it."
+    if any(other.verdict == "unavailable" for other in later):
+        return "too_old", "Newer releases could not be measured here, and may work."
     if finding.session or row.findings[-1].session:
         return "everywhere", "No measured release works with these options."
     search = "" if finding.workaround else "`ortmatrix explain` finds the node at fault."

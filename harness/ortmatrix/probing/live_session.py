@@ -1,6 +1,6 @@
 """A model held open in a probe. A crash or a hang costs the one sample that caused it."""
 
-import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,12 +11,13 @@ from ortmatrix.errors import OptionUnavailableError
 from ortmatrix.probing.process import DiedError, Probe, ProbePool
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
-from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.evidence import OK, Outcome
 
 _MOST_DEATHS = 6
-_MOST_REPEATS = 300
 _MOST_VARIANTS = 8
-_EDGE_SECONDS = 20
+# An edge sample can make a model loop, so it gets a share of the time limit, and at least this
+# many seconds, or this many times what the first sample took.
+_EDGE_SHARE, _EDGE_SECONDS, _EDGE_FACTOR = 1 / 6, 20, 20
 
 
 class LiveSession:
@@ -26,54 +27,64 @@ class LiveSession:
         self._pool, self._environment, self._trial = pool, environment, trial
         self._timeout = environment.launcher.patience(timeout)
         self._probe: Probe | None = None
+        self._first_seconds = 0.0
         self.opening = self._open()
 
-    def run(self, sample: Sample, limit: float | None = None) -> SampleRun:
+    def run(self, sample: Sample) -> SampleRun:
         if self._probe is None and (load := self._open().load).failed:
             return SampleRun(run=load)
-        path = self._pool.workspace.new_path(".outputs")
+        path, limit = self._pool.workspace.new_path(".outputs"), self._timeout
+        if sample.edge:
+            least = max(_EDGE_SECONDS, _EDGE_FACTOR * self._first_seconds)
+            limit = min(limit, max(_EDGE_SHARE * limit, least))
         try:
             said = self.ask("run", limit, inputs=sample.values.path, outputs=path)
         except DiedError as death:
-            return SampleRun(run=death.outcome)
+            return SampleRun(run=death.outcome, seconds=limit)
         ran = msgspec.convert(said, SampleRun)
+        self._first_seconds = self._first_seconds or ran.seconds
         return replace(ran, outputs=Values.at(path)) if ran.run.ok else ran
 
     def ask(self, command: str, limit: float | None = None, **arguments: object) -> dict[str, Any]:
         assert self._probe
         try:
-            return self._probe.ask(command, min(limit or self._timeout, self._timeout), **arguments)
+            return self._probe.ask(command, limit or self._timeout, **arguments)
         except BaseException:
             self.abandon()
             raise
 
     def complete(self) -> Answer:
-        """Edge samples come last, so that what they do to the process touches no verdict."""
+        """Run the trial. Edge samples come last, so that any harm they do touches no verdict."""
         if not self.opening.load.ok:
             return self.opening
         ordinary = [sample for sample in self._trial.samples if sample.edge is None]
-        runs = self._run_each(ordinary, None)
-        if all(run.outputs for run in runs) and self._trial.repeat_seconds:
+        edges, runs = self._trial.samples[len(ordinary) :], self._run_each(ordinary)
+        if runs and all(run.outputs for run in runs):
             self._repeat(ordinary, runs)
         if all(run.outputs for run in runs):
-            limit = self._environment.launcher.patience(_EDGE_SECONDS)
-            runs += self._run_each(list(self._trial.samples[len(ordinary) :]), limit)
-        return self.close(replace(self.opening, runs=tuple(runs)))
+            runs += self._run_each(edges)
+        if (ending := self.close()).ok:
+            return replace(self.opening, runs=tuple(runs))
+        if not runs:
+            return Answer(load=ending)
+        death = SampleRun(run=_noted(ending, "as the session was freed"))
+        is_edges_doing = len(runs) > len(ordinary) and self._survives(ordinary)
+        runs = [*runs[:-1], death] if is_edges_doing else [death] * min(len(runs), len(ordinary))
+        return replace(self.opening, runs=tuple(runs))
 
-    def close(self, answer: Answer) -> Answer:
-        """A crash on the way out belongs to what was done last."""
+    def close(self) -> Outcome:
+        """Free the session, and add to `opening` what the runtime tells only then."""
         if self._probe is None:
-            return answer
+            return OK
         try:
             said = self.ask("close")
         except DiedError as death:
-            if not answer.runs:
-                return Answer(load=death.outcome)
-            return replace(answer, runs=(*answer.runs[:-1], SampleRun(run=death.outcome)))
+            return death.outcome
         self._pool.give_back(self._probe)
         self._probe = None
         closing = msgspec.convert(said | {"load": {"status": "ok"}}, Answer)
-        return replace(answer, placed=closing.placed, profile=closing.profile)
+        self.opening = replace(self.opening, placed=closing.placed, profile=closing.profile)
+        return OK
 
     def abandon(self) -> None:
         if self._probe:
@@ -109,27 +120,30 @@ class LiveSession:
             raise OptionUnavailableError(said["unable"])
         return msgspec.convert(said, Answer)
 
-    def _run_each(self, samples: list[Sample], limit: float | None) -> list[SampleRun]:
+    def _survives(self, samples: Sequence[Sample]) -> bool:
+        """Whether a new session can be freed after these samples alone."""
+        return all(run.outputs for run in self._run_each(samples)) and self.close().ok
+
+    def _run_each(self, samples: Sequence[Sample]) -> list[SampleRun]:
         runs: list[SampleRun] = []
         for sample in samples:
-            runs.append(self.run(sample, limit))
+            runs.append(self.run(sample))
             deaths = sum(run.run.status == "crash" for run in runs)
-            if runs[-1].run.status == "timeout" or deaths == _MOST_DEATHS:
+            if runs[-1].run.status == "timeout" or (deaths == _MOST_DEATHS and not sample.edge):
                 break
         return runs
 
     def _repeat(self, samples: list[Sample], runs: list[SampleRun]) -> None:
-        """As a server does: each input again after the others, and cheap ones many times."""
-        end = time.monotonic() + self._trial.repeat_seconds
-        for turn in range(_MOST_REPEATS):
+        """Run each input again after the others, as a server does."""
+        for turn in range(self._trial.repeats):
             index = turn % len(samples)
             first = runs[index]
-            is_late = turn > 0 and time.monotonic() + first.seconds > end
-            if is_late or sum(len(run.later) for run in runs) == _MOST_VARIANTS:
+            if sum(len(run.later) for run in runs) == _MOST_VARIANTS:
                 return
             again = self.run(samples[index])
             if again.outputs is None:
-                runs[index] = SampleRun(run=_on_repeating(again.run))
+                outcome = _noted(again.run, "on a later run of the same session")
+                runs[index] = replace(again, run=outcome)
                 return
             if again.outputs in (first.outputs, *first.later):
                 again.outputs.discard()
@@ -137,5 +151,5 @@ class LiveSession:
                 runs[index] = replace(first, later=(*first.later, again.outputs))
 
 
-def _on_repeating(outcome: Outcome) -> Outcome:
-    return replace(outcome, message=f"{outcome.message} (on a later run of the same session)")
+def _noted(outcome: Outcome, when: str) -> Outcome:
+    return replace(outcome, message=f"{outcome.message} ({when})")

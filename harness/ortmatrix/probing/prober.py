@@ -62,13 +62,7 @@ class Prober:
                 if key not in self._answers:
                     self._answers[key] = self.drive(environment, trial, LiveSession.complete)
 
-        def try_lane(lane: int) -> None:
-            with suppress(UnavailableError):  # It would stop every other runtime's probe too.
-                answer(pairs[lane::lanes])
-
-        if lanes > 1:
-            self.workspace.parallel(try_lane, range(lanes), lanes)
-        answer(pairs)
+        self.workspace.parallel(answer, [pairs[lane::lanes] for lane in range(lanes)], lanes)
         answers = {key: self._answers[key] for key in keys}
         if not all(one.is_repeatable for one in answers.values()):
             self.is_repeatable = False

@@ -15,12 +15,16 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher
 from ortmatrix.results.evidence import Outcome
 from ortmatrix.wording import clip
-from ortmatrix.workspace.children import StoppedError
+from ortmatrix.workspace.children import StoppedError, cpu_seconds
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import Workspace
 
 _PROBE_FAULT = 70
 _START_SECONDS = 120
+# Most answers come within this time, and need no look at the process.
+_PROMPT_SECONDS = 0.1
+# Of one core, over a time limit.
+_BUSY_SHARE, _IDLE_SHARE = 0.9, 0.01
 _ANSWER_START = b'{"answer":'
 _KILLED_BY_OTHERS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 # Each of these can change a verdict, or make another package answer.
@@ -128,19 +132,27 @@ class Probe:
             raise _fault(self._log, _ending(self._process.returncode)) from None
 
     def _answer(self, timeout: float) -> dict[str, Any]:
-        try:
-            line = self._lines.get(timeout=timeout)
-        except queue.Empty:
+        if (line := self._next_line(timeout)) is None:
             self._end()
             message = f"no answer within {timeout:g} s"
-            raise DiedError(
-                Outcome(status="timeout", error_type="Timeout", message=message)
-            ) from None
+            raise DiedError(Outcome(status="timeout", error_type="Timeout", message=message))
         if not line:
             raise self._death()
         said = json.loads(line)
         self.is_usable &= not said.get("spent")
         return dict(said["answer"])
+
+    def _next_line(self, timeout: float) -> bytes | None:
+        """Wait until the probe has worked or idled that long. Waiting for a core does not count."""
+        with suppress(queue.Empty):
+            return self._lines.get(timeout=min(timeout, _PROMPT_SECONDS))
+        start = last = cpu_seconds(self._process)
+        while True:
+            with suppress(queue.Empty):
+                return self._lines.get(timeout=timeout)
+            before, last = last, cpu_seconds(self._process)
+            if last - start >= _BUSY_SHARE * timeout or last - before < _IDLE_SHARE * timeout:
+                return None
 
     def _death(self) -> Exception:
         self._process.wait()

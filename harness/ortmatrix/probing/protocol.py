@@ -89,8 +89,8 @@ class Trial:
     model: ModelFile
     stamp: tuple[int, int] | None = None
     samples: tuple[Sample, ...] = ()
-    # How long to go on running the ordinary samples again; 0 for not at all.
-    repeat_seconds: float = 0
+    # How many more runs to make of the ordinary samples, in turn.
+    repeats: int = 0
     seed: int = 0
     prepack: bool = True
     profile: bool = False
@@ -134,6 +134,7 @@ class Port:
 @dataclass(frozen=True, kw_only=True)
 class SampleRun:
     run: Outcome = SKIPPED
+    # For a run that timed out, its limit.
     seconds: float = field(default=0, compare=False)
     outputs: Values | None = None
     # Other outputs that later runs of the same sample gave.
@@ -146,7 +147,6 @@ class Answer:
     seconds: float = 0
     takes: tuple[Port, ...] = ()
     gives: tuple[Port, ...] = ()
-    ignored: tuple[str, ...] = ()
     # One for each of the trial's samples, up to where it stopped.
     runs: tuple[SampleRun, ...] = ()
     placed: tuple[tuple[str, str], ...] | None = None

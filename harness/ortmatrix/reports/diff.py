@@ -52,6 +52,8 @@ def _outputs(found: ModelDiff) -> list[str]:
 
 
 def _answer(found: ModelDiff) -> str:
+    if found.unmeasured and not found.lost:
+        return f"Could not tell: {listing(found.unmeasured)} could not be measured."
     if not (found.lost or found.gained or found.unchanged):
         return "No runtime could be compared, so nothing is known to be kept."
     text = f"It loses {count(len(found.lost), 'runtime') if found.lost else 'no runtime'}"

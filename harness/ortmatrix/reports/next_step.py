@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
 from ortmatrix.policy.remedies import is_fixable
-from ortmatrix.policy.standing import is_disputed
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.deployment import from_id
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
@@ -57,6 +57,8 @@ def _for_rows(
         return _for_failures(failing, target, matrix, name)
     if blocked := [row for row in rows if row.verdict == "unavailable" and row.findings]:
         return NextStep(blocked[0].findings[0].remedy)
+    if any(gap.kind == "out_of_time" for row in rows for gap in row.gaps):
+        return NextStep("The time limit cut some samples. Scan again with a larger --timeout.")
     if any(map(is_disputed, rows)):
         return NextStep(
             "Scan the shards against one baseline: give each the same --expect, or scan their "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.policy.standing import is_proven
+from ortmatrix.policy.assess import is_proven
 from ortmatrix.reports.layout import labelled, paint, table, to_copy
 from ortmatrix.reports.markdown_text import bullets, code, escaped, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS

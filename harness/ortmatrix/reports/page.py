@@ -11,12 +11,12 @@ from pathlib import Path
 import jinja2
 
 from ortmatrix import wording
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.reports import phrases, plots
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.next_step import next_step, step_for
 from ortmatrix.reports.overview import Overview
 from ortmatrix.reports.series import ids_folded, release_name, series_in
-from ortmatrix.results.evidence import Difference
 from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
 
@@ -104,5 +104,5 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         marks=_MARKS, phrases=phrases, plots=plots, release_name=release_name, wording=wording
     )
-    environment.tests["fault"] = Difference.is_fault
+    environment.tests["fault"] = lambda found, how: Tolerance.of_scan(how).is_fault(found)
     return environment

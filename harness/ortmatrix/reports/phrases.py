@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import baseline_names, pairs_where
-from ortmatrix.policy.standing import is_disputed
 from ortmatrix.reports.series import SeriesView, Span, series_in
 from ortmatrix.results.matrix import (
     Caution,
@@ -112,7 +112,8 @@ def _stamps_text(row: RuntimeResult, model: ModelFacts) -> str:
 
 def cost_cells(cost: Cost) -> tuple[str, ...]:
     times = [figure(ms) for ms in (cost.load_ms, cost.first_run_ms, cost.run_ms)]
-    return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", f"{cost.peak_mb:,.0f}"
+    peak = "unknown" if cost.peak_mb is None else f"{cost.peak_mb:,.0f}"
+    return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", peak
 
 
 def header_text(model: ModelFacts) -> str:

@@ -81,7 +81,9 @@ def time_plot(series: SeriesView) -> Plot:
 
 
 def memory_plot(series: SeriesView) -> Plot:
-    peaks = [(row, row.cost.peak_mb) for row in series.rows if row.cost]
+    peaks = [
+        (row, row.cost.peak_mb) for row in series.rows if row.cost and row.cost.peak_mb is not None
+    ]
     high = max((peak for _, peak in peaks), default=1) or 1
     place = _plain(high)
     lines = [

@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from ortmatrix.policy.acceptance import hidden_by
 from ortmatrix.results.deployment import CPU, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
 from ortmatrix.results.versions import minor_of
+from ortmatrix.wording import sentence, statement
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Span:
     @property
     def remedy(self) -> str:
         if self.first.accepted and self.first.fails:
-            return f"Accepted: {self.first.accepted}"
+            hidden = statement(hidden_by(self.first))
+            return f"Accepted: {sentence(self.first.accepted)} {hidden}".strip()
         return self.first.findings[-1].remedy if self.first.findings else ""
 
     @property

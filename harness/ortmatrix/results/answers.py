@@ -56,6 +56,8 @@ class ModelDiff:
     reasons: dict[str, str]
     lost_targets: tuple[str, ...]
     notes: tuple[str, ...]
+    # Needed runtimes that could not be measured.
+    unmeasured: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

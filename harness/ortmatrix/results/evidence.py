@@ -3,7 +3,6 @@
 These types are stored in `matrix.json`, under the same rule as those of matrix.py.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,8 +12,8 @@ DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
 # What was seen to move the baseline itself as far.
 Excuse = Literal["tie", "cpu", "random", "sensitive", "rounding"]
 # "disputed": another shard's baseline gave other answers than this one's.
-Independence = Literal["independent", "itself", "disputed", "none"]
-_SEVERITY = ("values", "labels", "non_finite", "shape")
+Independence = Literal["independent", "expected", "itself", "disputed", "none"]
+GapKind = Literal["out_of_time", "baseline_crashed", "unreached", "constant_input", "not_repeated"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,23 +48,13 @@ class Difference:
     worst: str = ""
     excuse: Excuse | None = None
 
-    def exceeds(self, tolerance: float) -> bool:
-        return self.kind != "values" or (self.size or 0) > tolerance
 
-    def is_fault(self, tolerance: float) -> bool:
-        return self.exceeds(tolerance) and not self.excuse
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """Something that a row was meant to show and did not."""
 
-
-def worst_by_output(differences: Iterable[Difference], tolerance: float) -> tuple[Difference, ...]:
-    """Each output's worst difference, the worst of them first."""
-
-    def rank(d: Difference) -> tuple[bool, int, int, float]:
-        return d.is_fault(tolerance), _SEVERITY.index(d.kind), d.mismatches, d.size or 0
-
-    worst: dict[str, Difference] = {}
-    for difference in sorted(differences, key=rank, reverse=True):
-        worst.setdefault(difference.output, difference)
-    return tuple(worst.values())
+    kind: GapKind
+    what: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +69,16 @@ class SampleResult:
     differences: tuple[Difference, ...] = ()
     # How later runs of the same session departed from its first.
     on_repeating: tuple[Difference, ...] = ()
+    # False if the baseline died on this sample, and nothing else could stand in for it.
+    has_baseline: bool = True
+    # For a generated ordinary sample: its batch, then the other sizes of our choosing.
+    sizes: tuple[int, ...] = ()
+    # For a run that timed out: its time limit, as a multiple of the baseline's time.
+    headroom: float | None = None
+
+    @property
+    def every_difference(self) -> tuple[Difference, ...]:
+        return *self.differences, *self.on_repeating
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +103,13 @@ class Evidence:
     # Whether a provider other than the CPU was asked for, and what it took.
     has_provider: bool = False
     placement: Placement | None = None
-    # Session options that this build does not know.
+    # Only in the files of an earlier release: session options that it took to be unknown.
     ignored: tuple[str, ...] = ()
+    # How many planned samples a time limit cut.
+    cut_ordinary: int = 0
+    cut_edges: int = 0
+    # How far saturated 8-bit products move the outputs, where this runtime's are those.
+    saturation: float = 0
 
     @property
     def ordinary(self) -> list[SampleResult]:

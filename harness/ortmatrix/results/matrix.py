@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ortmatrix.results.deployment import CPU, EMULATED_PLATFORM, Deployment, package_named
-from ortmatrix.results.evidence import SKIPPED, Difference, Evidence, Outcome, Placement, Status
+from ortmatrix.results.evidence import (
+    SKIPPED,
+    Difference,
+    Evidence,
+    Gap,
+    Outcome,
+    Placement,
+    Status,
+)
 from ortmatrix.results.session import Session, Setting, session_of
 
 FORMAT = 1
@@ -70,7 +78,8 @@ class Cost:
     run_ms: float
     run_ms_low: float
     run_ms_high: float
-    peak_mb: float
+    # None where the system does not tell.
+    peak_mb: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +112,7 @@ class RuntimeResult:
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
     cost: Cost | None = None
     max_opset: int | None = None
+    gaps: tuple[Gap, ...] = ()
     # What the verdict rests on, so that it can be judged again. The first release kept none.
     observed: Evidence | None = None
 
@@ -271,6 +281,8 @@ class Acceptance:
     output: str | None = None
     # The ids that `runtime` selects.
     ids: tuple[str, ...] = ()
+    # It excuses something in another model of the scan, or may do.
+    serves_others: bool = False
 
 
 class Series(NamedTuple):
@@ -311,8 +323,6 @@ class Matrix:
     @property
     def exit_code(self) -> int:
         """0 when all is well, 1 when something needed fails, 3 when it could not be measured."""
-        standings = {"met" if target.met else target.status for target in self.targets}
-        if not self.targets and not any(row.works or row.accepted for row in self.runtimes):
-            standings.add("not_met" if any(row.fails for row in self.runtimes) else "unknown")
-        standings.add(self.strict or "met")
-        return 1 if "not_met" in standings else 3 if "unknown" in standings else 0
+        from ortmatrix.policy.assess import exit_code  # Public here, and decided there.
+
+        return exit_code(self)

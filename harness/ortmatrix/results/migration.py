@@ -1,13 +1,37 @@
-"""Filling in what the first release did not store. Nothing that it stored is changed."""
+"""Filling in what earlier releases did not store. Nothing that they stored is changed."""
 
 from dataclasses import replace
+from typing import Any
 
 from ortmatrix.results.deployment import from_id
 from ortmatrix.results.evidence import Evidence, SampleResult
 from ortmatrix.results.matrix import EvidenceLevel, Matrix, Measurement, RuntimeResult, TargetResult
 
 
-def migrated(matrix: Matrix) -> Matrix:
+def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
+    """`stored` is the file's JSON, whose keys tell which release wrote it."""
+    if not all("evidence" in row for row in stored["runtimes"]):
+        matrix = _with_evidence(matrix)
+    if not all("gaps" in row for row in stored["runtimes"]):
+        matrix = _with_options(matrix)
+    return matrix
+
+
+def _with_options(matrix: Matrix) -> Matrix:
+    def with_flag(how: Measurement) -> Measurement:
+        has_no_edges = "--no-edges" in how.command.split() and "--no-edges" not in how.run_flags
+        return replace(how, run_flags=(*how.run_flags, "--no-edges")) if has_no_edges else how
+
+    notes = " ".join(note for how in matrix.measurements for note in how.notes)
+    accept = (
+        replace(entry, serves_others=f"('{entry.reason}') excuses nothing" not in notes)
+        for entry in matrix.accept
+    )
+    measurements = tuple(map(with_flag, matrix.measurements))
+    return replace(matrix, measurements=measurements, accept=tuple(accept))
+
+
+def _with_evidence(matrix: Matrix) -> Matrix:
     matrix = replace(matrix, measurements=tuple(map(_measurement, matrix.measurements)))
     return replace(
         matrix,

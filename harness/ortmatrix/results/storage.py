@@ -49,4 +49,4 @@ def read_matrix(path: str | os.PathLike[str]) -> Matrix:
     known = range(len(matrix.measurements))
     if not known or any(row.measurement not in known for row in matrix.runtimes):
         raise OrtmatrixError(f"{path} is damaged: a runtime's measurement is missing.", remedy)
-    return matrix if all("evidence" in row for row in stored["runtimes"]) else migrated(matrix)
+    return migrated(matrix, stored)

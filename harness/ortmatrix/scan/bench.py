@@ -32,11 +32,15 @@ class _Round:
     run: float
 
 
+def largest_sample(baseline: Baseline) -> Sample:
+    return max(baseline.ordinary, key=lambda sample: os.path.getsize(sample.values.path))
+
+
 class Bench:
     """Each figure comes from a new process, with none of the tuning that makes a scan quick."""
 
     def __init__(self, baseline: Baseline, prober: Prober) -> None:
-        self.sample: Sample = max(baseline.ordinary, key=lambda s: os.path.getsize(s.values.path))
+        self.sample = largest_sample(baseline)
         self._trial = Trial(
             model=baseline.model, samples=(self.sample,), seed=baseline.seed, is_alone=True
         )
@@ -81,15 +85,16 @@ class Bench:
         times = live.ask("time", inputs=self.sample.values.path, seconds=_SECONDS_A_ROUND)["times"]
         return _Round(live.opening.seconds, first.seconds, median(times))
 
-    def _peak(self, live: LiveSession) -> int:
+    def _peak(self, live: LiveSession) -> int | None:
         for _ in range(2):  # The second run takes all its memory as one block.
             live.ask("time", inputs=self.sample.values.path, seconds=0)
-        return int(live.ask("memory")["grown"])
+        grown: int | None = live.ask("memory")["grown"]
+        return grown
 
 
 def _cost(timed: Sequence[_Round | None], peak: int | None) -> Cost | None:
     rounds = [one for one in timed if one]
-    if peak is None or len(rounds) < len(timed):
+    if len(rounds) < len(timed):
         return None
     runs = [one.run for one in rounds]
     return Cost(
@@ -98,7 +103,7 @@ def _cost(timed: Sequence[_Round | None], peak: int | None) -> Cost | None:
         run_ms=_ms(median(runs)),
         run_ms_low=_ms(min(runs)),
         run_ms_high=_ms(max(runs)),
-        peak_mb=round(peak / 1e6, 1),
+        peak_mb=None if peak is None else round(peak / 1e6, 1),
     )
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.baseline.coverage import unreached_bodies
 from ortmatrix.baseline.fingerprint import fingerprints
 from ortmatrix.files import digest_of
 from ortmatrix.inputs.data_files import saved_suffix
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.paths import MATRIX
 from ortmatrix.probing.gist import gist
 from ortmatrix.results.deployment import ONNXRUNTIME
@@ -16,7 +15,6 @@ from ortmatrix.results.matrix import BaselineFacts, InputFacts, Measurement, Run
 from ortmatrix.results.session import Session
 from ortmatrix.results.versions import minor_of
 from ortmatrix.scan.prepared_model import PreparedModel
-from ortmatrix.scan.rows import Measured
 from ortmatrix.version import VERSION
 from ortmatrix.wording import did_you_mean
 from ortmatrix.workspace.machine import this_host
@@ -24,14 +22,15 @@ from ortmatrix.workspace.machine import this_host
 
 def measurement_of(
     prepared: PreparedModel,
-    observer: Observer,
-    measured: Sequence[Measured],
+    measurer: Measurer,
+    rows: Sequence[RuntimeResult],
     command: str,
     notes: Sequence[str],
 ) -> Measurement:
-    baseline, options = observer.baseline, prepared.options
+    baseline, options = measurer.baseline, prepared.options
     notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
-    notes += _baseline_notes(baseline, [item.row for item in measured]) if baseline else []
+    notes += _baseline_notes(baseline, rows) if baseline else []
+    gaps = (gap.what for row in rows for gap in row.gaps)
     return Measurement(
         tool_version=VERSION,
         command=command,
@@ -39,11 +38,11 @@ def measurement_of(
         host=this_host(),
         run_asked=options.run,
         inputs=_input_facts(baseline, prepared) if baseline else None,
-        baseline=_baseline_facts(baseline, observer) if baseline else None,
-        tolerance=observer.tolerance.relative_l2 if baseline else None,
+        baseline=_baseline_facts(baseline, measurer) if baseline else None,
+        tolerance=measurer.tolerance.relative_l2 if baseline else None,
         run_flags=options.run_flags(),
         notes=tuple(dict.fromkeys(notes)),
-        not_exercised=tuple(_not_exercised(baseline, prepared, measured)) if baseline else (),
+        not_exercised=(*dict.fromkeys(gaps), *(baseline.rejections if baseline else ())),
     )
 
 
@@ -74,7 +73,7 @@ def _input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
     )
 
 
-def _baseline_facts(baseline: Baseline, observer: Observer) -> BaselineFacts | None:
+def _baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | None:
     if not baseline.has_outputs:
         return None
     build = baseline.reference.environment.build if baseline.reference else None
@@ -86,19 +85,8 @@ def _baseline_facts(baseline: Baseline, observer: Observer) -> BaselineFacts | N
         outputs_sha256=digest_of([values.sha256 for values in outputs]),
         named=baseline.is_named,
         ran_on=build.version if build and is_a_release else None,
-        fingerprints=fingerprints(baseline, observer.tolerance),
+        fingerprints=fingerprints(baseline, measurer.tolerance),
     )
-
-
-def _not_exercised(
-    baseline: Baseline, prepared: PreparedModel, measured: Sequence[Measured]
-) -> Iterator[str]:
-    yield from unreached_bodies(prepared.model, baseline, prepared.prober)
-    yield from baseline.not_exercised
-    launchers = (item.environment.launcher for item in measured if item.environment)
-    fewest = min((len(baseline.samples_for(launcher)) for launcher in launchers), default=None)
-    if fewest is not None and fewest < len(baseline.samples):
-        yield f"Emulation is slow, so it ran only {fewest} of the {len(baseline.samples)} samples."
 
 
 def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onnx import GraphProto, ModelProto
 
-from ortmatrix.compare.tolerance import outline_of_ort_file
+from ortmatrix.compare.precision import outline_of_ort_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.inputs.source import InputSource, generated_source, source_from_files

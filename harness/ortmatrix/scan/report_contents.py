@@ -18,7 +18,7 @@ from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper
 
 def report_contents(scan: Scan, environments: Environments) -> ReportContents:
     prepared, facts = scan.prepared, _primary_hand_over(scan, environments)
-    inputs, baseline, saved = scan.matrix.measurements[0].inputs, scan.observer.baseline, None
+    inputs, baseline, saved = scan.matrix.measurements[0].inputs, scan.measurer.baseline, None
     if inputs and baseline:
         saved = environments.workspace.new_path(f".{inputs.file}")
         save_samples([sample.values for sample in baseline.ordinary], saved)
@@ -52,7 +52,7 @@ def _primary_hand_over(scan: Scan, environments: Environments) -> HandOver | Non
                 and is_plain
                 and (not deployment.interpreter or twin.launcher == environment.launcher)
             ):
-                environment, trial = twin, scan.observer.trial(as_shipped(model), twin)
+                environment, trial = twin, scan.measurer.trial(as_shipped(model), twin)
                 break
         own, sweep = prober.ask(environment, trial), None
         if not model.is_ort_format:

@@ -1,97 +1,112 @@
 """Each deployment's row: does the file as shipped load, run and agree?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
-from ortmatrix.baseline.saturation import EXACT_PRODUCTS
 from ortmatrix.compare.comparison import agree
 from ortmatrix.diagnosis.findings import Diagnoser
-from ortmatrix.diagnosis.session_code import session_advice
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.files import digest_of
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.model import Model
-from ortmatrix.policy.assess import Assessment, Policy, assess, condensed
-from ortmatrix.policy.reasons import reason_text
+from ortmatrix.policy.assess import Assessment, assess, condensed
+from ortmatrix.policy.reasons import reason_text, time_gaps
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.process import WrongCpuError
-from ortmatrix.probing.protocol import Environment
+from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.values import Values
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.evidence import Evidence
-from ortmatrix.results.matrix import Caution, Finding, RuntimeResult
+from ortmatrix.results.evidence import Evidence, Gap
+from ortmatrix.results.matrix import Finding, RuntimeResult
 from ortmatrix.runtimes.environments import Prepared
+from ortmatrix.workspace.machine import usable_cores
 
 
 @dataclass(frozen=True)
-class Measured:
-    row: RuntimeResult
+class Row:
+    """A row of the matrix, with what later steps need to go on from it."""
+
+    result: RuntimeResult
     environment: Environment | None = None
     assessment: Assessment | None = None
     # For the ordinary samples, if all of them ran.
     outputs: Sequence[Values] = ()
 
+    def changed(self, **fields: Any) -> "Row":
+        return replace(self, result=replace(self.result, **fields))
+
 
 @dataclass(frozen=True)
 class RowMaker:
     model: Model
-    observer: Observer
+    measurer: Measurer
     prober: Prober
-    # Repeat the samples for longer, as before a file is written on the strength of them.
+    # Repeat the samples more often, as before a file is written on the strength of them.
     thorough: bool = False
 
-    def measure(
-        self,
-        deployment: Deployment,
-        environment: Prepared,
-        meanwhile: Callable[[Measured], Measured] = lambda measured: measured,
-    ) -> Measured:
-        """The verdict is shown at once. `meanwhile` then gets the probe, before the diagnosis."""
-        measured = self._verdict(deployment, environment)
-        row, progress = measured.row, self.prober.workspace.progress
-        progress.item(row.id, row.verdict + (" (cached)" if row.cached else ""))
-        try:
-            return self._diagnosed(meanwhile(measured))
-        except UnavailableError as error:
-            return Measured(_without_a_probe(deployment, error))
-
-    def grouped(self, measured: Sequence[Measured]) -> list[Measured]:
-        """Number the outputs that are not the baseline's, by which of them agree."""
-        leaders: list[Sequence[Values]] = []
-        grouped = []
-        for item in measured:
-            if item.outputs and item.row.output_group is None:
-                alike = (other for other in leaders if self._agree(other, item.outputs))
-                if (leader := next(alike, None)) is None:
-                    leaders.append(leader := item.outputs)
-                item = replace(item, row=replace(item.row, output_group=leaders.index(leader) + 1))
-            grouped.append(item)
-        return grouped
-
-    def _agree(self, one: Sequence[Values], other: Sequence[Values]) -> bool:
-        return all(agree(a, b, self.observer.tolerance) for a, b in zip(one, other, strict=False))
-
-    @cached_property
-    def _diagnoser(self) -> Diagnoser:
-        return Diagnoser(self.model, self.observer, self.prober)
-
-    def _verdict(self, deployment: Deployment, environment: Prepared) -> Measured:
+    def measured(self, deployment: Deployment, environment: Prepared) -> Row:
+        """Run the samples, and show the verdict at once."""
         try:
             if isinstance(environment, UnavailableError):
                 raise environment
-            trial = self.observer.trial(as_shipped(self.model), environment, thorough=self.thorough)
-            answer = self.prober.ask(environment, trial)
-            evidence = self.observer.observe(environment, trial, answer)
+            row = self._measured(deployment, environment)
         except UnavailableError as error:
-            return Measured(_without_a_probe(deployment, error))
-        found, build = assess(evidence, self.observer.policy), environment.build
-        ordinary = (answer.runs[result.sample].outputs for result in evidence.ordinary)
+            row = _without_a_probe(deployment, error)
+        result = row.result
+        said = result.verdict + (" (cached)" if result.cached else "")
+        self.prober.workspace.progress.item(result.id, said)
+        return row
+
+    def diagnosed(self, row: Row) -> Row:
+        """Add the cautions, and for a failure its cause and the options that cure it."""
+        environment, found, evidence = row.environment, row.assessment, row.result.observed
+        if environment is None or found is None or evidence is None:
+            return row
+        row = row.changed(cautions=self._diagnoser.cautions(environment, found))
+        if row.result.works:
+            return row
+        try:
+            diagnosis = self._diagnoser.diagnose(environment, evidence, found)
+        except UnavailableError as error:
+            return _without_a_probe(environment.deployment, error)
+        return row.changed(reason=diagnosis.reason, findings=diagnosis.findings)
+
+    def result_on(self, environment: Environment) -> RuntimeResult:
+        return self.diagnosed(self.measured(environment.deployment, environment)).result
+
+    def grouped(self, rows: Sequence[Row]) -> list[Row]:
+        """Number the outputs that are not the baseline's, by which of them agree."""
+        leaders: list[Sequence[Values]] = []
+        grouped = []
+        for row in rows:
+            if row.outputs and row.result.output_group is None:
+                alike = (other for other in leaders if self._agree(other, row.outputs))
+                if (leader := next(alike, None)) is None:
+                    leaders.append(leader := row.outputs)
+                row = row.changed(output_group=leaders.index(leader) + 1)
+            grouped.append(row)
+        return grouped
+
+    def _agree(self, one: Sequence[Values], other: Sequence[Values]) -> bool:
+        return all(agree(a, b, self.measurer.tolerance) for a, b in zip(one, other, strict=False))
+
+    @cached_property
+    def _diagnoser(self) -> Diagnoser:
+        return Diagnoser(self.model, self.measurer, self.prober)
+
+    def _measured(self, deployment: Deployment, environment: Environment) -> Row:
+        trial = self.measurer.trial(as_shipped(self.model), environment, thorough=self.thorough)
+        seen, build = self.measurer.measure(environment, trial, self.prober), environment.build
+        evidence, found = seen.evidence, seen.found
+        ordinary = (seen.answer.runs[result.sample].outputs for result in evidence.ordinary)
         outputs = list(filter(None, ordinary)) if evidence.run.ok else []
         is_apart = found.verdict == "differs" or found.reason in ("noise", "no_baseline")
-        row = replace(
-            _bare_row(deployment),
+        result = replace(
+            _bare_result(deployment),
             package=build.package,
             version=deployment.version or build.version,
             verdict=found.verdict,
@@ -108,43 +123,26 @@ class RowMaker:
             numpy=build.numpy,
             node=build.node,
             max_opset=build.max_opset,
-            cached=answer.cached,
-            observed=condensed(evidence, self.observer.policy),
+            gaps=tuple(self._gaps(evidence, deployment, trial)),
+            cached=seen.answer.cached,
+            observed=condensed(evidence, self.measurer.tolerance),
         )
-        return Measured(row, environment, found, outputs)
+        return Row(result, environment, found, outputs)
 
-    def _diagnosed(self, measured: Measured) -> Measured:
-        row, environment, found = measured.row, measured.environment, measured.assessment
-        if environment is None or found is None or row.observed is None:
-            return measured
-        cautions = [self._diagnoser.edge_caution(environment, edge) for edge in found.edges]
-        row = replace(row, cautions=(*self._saturation_caution(measured), *cautions))
-        if row.works or row.observed is None:
-            return replace(measured, row=row)
-        diagnosis = self._diagnoser.diagnose(environment, row.observed, found)
-        return replace(
-            measured, row=replace(row, reason=diagnosis.reason, findings=diagnosis.findings)
-        )
-
-    def _saturation_caution(self, measured: Measured) -> list[Caution]:
-        saturation = self.observer.saturation if measured.outputs else None
-        if saturation is None or saturation.sample.number >= len(measured.outputs):
-            return []
-        if measured.row.emulated or not saturation.shows_in(
-            measured.outputs[saturation.sample.number]
-        ):
-            return []
-        advice = session_advice(EXACT_PRODUCTS, measured.row.deployment.package)
-        summary = (
-            f"Products of uint8 and int8 saturate here, which moves the outputs by "
-            f"{saturation.size:.2g} (relative L2), on {saturation.sample.shapes}. Other CPUs give "
-            "the exact answer, and so does a copy from `ortmatrix fix`. Or try the option that "
-            f"cures the baseline: {advice}."
-        )
-        return [Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary)]
+    def _gaps(self, evidence: Evidence, deployment: Deployment, trial: Trial) -> Iterator[Gap]:
+        if not (evidence.load.ok and (baseline := self.measurer.baseline)):
+            return
+        yield from time_gaps(evidence)
+        yield from baseline.gaps
+        has_threads = deployment.session.as_dict().get("threads") != 1
+        if evidence.run.ok and not trial.repeats:
+            yield Gap(kind="not_repeated", what="The model is random, so no sample was run twice.")
+        elif evidence.run.ok and has_threads and usable_cores() == 1:
+            what = "Only one core was free, so a race between threads could not show."
+            yield Gap(kind="not_repeated", what=what)
 
 
-def _bare_row(deployment: Deployment) -> RuntimeResult:
+def _bare_result(deployment: Deployment) -> RuntimeResult:
     return RuntimeResult(
         id=deployment.id,
         package=deployment.package.name,
@@ -157,20 +155,17 @@ def _bare_row(deployment: Deployment) -> RuntimeResult:
     )
 
 
-def _without_a_probe(deployment: Deployment, error: UnavailableError) -> RuntimeResult:
+def _without_a_probe(deployment: Deployment, error: UnavailableError) -> Row:
     """No probe answered: through this machine's fault, or because the release dies as it starts."""
     evidence = Evidence(is_obstructed=True)
     finding = Finding(cause="host", summary=error.problem, workaround=error.remedy)
     if isinstance(error, ProviderUnavailableError):
         finding = replace(finding, cause="provider")
     if isinstance(error, WrongCpuError):
-        evidence, finding = (
-            Evidence(load=error.outcome),
-            Finding(cause="crash", summary=error.problem),
-        )
-    return replace(
-        _bare_row(deployment),
-        verdict=assess(evidence, Policy(0)).verdict,
+        evidence = Evidence(load=error.outcome)
+        finding = Finding(cause="crash", summary=error.problem)
+    return Row(_bare_result(deployment)).changed(
+        verdict=assess(evidence, Tolerance(0)).verdict,
         load=evidence.load,
         reason=error.problem.rstrip("."),
         findings=(finding,),

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.errors import OrtmatrixError
+from ortmatrix.errors import OrtmatrixError, from_os_error
 from ortmatrix.options.table import Options
-from ortmatrix.policy.conclusions import with_idle_entries_noted
+from ortmatrix.policy.conclusions import conclude_together
 from ortmatrix.probing.process import ProbePool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.head_start import start_early
@@ -47,7 +47,9 @@ class Batch:
             self._workspace.progress.say("Nothing has changed, so these results are cached.")
         else:
             self._measure(requests, dims, shapes, lambda number, new: replays[number].remember(new))
-        noted = with_idle_entries_noted([contents.matrix for contents in self.results.values()])
+        matrices = [contents.matrix for contents in self.results.values()]
+        packages = {row.package for matrix in matrices for row in matrix.runtimes}
+        noted = conclude_together(matrices, self._catalogue.newest(packages))
         changed = zip(self.results.items(), noted, strict=True)
         self.results = dict(sorted((n, replace(c, matrix=matrix)) for (n, c), matrix in changed))
 
@@ -98,7 +100,7 @@ class Batch:
     def _collecting(self, number: int, total: int) -> Iterator[None]:
         try:
             yield
-        except OrtmatrixError as error:
+        except (OrtmatrixError, OSError) as error:
             if total == 1 or self._workspace.children.are_stopped:
                 raise
-            self.errors[number] = error
+            self.errors[number] = from_os_error(error) if isinstance(error, OSError) else error

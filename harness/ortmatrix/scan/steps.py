@@ -1,170 +1,195 @@
 """A scan, step by step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from ortmatrix.baseline.choice import find_baseline
+from ortmatrix.baseline.search import BaselineSearch
+from ortmatrix.compare.precision import tolerance_for
 from ortmatrix.errors import UnavailableError
-from ortmatrix.measurer import Observer
+from ortmatrix.measurer import Measurer
+from ortmatrix.model.randomness import is_random
 from ortmatrix.policy.conclusions import conclude
-from ortmatrix.policy.costs import with_cost_cautions
-from ortmatrix.policy.standing import is_proven
+from ortmatrix.policy.gate import older_releases_to_emulate
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Environment
-from ortmatrix.results.deployment import Deployment, from_id
+from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.local_paths import without_local_paths
-from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.matrix import Matrix, Measurement
 from ortmatrix.runtimes.environments import Environments, Prepared
-from ortmatrix.scan.baseline_choice import observer_for
-from ortmatrix.scan.bench import Bench
+from ortmatrix.scan.bench import Bench, largest_sample
 from ortmatrix.scan.measurement import measurement_of
 from ortmatrix.scan.plan import Plan, with_ids
 from ortmatrix.scan.prepared_model import PreparedModel
-from ortmatrix.scan.rows import Measured, RowMaker
+from ortmatrix.scan.rows import Row, RowMaker
 from ortmatrix.scan.sweep import NEWEST_OPSET, Sweeper
 from ortmatrix.wording import count
 
 # Older releases to emulate in search of a pin, where an Arm target's own one fails.
 _MOST_OLDER_RELEASES = 3
+Runtimes = dict[Deployment, Prepared]
 
 
 @dataclass(frozen=True)
 class Scan:
     prepared: PreparedModel
     matrix: Matrix
-    observer: Observer
-    # By row id.
-    measured: dict[str, Measured]
+    measurer: Measurer
+    # By id.
+    rows: dict[str, Row]
     # False where an Arm target had to do without its emulator.
     has_every_row: bool
 
     @property
     def environments(self) -> list[Environment]:
-        return [item.environment for item in self.measured.values() if item.environment]
+        return [row.environment for row in self.rows.values() if row.environment]
 
 
 def run_scan(
     prepared: PreparedModel, plan: Plan, environments: Environments, command: str = ""
 ) -> Scan:
-    plan, notes = plan.under(prepared.options), list[str]()
-    accept = with_ids(prepared.options.accept, environments.catalogue)
-    ready = _prepare(plan.deployments, plan.implied, prepared, environments, notes)
-    observer = observer_for(
-        prepared, environments, [e for _, e in ready if isinstance(e, Environment)]
-    )
-    maker = RowMaker(prepared.model, observer, prepared.prober)
+    steps = _Steps(prepared, plan.under(prepared.options), environments)
+    runtimes = steps.prepare_runtimes(steps.plan.deployments, steps.plan.implied)
+    maker = steps.find_baseline(runtimes)
+    rows = steps.measure(runtimes, maker)
+    rows = steps.emulate_older_releases(rows, maker)
+    rows = steps.diagnose(rows, maker)
+    rows = steps.measure_costs(rows, maker)
+    record = steps.record(rows, maker, command)
+    matrix = steps.conclude(rows, record)
+    by_id = {row.result.id: row for row in rows}
+    return Scan(prepared, matrix, maker.measurer, by_id, steps.has_every_row)
 
-    def concluded(measured: Sequence[Measured], timed_on: str | None = None) -> Matrix:
-        rows = tuple(item.row for item in measured)
-        newest = environments.catalogue.newest({row.package for row in rows})
-        every_note = [*environments.catalogue.notes, *notes]
-        how = measurement_of(prepared, observer, measured, command, every_note)
-        matrix = Matrix(
-            model=prepared.facts,
-            runtimes=rows,
-            targets=plan.unjudged_targets(prepared.options),
-            measurements=(replace(how, timed_on=timed_on),),
-            accept=accept,
-            strict="met" if prepared.options.strict else None,
+
+@dataclass
+class _Steps:
+    prepared: PreparedModel
+    plan: Plan
+    environments: Environments
+    notes: list[str] = field(default_factory=list)
+    has_every_row: bool = True
+
+    def __post_init__(self) -> None:
+        self._model, self._options = self.prepared.model, self.prepared.options
+        self._prober, self._workspace = self.prepared.prober, self.environments.workspace
+        self._accept = with_ids(self._options.accept, self.environments.catalogue)
+
+    def prepare_runtimes(
+        self, chosen: Sequence[Deployment], implied: Sequence[Deployment]
+    ) -> Runtimes:
+        """Build or find each environment. Emulated ones come first, since they take longest."""
+        deployments = sorted([*chosen, *implied], key=lambda deployment: not deployment.cpu)
+        found = self.environments.prepare_all(deployments, self._options.jobs)
+        runtimes = dict(zip(deployments, found, strict=True))
+        for deployment in implied:
+            if isinstance(error := runtimes[deployment], UnavailableError):
+                self.notes.append(f"{deployment.release} was not measured on Arm. {error}")
+                self.has_every_row = False
+                del runtimes[deployment]
+        return runtimes
+
+    def find_baseline(self, runtimes: Runtimes) -> RowMaker:
+        """Settle the samples, the outputs to compare with, and the tolerance."""
+        model, source, outline = self._model, self.prepared.source, self.prepared.outline
+        search = BaselineSearch(
+            prober=self._prober,
+            model=as_shipped(model),
+            source=source,
+            options=self._options,
+            is_random=is_random(outline),
         )
-        return conclude(with_cost_cautions(matrix), newest)
+        usable = [one for one in runtimes.values() if isinstance(one, Environment)]
+        baseline = (
+            None if source.not_run else find_baseline(model, search, self.environments, usable)
+        )
+        tolerance = tolerance_for(outline, self._options.tolerance)
+        measurer = Measurer(model, baseline, tolerance, self._prober, source.not_run)
+        return RowMaker(model, measurer, self._prober)
 
-    measured = _measure(ready, plan, prepared, maker, notes)
-    for _ in range(_MOST_OLDER_RELEASES if plan.implied else 0):
-        if older := _older_to_emulate(concluded(measured)):
-            plan = replace(plan, implied=Plan(older).under(prepared.options).deployments)
-            more = _prepare((), plan.implied, prepared, environments, notes)
-            measured += _measure(more, plan, prepared, maker, notes)
-    measured, timed_on = maker.grouped(measured), None
-    if prepared.options.bench and observer.baseline:
-        bench = Bench(observer.baseline, prepared.prober)
-        measured = _with_costs(measured, bench, notes)
-        timed_on = bench.sample.shapes if any(item.row.cost for item in measured) else None
-    as_shipped(prepared.model).require_unchanged()
-    matrix = without_local_paths(
-        concluded(measured, timed_on), environments.workspace.scratch, prepared.local_folders
-    )
-    by_id = {item.row.id: item for item in measured}
-    return Scan(prepared, matrix, observer, by_id, all(one.id in by_id for one in plan.implied))
+    def measure(self, runtimes: Runtimes, maker: RowMaker) -> list[Row]:
+        """Run the samples on each runtime. The same start of it then serves its sweep."""
+        model, jobs = self._model, self._prober.jobs
+        swept = [one for one in runtimes if one in self.plan.deployments]
+        is_sweeping = swept and self._options.sweep and not model.is_ort_format
+        sweeper = Sweeper(model, self._prober) if is_sweeping else None
+        # The last runtimes share the cores that would otherwise stand idle.
+        last = [one for one in list(runtimes)[len(runtimes) // jobs * jobs :] if not one.cpu]
 
+        def measure_one(deployment: Deployment) -> Row:
+            row = maker.measured(deployment, runtimes[deployment])
+            lanes = jobs // len(last) if deployment in last else 1
+            return self._swept(row, sweeper, lanes) if sweeper and deployment in swept else row
 
-def _prepare(
-    chosen: Sequence[Deployment],
-    implied: Sequence[Deployment],
-    prepared: PreparedModel,
-    environments: Environments,
-    notes: list[str],
-) -> list[tuple[Deployment, Prepared]]:
-    """Emulated ones first, since they take longest."""
-    deployments = sorted([*chosen, *implied], key=lambda deployment: not deployment.cpu)
-    found = environments.prepare_all(deployments, prepared.options.jobs)
-    ready = []
-    for deployment, environment in zip(deployments, found, strict=True):
-        if deployment in implied and isinstance(environment, UnavailableError):
-            notes.append(f"{deployment.release} was not measured on Arm. {environment}")
-        else:
-            ready.append((deployment, environment))
-    return ready
+        title = f"{model.path.name}: trying the file on {count(len(runtimes), 'runtime')}"
+        title += f", and opset stamps 1 to {NEWEST_OPSET}" if sweeper else ""
+        return self._workspace.stage(title, measure_one, list(runtimes), jobs)
 
+    def emulate_older_releases(self, rows: list[Row], maker: RowMaker) -> list[Row]:
+        """Where an Arm target's own release fails, look for an older one to pin."""
+        tolerance = maker.measurer.tolerance.relative_l2
+        so_far = Measurement(run_asked=self._options.run, tolerance=tolerance)
+        for _ in range(_MOST_OLDER_RELEASES if self.plan.implied else 0):
+            if older := older_releases_to_emulate(self.conclude(rows, so_far)):
+                deployments = Plan(older).under(self._options).deployments
+                rows = rows + self.measure(self.prepare_runtimes((), deployments), maker)
+        return rows
 
-def _measure(
-    ready: Sequence[tuple[Deployment, Prepared]],
-    plan: Plan,
-    prepared: PreparedModel,
-    maker: RowMaker,
-    notes: list[str],
-) -> list[Measured]:
-    """One start of a runtime serves its verdict and its sweep."""
-    model, prober = prepared.model, prepared.prober
-    sweeper = Sweeper(model, prober) if prepared.options.sweep and not model.is_ort_format else None
-    # The last runtimes share the cores that would otherwise stand idle.
-    last = [deployment for deployment, _ in ready[-(len(ready) % prober.jobs or 1) :]]
+    def diagnose(self, rows: list[Row], maker: RowMaker) -> list[Row]:
+        """Find each failure's cause and cure, and which runtimes agree with each other."""
+        with self._workspace.progress.if_slow(f"{self._model.path.name}: looking for causes"):
+            return maker.grouped(self._workspace.parallel(maker.diagnosed, rows, self._prober.jobs))
 
-    def swept(item: Measured) -> Measured:
-        environment = item.environment
-        if sweeper is None or environment is None or environment.deployment in plan.implied:
-            return item
-        deployment = environment.deployment
-        has_spare_cores = deployment in last and len(ready) % prober.jobs and not deployment.cpu
+    def measure_costs(self, rows: list[Row], maker: RowMaker) -> list[Row]:
+        """Time each runtime under --bench. An emulator's times say nothing of the real CPU's."""
+        running = {
+            row.result.id: row.environment
+            for row in rows
+            if row.environment and row.result.run.ok and not row.result.emulated
+        }
+        if not (self._options.bench and running and (baseline := maker.measurer.baseline)):
+            return rows
+        found = Bench(baseline, self._prober).costs(list(running.values()))
+        costs = dict(zip(running, found, strict=True))
+        self.notes += [f"{name} failed while it was timed." for name in costs if not costs[name]]
+        return [row.changed(cost=costs.get(row.result.id)) for row in rows]
+
+    def record(self, rows: list[Row], maker: RowMaker, command: str) -> Measurement:
+        """Say how all this was measured."""
+        as_shipped(self._model).require_unchanged()
+        results, baseline = [row.result for row in rows], maker.measurer.baseline
+        notes = [*self.environments.catalogue.notes, *self.notes]
+        how = measurement_of(self.prepared, maker.measurer, results, command, notes)
+        is_timed = any(result.cost for result in results)
+        return (
+            replace(how, timed_on=largest_sample(baseline).shapes) if baseline and is_timed else how
+        )
+
+    def conclude(self, rows: list[Row], record: Measurement) -> Matrix:
+        """Have the policy draw the cautions, pins and gate from the rows."""
+        matrix = Matrix(
+            model=self.prepared.facts,
+            runtimes=tuple(row.result for row in rows),
+            targets=self.plan.unjudged_targets(self._options),
+            measurements=(record,),
+            accept=self._accept,
+            strict="met" if self._options.strict else None,
+        )
+        newest = self.environments.catalogue.newest({row.package for row in matrix.runtimes})
+        folders = self.prepared.local_folders
+        return without_local_paths(conclude(matrix, newest), self._workspace.scratch, folders)
+
+    def _swept(self, row: Row, sweeper: Sweeper, lanes: int) -> Row:
+        if (environment := row.environment) is None:
+            return row
         try:
             sweep = sweeper.sweep(
                 environment,
-                ir_version=min(model.proto.ir_version, environment.build.max_ir),
+                ir_version=min(self._model.proto.ir_version, environment.build.max_ir),
                 max_opset=NEWEST_OPSET,
-                own=item.row.load,
-                lanes=prober.jobs // len(last) if has_spare_cores else 1,
+                own=row.result.load,
+                lanes=lanes,
             )
         except UnavailableError as error:
-            notes.append(f"The sweep on {item.row.id} could not be measured. {error}")
-            return item
-        return replace(item, row=replace(item.row, scan=sweep))
-
-    title = f"{model.path.name}: trying the file on {count(len(ready), 'runtime')}"
-    title += f", and opset stamps 1 to {NEWEST_OPSET}" if sweeper else ""
-    return prober.workspace.stage(
-        title, lambda pair: maker.measure(*pair, swept), ready, prober.jobs
-    )
-
-
-def _with_costs(measured: Sequence[Measured], bench: Bench, notes: list[str]) -> list[Measured]:
-    """An emulator's times say nothing of the real CPU's."""
-    running = {
-        item.row.id: item.environment
-        for item in measured
-        if item.environment and item.row.run.ok and not item.row.emulated
-    }
-    costs = dict(zip(running, bench.costs(list(running.values())), strict=True)) if running else {}
-    notes += [f"{name} failed while it was timed." for name, cost in costs.items() if cost is None]
-    return [replace(item, row=replace(item.row, cost=costs.get(item.row.id))) for item in measured]
-
-
-def _older_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:
-    """For each Arm target that fails and has no pin yet, the next release that works here."""
-    ids = {row.id for row in matrix.runtimes}
-    working = {row.id for row in matrix.runtimes if is_proven(row, matrix)}
-    older: list[Deployment] = []
-    for target in matrix.targets:
-        cpus = [from_id(need).cpu for need in target.on_cpus if need in ids]
-        if cpus and target.status == "not_met" and target.pin is None:
-            untried = [r for r in target.fallbacks if r in working and f"{r}@{cpus[0]}" not in ids]
-            older += [from_id(f"{release}@{cpu}") for release in untried[-1:] for cpu in cpus]
-    return tuple(dict.fromkeys(older))
+            self.notes.append(f"The sweep on {row.result.id} could not be measured. {error}")
+            return row
+        return row.changed(scan=sweep)

@@ -51,7 +51,7 @@ class Children:
             with self._lock:
                 if self.are_stopped:
                     raise StoppedError
-                # A session of its own: Ctrl-C must reach only us, or it would look like a crash.
+                # A group of its own: Ctrl-C must reach only us, or it would look like a crash.
                 process = subprocess.Popen(
                     command,
                     cwd=cwd,
@@ -60,6 +60,7 @@ class Children:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
                 self._running.add(process)
                 return process
@@ -105,6 +106,16 @@ class Children:
             running = list(self._running)
         for process in running:
             self.end(process)
+
+
+def cpu_seconds(process: Process) -> float:
+    """The processor time that it and its own children have had so far."""
+    import psutil
+
+    with suppress(psutil.Error):
+        parent = psutil.Process(process.pid)
+        return sum(sum(one.cpu_times()[:2]) for one in (parent, *parent.children(recursive=True)))
+    return 0
 
 
 def _kill(process: Process) -> None:

@@ -34,12 +34,12 @@ def this_host() -> Host:
     )
 
 
-@cache
 def machine_digest() -> str:
-    """Kernels are picked by instruction set, so the flags count as much as the model name."""
-    return digest_of(this_host(), _cpu_fact("flags"), _cpu_fact("Features"))
+    """Kernels are picked by instruction set, and a race needs two cores to show."""
+    return digest_of(this_host(), _cpu_fact("flags"), _cpu_fact("Features"), usable_cores() > 1)
 
 
+@cache
 def _cpu_fact(name: str) -> str:
     found = re.search(rf"^{name}\s*: (.*)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
     return found[1] if found else ""

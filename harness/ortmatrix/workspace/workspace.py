@@ -5,11 +5,12 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from ortmatrix.errors import UnavailableError
 from ortmatrix.files import FileState, file_sha256
 from ortmatrix.paths import cache_folder
 from ortmatrix.workspace.cache import Cache, recall, remember
@@ -38,12 +39,16 @@ class Workspace:
     def parallel(
         self, work: Callable[[Item], Result], items: Sequence[Item], jobs: int
     ) -> list[Result]:
-        """Results in the order of `items`. An error or an interrupt stops every child process."""
+        """Results in the order of `items`. An error or an interrupt stops every child process.
+
+        One runtime's being unavailable does not: it is raised once the other items are done.
+        """
         with ThreadPoolExecutor(max(1, jobs)) as pool:
             try:
                 futures = [pool.submit(work, item) for item in items]
                 for future in as_completed(futures):
-                    future.result()
+                    with suppress(UnavailableError):
+                        future.result()
             except BaseException:
                 self.children.stop()
                 pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import require_writable
 from ortmatrix.diff.steps import diff, matrix_of
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.policy.losses import diff_exit_code
 from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
 from ortmatrix.reports.folder import write_reports
 from ortmatrix.results.matrix import Matrix
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_reports(arguments.out, {"diff.md": markdown, "diff.json": to_json(found, indent=1)})
     texts = {"table": diff_for_terminal(found, title), "markdown": markdown, "json": to_json(found)}
     print(texts[arguments.format])
-    return 1 if found.lost else 0
+    return diff_exit_code(found)
 
 
 def _stored_or_model(path: Path, other: Path) -> Matrix | Path:

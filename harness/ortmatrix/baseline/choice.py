@@ -8,22 +8,19 @@ from dataclasses import replace
 import onnx
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.coverage import gaps_in
 from ortmatrix.baseline.search import BaselineSearch
-from ortmatrix.compare.tolerance import tolerance_for
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.measurer import Observer
-from ortmatrix.model.randomness import is_random
+from ortmatrix.model.model import Model
 from ortmatrix.options.table import REFERENCE
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.launcher import reference_launcher
-from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Build, Environment
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
-from ortmatrix.results.session import DEFAULT_SESSION, Setting
+from ortmatrix.results.session import Setting, session_of
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
-from ortmatrix.scan.prepared_model import PreparedModel
 
 # As little as can go wrong. A race or a buffer reused wrongly must not set the standard.
 _STEADY: dict[str, Setting] = {"threads": 1, "mem_reuse": False}
@@ -37,60 +34,42 @@ def onnx_reference() -> Environment:
     )
 
 
-def observer_for(
-    prepared: PreparedModel, environments: Environments, selected: Sequence[Environment]
-) -> Observer:
-    outline, source = prepared.outline, prepared.source
-    search = BaselineSearch(
-        prober=prepared.prober,
-        model=as_shipped(prepared.model),
-        source=source,
-        seed=prepared.options.seed,
-        wanted=prepared.options.samples,
-        with_edges=prepared.options.edges,
-        is_random=is_random(outline),
-    )
-    return Observer(
-        prepared.model,
-        None if source.not_run else _baseline(prepared, search, environments, selected),
-        tolerance_for(outline, prepared.options.tolerance),
-        prepared.prober,
-        is_random=search.is_random,
-        not_run=source.not_run,
-    )
-
-
-def _baseline(
-    prepared: PreparedModel,
+def find_baseline(
+    model: Model,
     search: BaselineSearch,
     environments: Environments,
     selected: Sequence[Environment],
 ) -> Baseline:
-    options = prepared.options
+    """Choose the baseline and its samples, and find what those do not reach."""
+    options, expected = search.options, search.source.expected
     library = {key: value for key, value in options.session.settings if key == "custom_ops"}
 
-    def standing(
-        environment: Environment, label: str = "", **settings: Setting
-    ) -> ReferenceRuntime:
-        plain = replace(environment.deployment, session=DEFAULT_SESSION.changed({"threads": 1}))
+    def as_baseline(one: Environment, label: str = "", **settings: Setting) -> ReferenceRuntime:
+        session = session_of({"threads": 1} | library | settings)
         return ReferenceRuntime(
-            replace(environment, deployment=plain).with_session(library | settings), label
+            replace(one, deployment=replace(one.deployment, session=session)), label
         )
 
-    if options.baseline == REFERENCE and not prepared.source.expected:
-        prepared.model.require_graph("give to onnx.reference")
-        return _required(search, ReferenceRuntime(onnx_reference()))
-    if options.baseline and not prepared.source.expected:
-        named = environments.prepare(select_one(options.baseline, environments.catalogue))
-        return _required(search, standing(named))
     candidates = []
     with suppress(UnavailableError):
         primary = environments.prepare(PRIMARY)
-        candidates.append(standing(primary, "primary", optimization="off", **_STEADY))
-        candidates.append(standing(primary, "primary", **_STEADY))
-    candidates += map(standing, sorted(selected, key=_fitness, reverse=True))
-    found = search.find(candidates)
-    return replace(found, expected_from=str(options.expect)) if found.expected else found
+        candidates.append(as_baseline(primary, "primary", optimization="off", **_STEADY))
+        candidates.append(as_baseline(primary, "primary", **_STEADY))
+    candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
+    if expected or not options.baseline:
+        found = search.find(candidates)
+    elif options.baseline == REFERENCE:
+        model.require_graph("give to onnx.reference")
+        found = _required(search, ReferenceRuntime(onnx_reference()))
+    else:
+        named = environments.prepare(select_one(options.baseline, environments.catalogue))
+        found = _required(search, as_baseline(named))
+    found = search.with_stand_in(found, [one for one in candidates if one != found.reference])
+    return replace(
+        found,
+        expected_from=str(options.expect) if expected else None,
+        gaps=tuple(gaps_in(model, found, search.prober)),
+    )
 
 
 def _fitness(environment: Environment) -> tuple[object, ...]:

@@ -2,7 +2,6 @@
 
 import mmap
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
@@ -10,8 +9,9 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 from ortmatrix.compare.labels import label_pickers
 from ortmatrix.model.graph import all_nodes, all_tensors, int_attribute, text_of
 from ortmatrix.model.randomness import RANDOM_OPS
+from ortmatrix.policy.thresholds import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, QUANTISED_TOLERANCE
+from ortmatrix.policy.tolerance import Tolerance
 
-FP32, FP16, QUANTISED = 1e-4, 1e-2, 0.15
 _HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
 _COMMON_QUANTISED_OPS = (
     "QuantizeLinear",
@@ -22,15 +22,6 @@ _COMMON_QUANTISED_OPS = (
     "MatMulNBits",
 )
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits|Bnb4|FpQ4")
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    relative_l2: float
-    # In a quantised model an 8-bit output is a measurement, not a label.
-    is_quantised: bool = False
-    # The outputs that a classifier, ArgMax or the like picks.
-    labels: frozenset[str] = frozenset()
 
 
 def outline_of_ort_file(path: Path, ports: GraphProto) -> ModelProto:
@@ -47,8 +38,10 @@ def tolerance_for(model: ModelProto, override: float | None) -> Tolerance:
     is_quantised = any(_QUANTISED_OP.search(text_of(op)) for op in {n.op_type for n in nodes})
     labels = frozenset(label_pickers(model))
     if override is not None or is_quantised:
-        return Tolerance(QUANTISED if override is None else override, is_quantised, labels)
+        return Tolerance(
+            QUANTISED_TOLERANCE if override is None else override, is_quantised, labels
+        )
     types = {tensor.data_type for tensor in all_tensors(model)}
     types |= {v.type.tensor_type.elem_type for v in (*model.graph.input, *model.graph.output)}
     types |= {int_attribute(node, "to", 0) for node in nodes if node.op_type == "Cast"}
-    return Tolerance(FP16 if types & _HALF_TYPES else FP32, labels=labels)
+    return Tolerance(FLOAT16_TOLERANCE if types & _HALF_TYPES else FLOAT32_TOLERANCE, labels=labels)
