@@ -66,7 +66,8 @@ class Filler:
         if (selected := dict(self.recipe.selected).get(self.name)) is not None:
             return selected
         is_integer, rows = dtype.kind in "iu", shape[0] if shape else 1
-        match self.hint.role:
+        may_mask = self.hint.has_mask_name and self.recipe.is_padded
+        match self.hint.role or ("mask" if may_mask else None):
             case "mask" if dtype.kind != "O":
                 return self._mask(shape)
             case "lengths" if is_integer and len(shape) <= 1:
@@ -109,7 +110,8 @@ class Filler:
             return self._integers(dtype, shape, fixed_size)
         if self.limit:
             return self.random.integers(0, self.limit, shape)
-        if fixed_size == 1 or (fixed_size <= 4 and _SETTING.search(self.name.lower())):
+        is_named = _SETTING.search(self.name.lower()) and not self.recipe.number % 2
+        if fixed_size == 1 or (fixed_size <= 4 and (is_named or self.hint.decides_a_size)):
             return 0.9 + 0.2 * self._unit(shape)
         if self.recipe.is_plain or self.hint.is_positive:
             return 0.1 + 0.9 * self._unit(shape)

@@ -91,7 +91,9 @@ class Generator:
     def identity(self, recipe: Recipe) -> Hashable:
         """Two recipes with the same differ in their random values alone."""
         hints = self._hints.values()
-        is_padded = recipe.is_padded and any(hint.role in ("mask", "lengths") for hint in hints)
+        is_padded = recipe.is_padded and any(
+            h.role in ("mask", "lengths") or h.has_mask_name for h in hints
+        )
         has_missing = recipe.has_missing and any(hint.routes_missing for hint in hints)
         edge = recipe.edge if recipe.edge and recipe.edge.kind != "axis" else None
         return str(self.shapes(recipe)), is_padded, has_missing, recipe.selected, edge

@@ -1,17 +1,17 @@
 """What the graph expects of each input, found by following it to the nodes that use it."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from ortmatrix.inputs.control_flow import ControlFlow
+from ortmatrix.inputs.roles import ROLES_BY_USE, Role, Roles, is_mask_name
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import (
     GraphIndex,
@@ -38,25 +38,6 @@ _TABLES = {
     ("EmbedLayerNormalization", 0): 2, ("EmbedLayerNormalization", 1): 4,
     ("QEmbedLayerNormalization", 0): 2, ("QEmbedLayerNormalization", 1): 4,
 }  # fmt: skip
-Role = Literal[
-    "mask", "lengths", "positions", "segments", "last_position", "total_length", "rate",
-    "uses_cache",
-]  # fmt: skip
-_ROLES_BY_NAME: dict[str, Role] = {
-    r"^(?!has).*mask": "mask",
-    r"(^|_)(seq)?len(gth)?s?($|_)": "lengths",
-    r"position": "positions",
-    r"token_type|segment": "segments",
-    r"^(sr|sample_rate|sampling_rate)$": "rate",
-    r"^use_cache": "uses_cache",
-}
-# By operator and input; with the axis of the operator's first input that holds the sequence.
-_ROLES_BY_USE: dict[tuple[str, int], tuple[Role, int]] = {
-    ("LSTM", 4): ("lengths", 0), ("GRU", 4): ("lengths", 0), ("RNN", 4): ("lengths", 0),
-    ("ReverseSequence", 1): ("lengths", 0), ("MultiHeadAttention", 4): ("mask", 1),
-    ("GroupQueryAttention", 5): ("last_position", 1),
-    ("GroupQueryAttention", 6): ("total_length", 1),
-}  # fmt: skip
 _NEEDS_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Div", 1), ("Mod", 1), ("Reciprocal", 0)}
 _VOCABULARIES = (
     "cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "classes_strings",
@@ -77,6 +58,8 @@ class Hint:
     is_sentence: bool = False
     is_positive: bool = False
     role: Role | None = None
+    # Without the role too, it gets a mask's values in the padded samples, and data in the others.
+    has_mask_name: bool = False
     # The input and axis that these values index, and the one whose lengths they are.
     table: tuple[str, int] | None = None
     sequence: tuple[str, int] | None = None
@@ -115,13 +98,10 @@ def hints_for(model: ModelProto, inputs: Sequence[ValueInfoProto]) -> dict[str, 
     tracer = _Tracer(flat)
     flow = ControlFlow(tracer.index, tracer.numbers)
     sizing, rounded, branching = flow.sizing_values(), flow.rounded_values(), flow.branch_values()
-    hints = {}
+    roles, hints = Roles(tracer.index, tracer.numbers), {}
     for value in inputs:
         hint = hints[value.name] = tracer.trace(value)
-        named = (
-            role for words, role in _ROLES_BY_NAME.items() if re.search(words, value.name.lower())
-        )
-        role = next(named, None)
+        role, hint.has_mask_name = roles.of(value), is_mask_name(value.name)
         hint.role = hint.role or (None if role == "lengths" and hint.limit else role)
         hint.decides_a_size, hint.is_rounded = value.name in sizing, value.name in rounded
         is_single = all(dim == 1 for dim in dims_of(value.type) or ())
@@ -169,7 +149,7 @@ class _Tracer:
         hint.is_sentence |= node.op_type in _SPLITS_WORDS
         tracks = _listed(node, "nodes_missing_value_tracks_true")
         hint.routes_missing |= any(tracks) or node.op_type == "Imputer"
-        if use := _ROLES_BY_USE.get((node.op_type, position)):
+        if use := ROLES_BY_USE.get((node.op_type, position)):
             hint.role, axis = use
             hint.sequence = node.input[0], int_attribute(node, "time_axis", axis)
         if (node.op_type, position) in _TABLES and not self._table_size(node, position):

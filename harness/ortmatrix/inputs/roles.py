@@ -1,0 +1,90 @@
+"""The part that an input plays, such as a mask or lengths. The graph decides; a name only hints."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from onnx import NodeProto, TensorProto, ValueInfoProto
+
+from ortmatrix.model.facts import dims_of, element_name
+from ortmatrix.model.graph import GraphIndex, int_attribute
+
+Role = Literal[
+    "mask", "lengths", "positions", "segments", "last_position", "total_length", "rate",
+    "uses_cache",
+]  # fmt: skip
+_WHOLE_NUMBERS_BY_NAME: dict[str, Role] = {
+    r"(^|_)(seq)?len(gth)?s?($|_)": "lengths",
+    r"position": "positions",
+    r"token_type|segment": "segments",
+}
+_SINGLE_VALUES_BY_NAME: dict[str, Role] = {
+    r"^(sr|sample_rate|sampling_rate)$": "rate",
+    r"^use_cache": "uses_cache",
+}
+# By operator and input; with the axis of the operator's first input that holds the sequence.
+ROLES_BY_USE: dict[tuple[str, int], tuple[Role, int]] = {
+    ("LSTM", 4): ("lengths", 0), ("GRU", 4): ("lengths", 0), ("RNN", 4): ("lengths", 0),
+    ("ReverseSequence", 1): ("lengths", 0), ("MultiHeadAttention", 4): ("mask", 1),
+    ("GroupQueryAttention", 5): ("last_position", 1),
+    ("GroupQueryAttention", 6): ("total_length", 1),
+}  # fmt: skip
+# These only move the values of their first input about.
+_MOVES = {
+    "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand",
+    "Slice", "Gather", "GatherND", "Tile", "Pad",
+}  # fmt: skip
+_TAKES_MASKS = re.compile(
+    r"Sub|Mul|Add|Where|Equal|Greater.*|Less.*|Not|And|Or|ReduceSum|CumSum|NonZero|Compress"
+    r"|Concat|.*Attention.*|.*EmbedLayerNormalization"
+)
+# A score that has this much taken off gets no weight in a softmax.
+_MASKED_OUT = -1000
+
+
+class Roles:
+    def __init__(self, index: GraphIndex, numbers: Callable[[str], list[float]]) -> None:
+        self._index, self._numbers = index, numbers
+
+    def of(self, value: ValueInfoProto) -> Role | None:
+        name, kind = value.name.lower(), element_name(value.type.tensor_type.elem_type)
+        is_whole, uses = "INT" in kind or kind == "BOOL", list(self._uses(value.name))
+        fits_a_mask = not uses or any(map(_may_take_a_mask, uses))
+        if any(map(self._masks_scores, uses)) or (is_whole and is_mask_name(name) and fits_a_mask):
+            return "mask"
+        is_single = all(dim == 1 for dim in dims_of(value.type) or ())
+        names = _WHOLE_NUMBERS_BY_NAME if is_whole else {}
+        names = names | (_SINGLE_VALUES_BY_NAME if is_single else {})
+        return next((role for words, role in names.items() if re.search(words, name)), None)
+
+    def _uses(self, name: str) -> Iterator[tuple[NodeProto, int]]:
+        """Yield the nodes that compute with these values, wherever they have been moved."""
+        waiting, seen = [name], {name}
+        while waiting:
+            for node, position in self._index.users[waiting.pop()]:
+                if node.op_type in _MOVES and not position and not _makes_booleans(node):
+                    waiting += {node.output[0]} - seen
+                    seen.add(node.output[0])
+                elif node.op_type not in ("Shape", "Size"):
+                    yield node, position
+
+    def _masks_scores(self, use: tuple[NodeProto, int]) -> bool:
+        """Whether it is the start of (1 - mask) * -10000."""
+        node, position = use
+        if (node.op_type, position) != ("Sub", 1) or self._numbers(node.input[0]) != [1]:
+            return False
+        products = (after for after, _ in self._uses(node.output[0]) if after.op_type == "Mul")
+        factors = (self._numbers(name) for product in products for name in product.input)
+        return any(len(factor) == 1 and factor[0] <= _MASKED_OUT for factor in factors)
+
+
+def is_mask_name(name: str) -> bool:
+    return bool(re.search(r"^(?!has).*mask", name.lower()))
+
+
+def _may_take_a_mask(use: tuple[NodeProto, int]) -> bool:
+    return bool(_TAKES_MASKS.fullmatch(use[0].op_type)) or _makes_booleans(use[0])
+
+
+def _makes_booleans(node: NodeProto) -> bool:
+    return node.op_type == "Cast" and int_attribute(node, "to", 0) == TensorProto.BOOL
