@@ -191,8 +191,9 @@ def pip_download(*arguments):
 def obey_permissions():
     """For a child process: root gives up its right to ignore them."""
     if os.geteuid() == 0:
-        drop_capability, override_permissions = 24, 1
-        ctypes.CDLL(None).prctl(drop_capability, override_permissions)
+        drop_capability, override_permissions, read_anything = 24, 1, 2
+        for capability in (override_permissions, read_anything):
+            ctypes.CDLL(None).prctl(drop_capability, capability)
 
 
 def hostile_matrix():

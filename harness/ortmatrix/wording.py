@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -70,7 +71,13 @@ def domain_name(domain: str) -> str:
 
 def command_line(words: Iterable[str]) -> str:
     """The words as this machine's shell would need them typed."""
-    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
+    return " ".join(map(quoted_for_windows if os.name == "nt" else _quoted, words))
+
+
+def quoted_for_windows(word: str) -> str:
+    """list2cmdline quotes for a program; a shell also acts on characters such as > and |."""
+    quoted = subprocess.list2cmdline([word])
+    return f'"{quoted}"' if quoted == word and re.search(r"[<>|&^(),;@]", word) else quoted
 
 
 def _quoted(word: str) -> str:

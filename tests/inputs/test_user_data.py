@@ -120,3 +120,25 @@ def test_a_cast_that_changes_values_lifts_the_tables_limit(scan):
     graph = "g (int64[N] x) => (float[N, 4] y) { b = Cast <to = 9> (x) i = Cast <to = 7> (b) y = Gather(w, i) }"
     path = save(graph, weights={"w": normal(2, 4)})
     assert scan(path, NEW, "--inputs", as_npz("in", "x", np.array([0, 101]))).verdicts == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'{"x": ["a", NaN]}', "mixed values"),
+        (b'{"x": ["a", 1]}', "mixed values"),
+        ('{"x": ["모델", "b"]}'.encode("cp949"), "Save it as UTF-8"),
+    ],
+)
+def test_json_that_would_be_misread_is_refused(scan, content, words):
+    Path("in.json").write_bytes(content)
+    path = save("g (string[2] x) => (string[2] y) { y = Identity(x) }")
+    result = scan(path, NEW, "--inputs", "in.json")
+    assert result.code == 2
+    assert words in result.words
+
+
+def test_large_integers_beside_a_float_stay_exact(scan):
+    Path("in.json").write_text("[9007199254740993, 2.0]")
+    scan(save("g (int64[2] x) => (int64[2] y) { y = Identity(x) }"), NEW, "--inputs", "in.json")
+    assert np.load("ortmatrix-report/model/inputs.npz")["x"].tolist() == [9007199254740993, 2]

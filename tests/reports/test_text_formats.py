@@ -16,6 +16,7 @@ from ortmatrix.reports.markdown import render_markdown
 from ortmatrix.reports.series import series_in
 from ortmatrix.reports.terminal import render_terminal
 from ortmatrix.results.storage import to_json
+from ortmatrix.wording import quoted_for_windows
 from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start
 
 
@@ -103,3 +104,10 @@ def test_piped_markdown_is_utf_8_whatever_the_console():
     variables = os.environ | {"PYTHONIOENCODING": "cp1252"}
     process = start("report", "m.json", "--format", "markdown", env=variables, encoding="utf-8")
     assert "모델" in finish(process).out
+
+
+@pytest.mark.parametrize(
+    ("word", "typed"), [(">=1.18", '">=1.18"'), ("a b", '"a b"'), ("m.onnx", "m.onnx")]
+)
+def test_a_word_for_windows_is_quoted_where_a_shell_would_act_on_it(word, typed):
+    assert quoted_for_windows(word) == typed

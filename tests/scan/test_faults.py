@@ -1,5 +1,6 @@
 """A bad day gives no wrong verdict, no traceback and no half-written report."""
 
+import json
 import os
 import signal
 import socket
@@ -11,6 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ortmatrix.errors import UnavailableError
+from ortmatrix.workspace.workspace import open_workspace
 from support import (
     FOREVER,
     NEW,
@@ -227,3 +230,47 @@ def test_after_sigkill_no_installer_lives_on(own_cache):
         finish(process)
         eventually(lambda: all(map(is_gone, running)))
         assert running
+
+
+def test_what_cannot_be_read_in_a_folder_hides_no_other_result(pythons):
+    save(RELU, "models/good.onnx")
+    save(RELU, os.fsdecode(b"models/caf\xe9.onnx"))
+    save(RELU, "elsewhere/linked.onnx", ir=10)
+    Path("models/link").symlink_to("../elsewhere")
+    Path("models/loop").symlink_to(".")
+    Path("models/locked").mkdir(mode=0)
+    result = finish(start("scan", "models", "--runtime", OLD, *JSON, preexec_fn=obey_permissions))
+    scanned = [json.loads(line)["model"]["name"] for line in result.out.splitlines()]
+    assert scanned == ["good.onnx", "linked.onnx"]
+    assert result.code == 2
+    assert "Permission denied (models/locked)" in result.err
+    assert "is not UTF-8" in result.err
+
+
+def test_a_read_only_home_needs_only_a_cache_elsewhere(own_cache):
+    Path("home").mkdir(mode=0o555)
+    variables = {k: v for k, v in os.environ.items() if k not in ("UV_CACHE_DIR", "XDG_CACHE_HOME")}
+    variables |= {
+        "HOME": str(Path("home").absolute()),
+        "XDG_CONFIG_HOME": str(Path.home() / ".config"),
+    }
+    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    assert finish(start(*command, env=variables, preexec_fn=obey_permissions)).verdicts == ["ok"]
+
+
+def test_one_unavailable_runtime_ends_no_other_probe():
+    def work(number):
+        if number:
+            raise UnavailableError("It is gone.")
+
+    with open_workspace(quiet=True) as workspace:
+        with pytest.raises(UnavailableError):
+            workspace.parallel(work, [0, 1], 2)
+        assert workspace.children.run([sys.executable, "-c", ""], timeout=60).code == 0
+
+
+def test_a_library_that_does_not_open_here_is_not_the_models_fault(scan):
+    Path("broken.so").write_bytes(b"\x7fELF" + bytes(60))
+    Path("notes.so").write_text("notes")
+    assert scan(save(RELU), OLD, "--session", "custom_ops=broken.so").verdicts == ["unavailable"]
+    assert scan("model.onnx", OLD, "--session", "custom_ops=notes.so").code == 2

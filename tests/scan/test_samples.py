@@ -176,3 +176,13 @@ def test_there_is_a_cpu_caution_exactly_where_products_saturate(scan, pythons):
     assert (row["verdict"], [c["kind"] for c in row["cautions"]]) == ("ok", ["cpu"] * saturates)
     exact = scan(path, MIDDLE, "--session", "session.x64quantprecision=1").rows[MIDDLE]
     assert (exact["verdict"], exact["cautions"]) == ("ok", [])
+
+
+def test_an_if_on_a_number_gets_a_verdict_from_both_branches(scan):
+    graph = """g (float[2] x, int64 mode) => (float[2] y) <int64 k = {1}> {
+        c = Equal(mode, k)
+        y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) }, else_branch = e () => (float[2] b) { b = Abs(x) }>
+    }"""
+    result = scan(save(graph), NEW)
+    assert result.verdicts == ["ok"]
+    assert gaps(result) == ""

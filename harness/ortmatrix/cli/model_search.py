@@ -11,7 +11,7 @@ _SUFFIXES = (".onnx", ".ort")
 
 
 def models_at(path: Path, reports: Path) -> list[Path]:
-    """A file stands for itself."""
+    """A file stands for itself. So does an unreadable subfolder, which then gets an error."""
     if not path.is_dir():
         return [path]
     if found := sorted(_below(path, reports)):
@@ -22,14 +22,23 @@ def models_at(path: Path, reports: Path) -> list[Path]:
 
 
 def _below(top: Path, reports: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if _may_hold_models(Path(parent, name), reports)]
+    seen, unreadable = set[str](), list[OSError]()
+    for parent, folders, files in os.walk(top, onerror=unreadable.append, followlinks=True):
+        # A link can lead back to a folder that has been searched, or to one above them all.
+        real = os.path.realpath(parent)
+        is_above = Path(real) in Path(os.path.realpath(top)).parents
+        if real in seen or is_above:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(n for n in folders if _may_hold_models(Path(parent, n), reports))
         # macOS leaves a hidden twin beside each file on a foreign disk.
         visible = (name for name in files if not name.startswith("."))
         yield from (Path(parent, name) for name in visible if name.lower().endswith(_SUFFIXES))
+    yield from (Path(error.filename) for error in unreadable)
 
 
 def _may_hold_models(folder: Path, reports: Path) -> bool:
     """Installed packages carry sample models of their own."""
-    is_installed = folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()
+    is_installed = folder.name == "node_modules" or os.path.exists(folder / "pyvenv.cfg")
     return not (folder.name.startswith(".") or is_installed or is_same_file(folder, reports))

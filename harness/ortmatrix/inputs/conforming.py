@@ -11,7 +11,7 @@ from onnx import TensorProto, TypeProto, ValueInfoProto, helper
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.data_files import UNNAMED, RawSample
 from ortmatrix.inputs.hints import Hint
-from ortmatrix.model.facts import dims_of, type_name
+from ortmatrix.model.facts import dims_of, element_name, type_name
 from ortmatrix.model.weights import element_bits
 from ortmatrix.probing.values import Array, Value, is_float
 from ortmatrix.wording import did_you_mean, listing, shape_text
@@ -57,7 +57,7 @@ class Conformer:
         if kind.WhichOneof("value") not in (None, "tensor_type"):
             raise self._misfit(f"type of '{name}'", type_name(kind), type(raw).__name__)
         try:
-            array = np.asarray(raw)
+            array = _as_array(raw, kind.tensor_type.elem_type)
         except ValueError:
             raise self._misfit(f"shape of '{name}'", "rows of one length", "ragged rows") from None
         self._check_shape(name, array, kind)
@@ -112,7 +112,9 @@ class Conformer:
                 return array.view(dtype)
             items = []
         if element == TensorProto.STRING or items is not None or array.dtype.kind in "cmM":
-            given = "strings" if are_strings else "nulls or objects" if items else str(array.dtype)
+            given = (
+                "strings" if are_strings else "nulls or mixed values" if items else str(array.dtype)
+            )
             raise self._misfit(f"type of '{name}'", TensorProto.DataType.Name(element), given)
         with np.errstate(all="ignore"):
             converted = array.astype(dtype)
@@ -129,6 +131,19 @@ class Conformer:
         if array.size and (float(array.min()) < low or float(array.max()) >= high + 1):
             given = f"{array.min()} to {array.max()}"
             raise self._misfit(f"value range of '{name}'", f"0 to {high}{why}", given)
+
+
+def _as_array(raw: Any, element: int) -> Array:
+    """Make an array with every value as given. NumPy would turn a mixed list into one type."""
+    array = np.asarray(raw)
+    if not isinstance(raw, list) or array.dtype.kind not in "USf":
+        return array
+    items = np.asarray(raw, dtype=object)
+    if array.dtype.kind != "f":
+        return items
+    if "INT" not in element_name(element) or not np.all(np.abs(array) < 2**63) or np.any(array % 1):
+        return array
+    return np.array([int(number) for number in items.flat], np.int64).reshape(items.shape)
 
 
 def _range_of(dtype: np.dtype[Any]) -> str:

@@ -1,5 +1,6 @@
 """From a path to a graph, or to a message that says what the file is instead."""
 
+import os
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -72,12 +73,18 @@ def read_graph(path: Path) -> ModelProto | None:
 
 def _require_file(path: Path) -> None:
     if path.is_dir():
-        models = sorted(found.name for found in path.glob("*.onnx"))
+        models = sorted(name for name in os.listdir(path) if name.endswith(".onnx"))
         inside = f": it holds {listing(models)}" if models else ""
         raise OrtmatrixError(f"{path} is a folder, not a file.", f"Name a model file{inside}.")
     if not path.exists():
         how = "is a link to a file that does not exist" if path.is_symlink() else "does not exist"
         raise OrtmatrixError(f"{path} {how}.", "Check the path.")
+    if os.fsencode(path.absolute()).decode(errors="ignore").encode() != os.fsencode(
+        path.absolute()
+    ):
+        raise OrtmatrixError(
+            f"The path of {path} is not UTF-8, so onnxruntime cannot open it.", "Rename it."
+        )
     if not path.is_file():
         raise OrtmatrixError(f"{path} is not a regular file.", "Save the model to a file first.")
     if path.stat().st_size == 0:

@@ -38,6 +38,7 @@ class Installer:
         variables = {k: v for k, v in os.environ.items() if not _DROPPED.fullmatch(k)}
         variables |= self.sources.variables(isolated=isolated)
         variables |= {"ORT_DISABLE_TELEMETRY": "1", "npm_config_update_notifier": "false"}
+        variables = self._own_caches() | variables
         if isolated:
             variables.pop("UV_CONFIG_FILE", None)
             variables["UV_NO_CONFIG"] = "1"
@@ -53,6 +54,13 @@ class Installer:
         )
         if ended.code:
             raise self._failure(ended.output, str(plan.get("python")))
+
+    def _own_caches(self) -> dict[str, str]:
+        """Where the home folder is read-only, the installers keep their files in our cache."""
+        if os.access(Path.home(), os.W_OK):
+            return {}
+        names = ("UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "npm_config_cache")
+        return {name: str(self.workspace.cache.installers / name.lower()) for name in names}
 
     def _failure(self, output: str, python: str) -> UnavailableError:
         if re.search(r"interpreter \S+ not found", output):

@@ -26,6 +26,8 @@ from ortmatrix.scan.replay import content_of
 from ortmatrix.workspace.machine import default_jobs
 
 _EXTRA_SECONDS_PER_GB = 60
+# ELF, Windows, and Mach-O for one CPU or several.
+_LIBRARY_SIGNATURES = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,4 +107,7 @@ def _library(name: str) -> Path:
     remedy = "Name the .so, .dylib or .dll file."
     if not os.path.isfile(name):
         raise OrtmatrixError(f"The custom_ops library {name} does not exist.", remedy)
+    with open(name, "rb") as file:
+        if not file.read(4).startswith(_LIBRARY_SIGNATURES):
+            raise OrtmatrixError(f"The custom_ops file {name} is not a compiled library.", remedy)
     return Path(name)

@@ -46,6 +46,10 @@ class Cache:
     def results(self) -> Path:
         return self._root / "results"
 
+    @property
+    def installers(self) -> Path:
+        return self._root / "installers"
+
     def fact(self, *key: object) -> Path:
         """The file for one remembered thing, such as a release list or a file's hash."""
         return self._root / "facts" / digest_of(*key)
