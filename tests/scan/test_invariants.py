@@ -71,8 +71,8 @@ def gate(scan):
 
 @pytest.fixture
 def slow_baseline(pythons):
-    """It says that each run took a second."""
-    clock = "ticks = iter(range(10**9))\ntime.perf_counter = lambda: next(ticks)"
+    """It says that each run took nearly half a second."""
+    clock = "ticks = iter(range(10**9))\ntime.perf_counter = lambda: 0.45 * next(ticks)"
     return with_mock(pythons[NEW], clock)
 
 

@@ -60,9 +60,8 @@ def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
     if baseline.reference is None or model.op_types.isdisjoint(_TRACED + _SELECTIONS):
         return []
     marker = _Marker(copy_of(without_local_functions(model.proto)))
-    safe = tuple(sample for sample in baseline.samples if sample.number not in baseline.crashed)
-    trial = baseline.trial(safe, staged(marker.model, model, prober.workspace))
-    runs = prober.ask(baseline.reference.environment, trial).runs
+    trial = baseline.trial(baseline.samples, staged(marker.model, model, prober.workspace))
+    runs = prober.ask((baseline.stand_in or baseline.reference).environment, trial).runs
     marks = [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
     if not marks:
         return ["Which branches the samples reach could not be measured."]
