@@ -3,7 +3,7 @@
 The names in `__all__` are the whole public interface. Every other module is internal.
 """
 
-from ortmatrix.api import scan_model
+from ortmatrix.api import save_samples, scan_model
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.matrix import Finding, Matrix, RuntimeResult, TargetResult
 from ortmatrix.results.storage import read_matrix
@@ -15,5 +15,6 @@ __all__ = [
     "RuntimeResult",
     "TargetResult",
     "read_matrix",
+    "save_samples",
     "scan_model",
 ]

@@ -13,18 +13,19 @@ def scan_model(
     *,
     runtimes: str | Sequence[str] = (),
     targets: str | Sequence[str] = (),
-    inputs: str | os.PathLike[str] | None = None,
-    expect: str | os.PathLike[str] | None = None,
+    inputs: object = None,
+    expect: object = None,
     baseline: str | None = None,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     edges: bool = True,
     tolerance: float | None = None,
+    limits: Mapping[str, float] | None = None,
     provider: str | None = None,
     cpu: str | Sequence[str] | None = None,
     emulate: bool = True,
     session: Mapping[str, object] | None = None,
-    accept: Sequence[Mapping[str, str]] = (),
+    accept: Sequence[Mapping[str, object]] = (),
     strict: bool = False,
     run: bool = True,
     sweep: bool = True,
@@ -39,15 +40,16 @@ def scan_model(
 ) -> Matrix:
     """Do what `ortmatrix scan` does, but print nothing, write no report and read no pyproject.toml.
 
+    `inputs` and `expect` are paths, or values in the forms that `save_samples` takes.
     A model that fails is a result. Unusable input raises OrtmatrixError.
     """
     given = dict(locals())
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
     from ortmatrix.config import Config
     from ortmatrix.options.acceptances import parse_acceptance
+    from ortmatrix.options.names import require_named
     from ortmatrix.options.table import Options
     from ortmatrix.runtimes.environments import open_environments
-    from ortmatrix.scan.axis_flags import require_named
     from ortmatrix.scan.plan import make_plan
     from ortmatrix.scan.prepared_model import prepare_model
     from ortmatrix.scan.steps import run_scan
@@ -57,8 +59,47 @@ def scan_model(
     try:
         with open_environments(offline=offline, quiet=True) as environments:
             prepared = prepare_model(Path(model), options, environments)
-            require_named([prepared.facts], options.dims, options.shapes)
+            require_named([prepared.facts], options.dims, options.shapes, options.limits)
             scan = run_scan(prepared, make_plan(options, environments.catalogue), environments)
     except OSError as error:
         raise from_os_error(error) from error
     return scan.matrix
+
+
+def save_samples(
+    model: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    inputs: object,
+    expect: object = None,
+) -> None:
+    """Write samples as test_data_set_N folders, which `--inputs` and `--expect` read.
+
+    A sample is a dict by name, a tuple by position, or one array where the model has one input or
+    output. A list holds several. An array is anything that NumPy can convert, or a PyTorch tensor.
+    """
+    from ortmatrix.inputs.data_files import write_data_sets
+    from ortmatrix.inputs.source import given_samples
+    from ortmatrix.model.facts import required_inputs
+    from ortmatrix.model.model import open_model
+    from ortmatrix.options.forms import GivenValues
+    from ortmatrix.workspace.workspace import open_workspace
+
+    try:
+        with open_workspace(quiet=True) as workspace:
+            opened = open_model(Path(model), workspace)
+        opened.require_graph("fit samples to")
+        graph, wanted = opened.proto.graph, None if expect is None else GivenValues(expect)
+        given, expected = given_samples(opened.proto, graph, GivenValues(inputs), wanted, [])
+        ports = {"input": [*required_inputs(graph), *graph.input], "output": graph.output}
+        places = {role: [value.name for value in values] for role, values in ports.items()}
+        sets = [
+            {
+                f"{role}_{places[role].index(name)}.pb": (name, value)
+                for role, sample in zip(ports, pair, strict=True)
+                for name, value in sample.items()
+            }
+            for pair in zip(given, expected or [{}] * len(given), strict=True)
+        ]
+        write_data_sets(Path(folder), sets)
+    except OSError as error:
+        raise from_os_error(error) from error

@@ -4,7 +4,7 @@ It records facts. What they excuse, and the verdict, are the policy's to say.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,18 +12,34 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.baseline.noise import Noise
 from ortmatrix.baseline.saturation import Saturation, measure_saturation
 from ortmatrix.baseline.ties import Ties, measure_ties
-from ortmatrix.compare.comparison import Comparison, agree, compare
+from ortmatrix.compare.comparison import (
+    Comparison,
+    agree,
+    compare,
+    differences_between,
+    median_distances,
+)
+from ortmatrix.compare.metrics import metrics_of
 from ortmatrix.model.model import Model
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.policy.assess import Assessment, assess
+from ortmatrix.policy.drift import with_noise_for_drift
 from ortmatrix.policy.excuses import NoiseKind, with_excuses
+from ortmatrix.policy.limits import with_limits
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial, is_host_fault
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import Difference, Evidence, Independence, Placement, SampleResult
+from ortmatrix.results.evidence import (
+    Difference,
+    Evidence,
+    Figures,
+    Independence,
+    Placement,
+    SampleResult,
+)
 
 # The most repeats, and the most work that they may add up to. Generated samples are too small for
 # threads to race over, so they get fewer.
@@ -86,7 +102,11 @@ class Measurer:
         )
         if self.baseline and ran:
             run = _Run(self, self.baseline, environment, trial, ran)
-            evidence = with_excuses(run.recorded(evidence, answer), self.tolerance, run)
+            evidence = with_limits(run.recorded(evidence, answer), self.tolerance, run.metrics)
+            evidence = with_excuses(evidence, self.tolerance, run)
+            if self.noise and assess(evidence, self.tolerance).verdict == "ok":
+                optimised = self.noise.when_optimised
+                evidence = with_noise_for_drift(evidence, self.tolerance, run.jitter, optimised)
         return Observation(answer, evidence, assess(evidence, self.tolerance))
 
     @property
@@ -130,6 +150,7 @@ class _Run:
         compared = {sample: self._compared(sample) for sample in self._ran}
         skipped = [found.skipped for sample, found in compared.items() if found and not sample.edge]
         never = [name for name in next(iter(skipped), {}) if all(name in one for one in skipped)]
+        ordinary = [sample.number for sample in self._ran if not sample.edge]
         was_cut = answer.runs[-1].run.status == "timeout"
         unrun = self._trial.samples[len(answer.runs) :] if was_cut else ()
         own = saturation and self._outputs.get(saturation.sample.number)
@@ -143,8 +164,19 @@ class _Run:
             not_compared=tuple(f"{name} ({skipped[0][name]})" for name in never),
             cut_ordinary=baseline.cut_ordinary + sum(not sample.edge for sample in unrun),
             cut_edges=baseline.cut_edges + sum(bool(sample.edge) for sample in unrun),
+            metrics=self.metrics(ordinary) if baseline.expected or self._tolerance.limits else {},
+            distances=self._distances(compared.values()),
             saturation=saturation.size if saturation and is_saturated and is_native else 0,
         )
+
+    def metrics(self, samples: Sequence[int]) -> Figures:
+        pairs = ((self._expected(number), self._outputs.get(number)) for number in samples)
+        return metrics_of([(a, b) for a, b in pairs if a and b], self._tolerance)
+
+    def jitter(self) -> dict[str, float] | None:
+        """None for a random model, whose outputs another build need not repeat."""
+        noise = self._measurer.noise
+        return noise.jitter() if noise and not self._baseline.is_random else None
 
     def score_gap(self, difference: Difference) -> float | None:
         ties, expected = self._measurer.ties, self._expected(difference.sample)
@@ -180,6 +212,15 @@ class _Run:
         if expected is None or outputs is None:
             return None
         return compare(expected, outputs, self._tolerance, sample.number)
+
+    def _distances(self, compared: Iterable[Comparison | None]) -> dict[str, float]:
+        """From the baseline's runtime. Under --expect, that is a comparison of its own."""
+        theirs = self._baseline.outputs
+        found: Iterable[Difference] = (d for one in compared if one for d in one.differences)
+        if self._baseline.expected:
+            ours = [self._outputs.get(number) for number in range(len(theirs))]
+            found = differences_between(theirs, ours, self._tolerance)
+        return median_distances(found, len(theirs))
 
     def _result(self, sample: Sample, found: Comparison | None) -> SampleResult:
         baseline, number, run = self._baseline, sample.number, self._ran[sample]

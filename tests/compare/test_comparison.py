@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ortmatrix.compare.comparison import compare
+from ortmatrix.compare.metrics import metrics_of
 from ortmatrix.compare.precision import tolerance_for
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.values import Unfetched, Values
@@ -59,7 +60,10 @@ def test_a_difference_has_its_size_and_its_worst_element():
 def test_bytes_are_measurements_only_in_a_quantised_model():
     one, other = np.array([100, 200], np.uint8), np.array([101, 200], np.uint8)
     assert compared(one, other).differences[0].kind == "labels"
-    assert compared(one, other, Tolerance(0.15, is_quantised=True)).differences[0].kind == "values"
+    assert (
+        compared(one, other, Tolerance(0.15, quantised=frozenset("y"))).differences[0].kind
+        == "values"
+    )
 
 
 def test_an_output_that_cannot_be_fetched_is_named():
@@ -118,3 +122,33 @@ def test_only_labels_are_called_labels():
     assert compared(one, other).differences[0].detail == "1 of 2 values differ"
     picked = tolerance_for(model("g (float[2, 3] x) => (int64[1, 3] y) { y = ArgMax(x) }"), None)
     assert compared(one, other, picked).differences[0].detail == "1 of 2 labels differ"
+
+
+def test_each_output_gets_the_tolerance_of_the_nodes_that_it_depends_on():
+    graph = """g (float[2] x, bool c) => (float[2] plain, float[2] half, float[2] coarse, float[2] sized, float[2] inner) {
+        plain = Relu(x)
+        h = Cast <to = 10> (x) half = Cast <to = 1> (h)
+        q, s, z = DynamicQuantizeLinear(x) coarse = DequantizeLinear(q, s, z)
+        shape = Shape(q) sized = Reshape(x, shape)
+        inner = If(c) <then_branch = t () => (float[2] a) { a = Neg(half) }, else_branch = e () => (float[2] b) { b = Neg(x) }>
+    }"""
+    tolerance = tolerance_for(model(graph), None)
+    found = [tolerance.of(name) for name in ("plain", "half", "coarse", "sized", "inner")]
+    assert found == [1e-4, 1e-2, 0.15, 1e-4, 1e-2]
+
+
+def test_an_output_that_is_empty_by_declaration_agrees_by_its_shape():
+    tolerance = tolerance_for(model("g (float[0, 2] x) => (float[0, 2] y) { y = Neg(x) }"), None)
+    empty = np.zeros((0, 2), "f")
+    assert compared(empty, empty, tolerance).compared == 1
+    assert compared(empty, empty.T, tolerance).differences[0].kind == "shape"
+
+
+def test_the_metrics_of_an_output():
+    pairs = [(f([3, 4], [1, 0]), f([4, 3], [1, 0])), (f([0, 0], [0, 2]), f([0, 0], [0, 4]))]
+    files = [
+        [Values.write(Path(f"{n}{m}"), {"y": v}) for m, v in enumerate(p)]
+        for n, p in enumerate(pairs)
+    ]
+    expected = {"l2": 1, "abs": 2, "cosine": 24 / 25, "top1": 3 / 4}
+    assert metrics_of(files, Tolerance(1e-4))["y"] == pytest.approx(expected)

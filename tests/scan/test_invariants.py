@@ -21,7 +21,11 @@ CORES = {
 }
 CONSTANTS = """<int64[8] corner = {0,0,1,1,0,0,0,0}, int64[8] ends = {0,0,0,1,0,0,0,1},
     int64[8] threes = {0,0,0,3,0,0,0,3}, float offset = {%s}, float step = {0.1}, uint8[2] q = {1, 2}>"""
-DEAD = ["dead = Neg(a)", "dead = RandomNormalLike(a)"]
+DEAD = [
+    "dead = DequantizeLinear(q, step)",
+    "dead = Cast <to = 10> (a)",
+    "dead = RandomNormalLike(a)",
+]
 NAMES = [
     "masked_image",
     "attention_mask",
@@ -100,6 +104,7 @@ def test_fresh_cached_and_drawn_again_are_the_same(scan, ortmatrix, model, flags
 
 @few
 @given(model=MODELS, dead=st.sampled_from(DEAD))
+@example(model=Model("always", offset=3), dead=DEAD[0])
 def test_a_dead_node_changes_nothing(gate, model, dead):
     assert gate(replace(model, dead=dead).save()) == gate(model.save())
 

@@ -86,6 +86,11 @@ class Baseline:
     def has_outputs(self) -> bool:
         return bool(self.expected or self.reference)
 
+    @property
+    def outputs(self) -> list[Values | None]:
+        """What its runtime gave for the ordinary samples, even where --expect decides."""
+        return [run.outputs for run in self.runs[: len(self.ordinary)]]
+
     def outputs_for(self, sample: Sample) -> Values | None:
         if self.expected:
             return self.expected[sample.number]

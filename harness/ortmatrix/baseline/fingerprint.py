@@ -31,10 +31,12 @@ def _fingerprint(inputs: Values, outputs: Values, tolerance: Tolerance) -> Finge
         flat = elements(value)
         flat = flat[:: 1 + flat.size // _MOST_ELEMENTS]
         exact.update(repr((name, layout(value))).encode())
-        if is_measured(flat, tolerance):
+        if is_measured(name, flat, tolerance):
             numbers = np.real(flat.astype(np.complex128))
             exact.update(np.packbits(np.isfinite(numbers)).tobytes())
-            sketch += _sketch(np.where(np.isfinite(numbers), numbers, 0), tolerance, measured)
+            sketch += _sketch(
+                np.where(np.isfinite(numbers), numbers, 0), tolerance.relative_l2, measured
+            )
             measured += 1
         else:
             exact.update(
@@ -46,7 +48,7 @@ def _fingerprint(inputs: Values, outputs: Values, tolerance: Tolerance) -> Finge
     )
 
 
-def _sketch(numbers: Array, tolerance: Tolerance, seed: int) -> Array:
+def _sketch(numbers: Array, tolerance: float, seed: int) -> Array:
     """The direction and the log of the length, summed into a few cells under fixed random signs."""
     numbers = np.clip(numbers, -1e100, 1e100)
     length = max(float(np.linalg.norm(numbers)), norm_floor(tolerance, numbers.size), 1e-30)

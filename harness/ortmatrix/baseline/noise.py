@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from functools import partial
+from itertools import chain, combinations
 
 import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.rounding import with_rounding_nudged
-from ortmatrix.compare.comparison import compare
+from ortmatrix.compare.comparison import compare, differences_between, median_distances
 from ortmatrix.model.model import Model
 from ortmatrix.model.randomness import exposing_draws, reseeded
 from ortmatrix.policy.excuses import NoiseKind
@@ -17,7 +18,7 @@ from ortmatrix.policy.thresholds import INPUT_ULPS, ROUNDING_ULPS
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.protocol import Environment, Trial
+from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.probing.values import Sample, Value, Values
 from ortmatrix.results.evidence import Difference
 
@@ -39,6 +40,7 @@ class Noise:
         self._model, self._baseline, self._reference = model, baseline, reference
         self._tolerance, self._prober = tolerance, prober
         self._lock = threading.Lock()
+        self._jitter: dict[str, float] | None = None
         self._measured: dict[tuple[NoiseKind, int], list[Difference]] = {}
 
     def on(self, kind: NoiseKind, sample: int, also: Sequence[int]) -> list[Difference]:
@@ -48,6 +50,29 @@ class Noise:
                 numbers = (n for n in sorted({sample, *also}) if (kind, n) not in self._measured)
                 self._measure(kind, tuple(self._baseline.samples[n] for n in numbers))
         return self._measured[kind, sample]
+
+    def jitter(self) -> dict[str, float]:
+        """How far the largest nudges, up and down, move each output on the median sample."""
+        trial, most = self._baseline.trial(self._baseline.ordinary), ROUNDING_ULPS[-1]
+        with self._lock:
+            if self._jitter is None:
+                trials = self._rounding(trial, (most, -most))
+                trials += self._sensitive(trial, (INPUT_ULPS[-1], -INPUT_ULPS[-1]))
+                self._jitter = self._distances(self._run(trials))
+        return self._jitter
+
+    def when_optimised(self) -> dict[str, float] | None:
+        """How far the baseline's own release moves each output with its optimisations on."""
+        if not self._reference.is_unoptimised:
+            return None
+        environment = self._reference.environment.with_session({"optimization": "all"})
+        answer = self._prober.ask(environment, self._baseline.trial(self._baseline.ordinary))
+        return self._distances([answer]) if answer.outputs else None
+
+    def _distances(self, answers: Sequence[Answer]) -> dict[str, float]:
+        own = self._baseline.outputs
+        found = (differences_between(own, one.outputs or (), self._tolerance) for one in answers)
+        return median_distances(chain.from_iterable(found), len(own))
 
     def draws_on(self, environment: Environment) -> list[Difference] | None:
         """Compare that runtime's random numbers with the baseline's, if they can be seen."""
@@ -62,14 +87,10 @@ class Noise:
         )
         if ours is None or theirs is None:
             return None
-        found = (compare(a, b, self._tolerance) for a, b in zip(theirs, ours, strict=True))
-        return [d for one in found for d in one.differences if d.output in names]
+        return [d for d in differences_between(theirs, ours, self._tolerance) if d.output in names]
 
     def _measure(self, kind: NoiseKind, samples: tuple[Sample, ...]) -> None:
-        prober, trials = self._prober, self._trials(kind, self._baseline.trial(samples))
-        answers = prober.workspace.parallel(
-            lambda trial: prober.ask(self._reference.environment, trial), trials, prober.jobs
-        )
+        answers = self._run(self._trials(kind, self._baseline.trial(samples)))
         for at, sample in enumerate(samples):
             ran = (answer.runs[at].outputs for answer in answers if at < len(answer.runs))
             self._measured[kind, sample.number] = [
@@ -78,23 +99,33 @@ class Noise:
                 for difference in compare(one, other, self._tolerance).differences
             ]
 
+    def _run(self, trials: Sequence[Trial]) -> list[Answer]:
+        prober, environment = self._prober, self._reference.environment
+        return prober.workspace.parallel(partial(prober.ask, environment), trials, prober.jobs)
+
     def _trials(self, kind: NoiseKind, trial: Trial) -> list[Trial]:
-        model, workspace = self._model, self._prober.workspace
-        if kind == "random" and not self._baseline.is_random:
-            return []
-        if kind == "random":
-            other = reseeded(model.proto, _OTHER_SEED)
-            file = staged(other, model, workspace) if other else trial.model
-            return [trial, replace(trial, model=file, seed=trial.seed + _OTHER_SEED)]
         if kind == "rounding":
-            variants = with_rounding_nudged(model.proto, ROUNDING_ULPS)
-            return [replace(trial, model=staged(proto, model, workspace)) for proto in variants]
+            return self._rounding(trial, ROUNDING_ULPS)
+        if kind == "sensitive":
+            return self._sensitive(trial, INPUT_ULPS)
+        if not self._baseline.is_random:
+            return []
+        other = reseeded(self._model.proto, _OTHER_SEED)
+        file = staged(other, self._model, self._prober.workspace) if other else trial.model
+        return [trial, replace(trial, model=file, seed=trial.seed + _OTHER_SEED)]
+
+    def _rounding(self, trial: Trial, ulps: Sequence[int]) -> list[Trial]:
+        variants = with_rounding_nudged(self._model.proto, ulps)
+        files = (staged(proto, self._model, self._prober.workspace) for proto in variants)
+        return [replace(trial, model=file) for file in files]
+
+    def _sensitive(self, trial: Trial, ulps: Sequence[int]) -> list[Trial]:
+        path = self._prober.workspace.new_path
         nudged = [
             tuple(
-                Sample(Values.write(workspace.new_path(), _nudged(sample.values, steps)))
-                for sample in trial.samples
+                Sample(Values.write(path(), _nudged(sample.values, n))) for sample in trial.samples
             )
-            for steps in INPUT_ULPS
+            for n in ulps
         ]
         return [replace(trial, samples=one) for one in nudged] if len(set(nudged)) > 1 else []
 

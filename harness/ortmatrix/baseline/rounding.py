@@ -10,7 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from ortmatrix.model.graph import copy_of, initializer_names, opsets_of, replace_nodes, text_of
+from ortmatrix.model.graph import (
+    copy_of,
+    initializer_names,
+    int_attribute,
+    opsets_of,
+    replace_nodes,
+    text_of,
+)
 from ortmatrix.model.inference import types_of
 
 _ROUNDS = re.compile(r"Round|Floor|Ceil|QuantizeLinear|DynamicQuantize.*")
@@ -20,17 +27,26 @@ _FLOAT_STEP = float(np.finfo(np.float32).eps)
 
 def with_rounding_nudged(model: ModelProto, steps: Sequence[int]) -> list[ModelProto]:
     """One for each number of float steps; none if nothing in the main graph rounds."""
-    rounding = [node for node in model.graph.node if _ROUNDS.fullmatch(text_of(node.op_type))]
+    rounding = list(filter(_rounds, model.graph.node))
     if not rounding or opsets_of(model).get("", 0) < _FIRST_OPSET_WITH_SIN:
         return []
     types, weights = types_of(model), initializer_names(model.graph)
 
     def takes_float32(node: NodeProto) -> bool:
         kind = types.get(node.input[0], TypeProto()).tensor_type.elem_type
+        if node.op_type == "MatMulNBits":  # onnx infers no types past it, but its scales tell.
+            kind = types.get(node.input[2], TypeProto()).tensor_type.elem_type
         return kind == TensorProto.FLOAT or node.op_type.startswith("Dynamic")
 
     marked = {n.output[0] for n in rounding if takes_float32(n) and n.input[0] not in weights}
     return [_nudged(model, marked, number * _FLOAT_STEP) for number in steps] if marked else []
+
+
+def _rounds(node: NodeProto) -> bool:
+    quantises_inside = (
+        node.op_type == "MatMulNBits" and int_attribute(node, "accuracy_level", 0) == 4
+    )
+    return quantises_inside or bool(_ROUNDS.fullmatch(text_of(node.op_type)))
 
 
 def _nudged(model: ModelProto, marked: set[str], size: float) -> ModelProto:

@@ -41,7 +41,7 @@ def measure_saturation(
 ) -> Saturation | None:
     reference = baseline.reference
     is_signed = any(tensor.data_type == TensorProto.INT8 for tensor in all_tensors(model.proto))
-    is_possible = tolerance.is_quantised and (is_signed or model.is_ort_format)
+    is_possible = tolerance.quantised and (is_signed or model.is_ort_format)
     if not (reference and is_possible and this_host().arch == "x86_64"):
         return None
     # The option works through an optimiser.

@@ -110,6 +110,8 @@ def build_parser() -> argparse.ArgumentParser:
     diff.add_argument("old", metavar="OLD", type=Path, help=side)
     diff.add_argument("new", metavar="NEW", type=Path, help=side)
     diff.add_argument("--out", metavar="DIR", type=Path, help="write diff.md and diff.json there")
+    same = "also exit with 1 if the two models' outputs differ, and with 3 if it cannot tell"
+    diff.add_argument("--same-outputs", action="store_true", help=same)
     _add_options(diff, OPTIONS)
 
     explain = command(

@@ -1,9 +1,11 @@
 """How one set of outputs departs from another."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from statistics import median_high
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ortmatrix.results.evidence import Difference, DifferenceKind
 from ortmatrix.wording import clip, shape_text
 
 _CHUNK = 1 << 20
+_EMPTY = "it is empty"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ def compare(expected: Values, given: Values, tolerance: Tolerance, sample: int =
         name: "the baseline has no value for it" for name in given.names() if name not in known
     }
     skipped |= {name: why for name, why in blank.items() if name in given.names()}
+    # All that an output which is empty by declaration can show is its shape.
+    skipped = {n: why for n, why in skipped.items() if n not in tolerance.empty or why != _EMPTY}
     for name in (name for name in given.names() if name in known and expected != given):
         theirs, ours = expected[name], given[name]
         if isinstance(ours, Unfetched):
@@ -53,6 +58,22 @@ def distance(one: Values, other: Values, tolerance: Tolerance) -> float:
     return max((1 if size is None else size for size in sizes), default=0)
 
 
+def differences_between(
+    expected: Sequence[Values | None], given: Sequence[Values | None], tolerance: Tolerance
+) -> Iterator[Difference]:
+    """Compare two runs over the same samples, where both have outputs."""
+    for number, (theirs, ours) in enumerate(zip(expected, given, strict=False)):
+        yield from compare(theirs, ours, tolerance, number).differences if theirs and ours else ()
+
+
+def median_distances(differences: Iterable[Difference], samples: int) -> dict[str, float]:
+    """For each output that moves, the median over the samples of its largest distance."""
+    sizes: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * samples)
+    for d in (d for d in differences if d.kind == "values" and d.sample < samples):
+        sizes[d.output][d.sample] = max(sizes[d.output][d.sample], d.size or 0)
+    return {name: median for name, found in sizes.items() if (median := median_high(found))}
+
+
 @lru_cache(maxsize=256)
 def blank_outputs(outputs: Values) -> dict[str, str]:
     """Those that would equal any runtime's, so that agreeing on them shows nothing."""
@@ -62,7 +83,7 @@ def blank_outputs(outputs: Values) -> dict[str, str]:
         if isinstance(value, Unfetched):
             blank[name] = value.reason
         elif not flat.size:
-            blank[name] = "it is empty"
+            blank[name] = _EMPTY
         elif is_float(flat) and np.isnan(flat).all():
             blank[name] = "it is all NaN"
     return blank
@@ -73,13 +94,13 @@ def has_nan(outputs: Values) -> bool:
     return any(is_float(array) and bool(np.isnan(array).any()) for array in arrays)
 
 
-def is_measured(array: Array, tolerance: Tolerance) -> bool:
-    """Whether its values may differ a little. In a quantised model, bytes are measurements too."""
-    return is_float(array) or (tolerance.is_quantised and array.dtype.name.endswith("int8"))
+def is_measured(name: str, array: Array, tolerance: Tolerance) -> bool:
+    """Whether an output's values may differ a little."""
+    return is_float(array) or (tolerance.measures_bytes(name) and array.dtype.name.endswith("int8"))
 
 
-def norm_floor(tolerance: Tolerance, size: int) -> float:
-    floor = min(NEAR_ZERO, NEGLIGIBLE / (tolerance.relative_l2 or NEGLIGIBLE))
+def norm_floor(relative_l2: float, size: int) -> float:
+    floor = min(NEAR_ZERO, NEGLIGIBLE / (relative_l2 or NEGLIGIBLE))
     return floor * math.sqrt(size)
 
 
@@ -100,7 +121,7 @@ def _difference(
         detail, share = f"{number} of {given.size} {words}", number / given.size
         return found(kind=kind, size=share, detail=detail, mismatches=number, worst=worst(index))
 
-    if not is_measured(given, tolerance) or is_text(expected):
+    if not is_measured(name, given, tolerance) or is_text(expected):
         unequal = np.flatnonzero(expected != given)
         if unequal.size:
             noun = "labels" if name in tolerance.labels else "values"
@@ -110,11 +131,10 @@ def _difference(
     if gap.misplaced:
         yield counted("non_finite", gap.misplaced, "places differ in NaN or infinity", gap.worst)
     elif gap.error:
-        size, place = min(gap.error / max(gap.norm, norm_floor(tolerance, given.size)), 1e300), ""
-        if isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray):
-            limit = tolerance.of(name)
-            if size <= limit and (part := worst_slice(theirs, ours, size, limit)):
-                size, place, gap.worst = part.size, f" in {part.subscript}", part.worst
+        limit = tolerance.of(name)
+        size, place = min(gap.error / max(gap.norm, norm_floor(limit, given.size)), 1e300), ""
+        if size <= limit and (part := worst_slice(theirs, ours, size, limit)):
+            size, place, gap.worst = part.size, f" in {part.subscript}", part.worst
         detail = f"relative L2 difference {size:.2g}{place}"
         yield found(kind="values", size=size, detail=detail, worst=worst(gap.worst))
 

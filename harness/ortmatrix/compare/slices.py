@@ -11,7 +11,7 @@ from ortmatrix.policy.thresholds import (
     SMALL_SLICE,
     WIDEST_SLICE_TOLERANCE,
 )
-from ortmatrix.probing.values import Array
+from ortmatrix.probing.values import Array, Value
 
 _FEWEST_VALUES = 4
 _MOST_VALUES = 1 << 22
@@ -25,8 +25,10 @@ class Slice:
     worst: int
 
 
-def worst_slice(expected: Array, given: Array, overall: float, tolerance: float) -> Slice | None:
+def worst_slice(expected: Value, given: Value, overall: float, tolerance: float) -> Slice | None:
     """Only a gross difference counts: small values carry the rounding of large neighbours."""
+    if not (isinstance(expected, np.ndarray) and isinstance(given, np.ndarray)):
+        return None
     if expected.size > _MOST_VALUES or overall < tolerance / 1000 or expected.dtype.kind == "c":
         return None
     with np.errstate(all="ignore"):

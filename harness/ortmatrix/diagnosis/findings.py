@@ -73,12 +73,16 @@ class Diagnoser:
         return Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary), *edges
 
     def _edge_caution(self, environment: Environment, result: SampleResult) -> Caution:
+        size = None
         if result.run.failed:
             summary = self._run_failure(environment, result).summary
         else:
             worst = self.measurer.tolerance.on_edges().worst_by_output(result.every_difference)[0]
             summary = f"differs from the baseline in {difference_text(worst, result)}"
-        return Caution(kind="edge_input", when=result.edge or "", summary=statement(summary))
+            size = worst.size if worst.kind == "values" else None
+        return Caution(
+            kind="edge_input", when=result.edge or "", summary=statement(summary), size=size
+        )
 
     @cached_property
     def _header(self) -> Header:

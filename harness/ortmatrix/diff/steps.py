@@ -44,5 +44,7 @@ def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> M
         reasons={shift.row.id: why(shift) for shift in (*every, *lost) if shift.why},
         lost_targets=tuple(target.name for target in lost_targets(before, after, lost)),
         notes=(outputs.note,),
+        metrics=outputs.metrics,
+        outputs_gone=outputs.left_out,
         unmeasured=tuple(dict.fromkeys(unmeasured(before, after))),
     )

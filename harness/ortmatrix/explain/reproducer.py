@@ -9,7 +9,7 @@ from ortmatrix.destinations import is_same_file, place_for
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.fault import Fault
 from ortmatrix.files import write_atomically
-from ortmatrix.inputs.data_files import save_samples, saved_suffix
+from ortmatrix.inputs.data_files import saved_suffix, write_samples
 from ortmatrix.inputs.filling import CannotGenerateError
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.model.facts import required_inputs
@@ -54,7 +54,7 @@ def write_reproducer(
         inputs_file = place_for(
             usual, lambda old: out.exists() and not any(is_same_file(old, s) for s in sources)
         )
-        save_samples([inputs], inputs_file)
+        write_samples([inputs], inputs_file)
         words += ["--inputs", path_argument(str(inputs_file))]
     write_atomically(out, proto.SerializeToString())
     return Reproducer(

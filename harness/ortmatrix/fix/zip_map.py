@@ -1,13 +1,13 @@
 """Return a classifier's scores as a tensor, for builds that cannot return a list of maps."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from ortmatrix.measurer import Measurer
-from ortmatrix.model.graph import copy_of, opsets_of, text_of
+from ortmatrix.model.facts import map_labels
+from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.probing.model_file import staged
@@ -15,21 +15,9 @@ from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Value, Values
 from ortmatrix.wording import listing
 
-Labels = Mapping[str, list[int | str]]
-
-
-def zipped_outputs(model: ModelProto) -> Labels:
-    """Each one's labels, in the order of the scores."""
-    outputs = {value.name for value in model.graph.output}
-    zips = (n for n in model.graph.node if n.op_type == "ZipMap" and n.output[0] in outputs)
-    return {
-        node.output[0]: [*node.attribute[0].ints, *map(text_of, node.attribute[0].strings)]
-        for node in zips
-    }
-
 
 def drop_zip_maps(model: ModelProto) -> list[str]:
-    zipped = zipped_outputs(model)
+    zipped = map_labels(model)
     for node in (node for node in model.graph.node if set(node.output) & set(zipped)):
         node.op_type, node.domain = "Identity", ""
         del node.attribute[:]
@@ -47,7 +35,7 @@ def drop_zip_maps(model: ModelProto) -> list[str]:
 
 def expecting_tensors(measurer: Measurer, model: Model, prober: Prober) -> Measurer:
     """Holds a copy against the very values of the original's maps."""
-    baseline, zipped, proto = measurer.baseline, zipped_outputs(model.proto), copy_of(model.proto)
+    baseline, zipped, proto = measurer.baseline, map_labels(model.proto), copy_of(model.proto)
     assert baseline
     drop_zip_maps(proto)
 

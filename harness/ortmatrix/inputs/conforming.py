@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from onnx import TensorProto, TypeProto, ValueInfoProto, helper
@@ -11,38 +10,74 @@ from onnx import TensorProto, TypeProto, ValueInfoProto, helper
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.data_files import UNNAMED, RawSample
 from ortmatrix.inputs.hints import Hint
+from ortmatrix.inputs.shapes import is_cache
 from ortmatrix.model.facts import dims_of, element_name, type_name
 from ortmatrix.model.weights import element_bits
 from ortmatrix.probing.values import Array, Value, is_float
+from ortmatrix.results.matrix import Dim
 from ortmatrix.wording import did_you_mean, listing, shape_text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conformer:
-    path: Path
+    # The file, or what else the data came from.
+    source: str
     role: str
     declared: Sequence[ValueInfoProto]
     required: Sequence[str] = ()
     hints: Mapping[str, Hint] = field(default_factory=dict)
+    # Those of each ZipMap output.
+    labels: Mapping[str, list[int | str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def sample(self, raw: RawSample) -> dict[str, Value]:
+    def sample(self, raw: RawSample, batch: int = 1) -> dict[str, Value]:
         types = {value.name: value.type for value in self.declared}
         expected = list(self.required or types)
+        caches = [name for name in self.required if _empty_cache(name, types[name], 1) is not None]
+        expected = [name for name in expected if name in raw or name not in caches]
         if UNNAMED in raw:
             if len(expected) != 1:
                 raise self._misfit(f"{self.role}s", listing(expected, 20), "one unnamed array")
             raw = {expected[0]: raw[UNNAMED]}
         unknown = [name for name in raw if name not in types]
-        if unknown or not set(self.required) <= set(raw) or (self.role == "output" and not raw):
+        if (
+            unknown
+            or not set(self.required) <= {*raw, *caches}
+            or (self.role == "output" and not raw)
+        ):
             hint = did_you_mean(unknown[0], types) if unknown else ""
-            given = listing(raw, 20) or "none"
-            raise self._misfit(f"{self.role} names", listing(expected, 20) or "none", given, hint)
-        return {name: self._value(name, raw[name], types[name]) for name in types if name in raw}
+            names = listing(raw, 20) or "none"
+            raise self._misfit(f"{self.role} names", listing(expected, 20) or "none", names, hint)
+        if self.role == "output":
+            raw = {name: self._as_declared(name, raw[name], types[name], batch) for name in raw}
+        given = {name: self._value(name, raw[name], types[name]) for name in raw}
+        for name in (name for name in caches if name not in raw):
+            given[name] = _empty_cache(name, types[name], batch_of(given))
+        return {name: given[name] for name in types if name in given}
+
+    def _as_declared(self, name: str, raw: Any, kind: TypeProto, batch: int) -> Any:
+        """Read an expected output in the forms that the training libraries give it."""
+        shape, dims = _shape_of(raw), dims_of(kind)
+        if (labels := self.labels.get(name)) and len(shape) == 2:
+            if shape[1] != len(labels):
+                raise self._misfit(f"shape of '{name}'", f"[?, {len(labels)}]", shape_text(shape))
+            return [dict(zip(labels, row, strict=True)) for row in np.asarray(raw).tolist()]
+        if dims is None or not kind.HasField("tensor_type") or abs(len(shape) - len(dims)) != 1:
+            return raw
+        places = range(max(len(shape), len(dims)))
+        choices = [(*shape[:at], 1, *shape[at:]) for at in places]
+        if len(shape) > len(dims):
+            choices = [(*shape[:at], *shape[at + 1 :]) for at in places if shape[at] == 1]
+        fitting = [choice for choice in choices if _fits(choice, dims)]
+        best = next(
+            (choice for choice in fitting if choice[:1] == (batch,)), next(iter(fitting), shape)
+        )
+        reshaped = np.asarray(raw, None if isinstance(raw, np.ndarray) else object).reshape(best)
+        return reshaped if isinstance(raw, np.ndarray) else reshaped.tolist()
 
     def _misfit(self, what: str, expected: str, given: str, hint: str = "") -> OrtmatrixError:
         return OrtmatrixError(
-            f"{self.path} does not fit the model. "
+            f"The data in {self.source} does not fit the model. "
             f"For the {what}: expected {expected}; given {given}.",
             f"{hint}`modelmeta info` lists the model's inputs and outputs.",
         )
@@ -85,13 +120,8 @@ class Conformer:
     def _check_shape(self, name: str, array: Array, kind: TypeProto) -> None:
         dims = dims_of(kind)
         # Declared output sizes are often stale, so only a runtime's answer can contradict them.
-        fixed = dims if dims and self.role == "input" else ()
-        if dims is not None and (
-            len(dims) != array.ndim
-            or any(
-                isinstance(d, int) and 0 <= d != n for d, n in zip(fixed, array.shape, strict=False)
-            )
-        ):
+        fixed = dims if self.role == "input" else [None] * len(dims or ())
+        if dims is not None and not _fits(array.shape, fixed or ()):
             expected = f"{shape_text(dims)} (rank {len(dims)})"
             given = f"{shape_text(array.shape)} (rank {array.ndim})"
             raise self._misfit(f"shape of '{name}'", expected, given)
@@ -131,6 +161,38 @@ class Conformer:
         if array.size and (float(array.min()) < low or float(array.max()) >= high + 1):
             given = f"{array.min()} to {array.max()}"
             raise self._misfit(f"value range of '{name}'", f"0 to {high}{why}", given)
+
+
+def batch_of(sample: Mapping[str, Value]) -> int:
+    return next((len(v) for v in sample.values() if isinstance(v, np.ndarray) and v.ndim > 1), 1)
+
+
+def _empty_cache(name: str, kind: TypeProto, batch: int) -> Array | None:
+    """A decoder's cache before its first step. None if the input is no such cache."""
+    dims, element = dims_of(kind) or (), kind.tensor_type.elem_type
+    shape = [
+        dim if _is_fixed(dim) else batch if not at or "batch" in str(dim).lower() else 0
+        for at, dim in enumerate(dims)
+    ]
+    if not (is_cache(name) and 0 in shape and element_bits(element)):
+        return None
+    return np.zeros(shape, helper.tensor_dtype_to_np_dtype(element))
+
+
+def _is_fixed(dim: Dim) -> TypeGuard[int]:
+    return isinstance(dim, int) and dim >= 0
+
+
+def _fits(shape: Sequence[int], dims: Sequence[Dim]) -> bool:
+    pairs = zip(dims, shape, strict=False)
+    return len(shape) == len(dims) and all(dim == size or not _is_fixed(dim) for dim, size in pairs)
+
+
+def _shape_of(raw: Any) -> tuple[int, ...]:
+    try:
+        return tuple(np.shape(raw))
+    except ValueError:  # Ragged rows get their own message later.
+        return ()
 
 
 def _as_array(raw: Any, element: int) -> Array:

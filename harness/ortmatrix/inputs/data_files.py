@@ -6,22 +6,26 @@ import json
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import ValueInfoProto, numpy_helper
 
+from ortmatrix.destinations import require_writable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_json, replacing, write_atomically
+from ortmatrix.files import read_json, replacing, write_atomically, write_together
 from ortmatrix.probing.values import Array, Value, Values, is_text
 
 _FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
 _SAMPLE_KEY = re.compile(r"sample_(\d+)/(.*)", re.DOTALL)
 # Stands for the name of a model's only input, in a file that gives none.
 UNNAMED = ""
+_OWN_MARK = ".ortmatrix"
 
 RawSample = dict[str, Any]
 
@@ -99,7 +103,8 @@ def _read_folders(folder: Path, declared: Sequence[ValueInfoProto], role: str) -
     samples = []
     for data_set in _numbered(folder, r"test_data_set_(\d+)") or [folder]:
         sample: RawSample = {}
-        for position, file in enumerate(_numbered(data_set, rf"{role}_(\d+)\.pb")):
+        for file in _numbered(data_set, rf"{role}_(\d+)\.pb"):
+            position = int(file.stem.rpartition("_")[2])
             value = (
                 declared[position] if position < len(declared) else ValueInfoProto(name=file.name)
             )
@@ -134,11 +139,51 @@ def _refuse_external(file: Path, tensors: Sequence[onnx.TensorProto]) -> None:
         raise OrtmatrixError(f"{file} keeps its data in another file.", "Save it with its data.")
 
 
+def write_data_sets(folder: Path, sets: Sequence[Mapping[str, tuple[str, Value]]]) -> None:
+    """Write each set, by file name, as a test_data_set folder, in place of our earlier ones."""
+    old = _numbered(folder, r"test_data_set_(\d+)") if folder.is_dir() else []
+    if foreign := [path for path in old if not (path / _OWN_MARK).is_file()]:
+        raise OrtmatrixError(
+            f"{foreign[0]} was not written by ortmatrix, so it is kept.", "Name another folder."
+        )
+    require_writable(folder)
+    contents: dict[Path, bytes] = {}
+    for number, files in enumerate(sets):
+        contents[folder / f"test_data_set_{number}" / _OWN_MARK] = b""
+        for file, (name, value) in files.items():
+            contents[folder / f"test_data_set_{number}" / file] = _as_proto(name, value)
+    stale = {file for path in old for file in _numbered(path, r"(?:in|out)put_(\d+)\.pb")}
+    write_together(contents)
+    for path in stale - contents.keys():
+        path.unlink()
+    for path in old[len(sets) :]:
+        (path / _OWN_MARK).unlink()
+        with suppress(OSError):
+            path.rmdir()
+
+
+def _as_proto(name: str, value: Value) -> bytes:
+    def floats(scores: dict[Any, Any]) -> dict[Any, Any]:
+        return {key: np.array(score) for key, score in scores.items()}
+
+    proto: Message
+    if isinstance(value, list):
+        items = [floats(item) if isinstance(item, dict) else item for item in value]
+        proto = numpy_helper.from_list(items, name)
+    elif isinstance(value, dict):
+        proto = numpy_helper.from_dict(floats(value), name)
+    elif isinstance(value, np.ndarray):
+        proto = numpy_helper.from_array(value, name)
+    else:
+        proto = numpy_helper.from_optional(None, name)
+    return proto.SerializeToString()
+
+
 def saved_suffix(declared: Sequence[ValueInfoProto]) -> str:
     return ".npz" if all(value.type.HasField("tensor_type") for value in declared) else ".json"
 
 
-def save_samples(samples: Sequence[Values], path: Path) -> None:
+def write_samples(samples: Sequence[Values], path: Path) -> None:
     """Write what `read_samples` reads back."""
     if path.suffix == ".json":
         write_atomically(path, json.dumps([_plain(dict(sample.items())) for sample in samples]))

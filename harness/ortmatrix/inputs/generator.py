@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto
@@ -54,9 +55,16 @@ class Generator:
         self._has_tables = not ops or any("Gather" in op for op in ops)
         self._selectors = {name: h.selects for name, h in self._hints.items() if h.selects}
 
-    @property
+    @cached_property
     def base(self) -> Recipe:
-        return Recipe(selected=tuple((name, values[0]) for name, values in self._selectors.items()))
+        """The first sample. It has fewer tokens where each is much work."""
+        usual = Recipe(selected=tuple((name, own[0]) for name, own in self._selectors.items()))
+        short = replace(usual, length=4)
+        return (
+            short
+            if self.work(usual) > LIGHT and self.work(usual) - self.work(short) > LIGHT
+            else usual
+        )
 
     def bases(self) -> Iterator[Recipe]:
         """Candidates for the first sample. Another branch is the last resort."""

@@ -79,7 +79,7 @@ class Shaper:
         indexed = {self._key_at(*hint.table) for hint in self.hints.values() if hint.table}
         found: dict[str, Axis] = {}
         # Caches last, and higher ranks first: only they show whether a vector's axis is the batch.
-        for name in sorted(self.keys, key=lambda n: (_is_cache(n), -len(self.keys[n]))):
+        for name in sorted(self.keys, key=lambda n: (is_cache(n), -len(self.keys[n]))):
             for at, key in enumerate(keys := self.keys[name]):
                 if isinstance(key, str) and key not in self.known and key not in found:
                     role = "length" if key in indexed else self._role(key, at, len(keys), name)
@@ -139,7 +139,7 @@ class Shaper:
         return key if isinstance(key, int) else chosen[key]
 
     def _is_data(self, name: str) -> bool:
-        return not _is_cache(name) and self.hints[name].role is None
+        return not is_cache(name) and self.hints[name].role is None
 
     def _key(self, dim: Dim, at: int) -> int | str:
         """Axes with no name share a size by position. Some exporters write -1 or ? for those."""
@@ -160,18 +160,18 @@ class Shaper:
             return "channels"
         if word.startswith("encoder") or ".encoder." in name:
             return "length"
-        has_cache = any(map(_is_cache, self.keys))
+        has_cache = any(map(is_cache, self.keys))
         is_own = all(key not in keys for other, keys in self.keys.items() if self._is_data(other))
         if "total" in word or (has_cache and is_own and self.hints[name].role == "mask"):
             return "total"
-        if _is_cache(name) or _CACHE.match(word):
+        if is_cache(name) or _CACHE.match(word):
             return "past"
         if rank >= 4 and not is_length:
             return "image" if rank == 4 else "volume"
         return "signal" if _SIGNAL.search(f"{word} {name.lower()}") else "length"
 
 
-def _is_cache(name: str) -> bool:
+def is_cache(name: str) -> bool:
     return bool(_CACHE.search(name.lower())) and "use_cache" not in name and "position" not in name
 
 

@@ -1,23 +1,28 @@
 """The inputs of a scan, vetted before any runtime sees them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.inputs.conforming import Conformer
-from ortmatrix.inputs.data_files import read_samples
+from ortmatrix.inputs.conforming import Conformer, batch_of
+from ortmatrix.inputs.data_files import RawSample, read_samples
 from ortmatrix.inputs.filling import CannotGenerateError
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.hints import hints_for
-from ortmatrix.model.facts import dims_of, required_inputs
+from ortmatrix.inputs.python_values import samples_in
+from ortmatrix.model.facts import dims_of, map_labels, required_inputs
 from ortmatrix.model.workload import Workload
-from ortmatrix.probing.values import Sample, Values
+from ortmatrix.options.forms import GivenValues
+from ortmatrix.probing.values import Sample, Value, Values
 from ortmatrix.wording import count, shape_text
 from ortmatrix.workspace.workspace import Workspace
+
+Data = Path | GivenValues
+Named = dict[str, Value]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,44 +39,70 @@ class InputSource:
     notes: tuple[str, ...] = ()
 
 
-def source_from_files(
+def given_samples(
+    model: ModelProto, graph: GraphProto, inputs: Data, expect: Data | None, notes: list[str]
+) -> tuple[list[Named], list[Named]]:
+    """Read the user's inputs and expected outputs, and fit them to the model."""
+    required = required_inputs(graph)
+    fit = Conformer(
+        source=str(inputs),
+        role="input",
+        declared=graph.input,
+        required=[value.name for value in required if not value.type.HasField("optional_type")],
+        hints=hints_for(model, required),
+        notes=notes,
+    )
+    given = [fit.sample(raw) for raw in _read(inputs, required, "input", None)]
+    if expect is None:
+        return given, []
+    raw = _read(expect, graph.output, "output", len(given))
+    if len(raw) != len(given):
+        raise OrtmatrixError(
+            f"The outputs in {expect} do not fit the inputs: expected "
+            f"{count(len(given), 'sample')}; given {len(raw)}.",
+            "Give one set of outputs for each sample of inputs.",
+        )
+    fit = Conformer(
+        source=str(expect),
+        role="output",
+        declared=graph.output,
+        labels=map_labels(model),
+        notes=notes,
+    )
+    return given, [fit.sample(one, batch_of(own)) for one, own in zip(raw, given, strict=True)]
+
+
+def _read(
+    data: Data, declared: Sequence[ValueInfoProto], role: str, number: int | None
+) -> list[RawSample]:
+    if isinstance(data, Path):
+        return read_samples(data, declared, role)
+    return samples_in(data.values, declared, role, number)
+
+
+def given_source(
     model: ModelProto,
     graph: GraphProto,
-    inputs: Path | None,
-    expect: Path | None,
+    inputs: Data | None,
+    expect: Data | None,
     workspace: Workspace,
 ) -> InputSource | None:
     """None if the inputs are to be generated."""
-    required = required_inputs(graph)
-    path = inputs or (expect if expect and expect.is_dir() and required else None)
-    notes: list[str] = []
-    if path:
-        names = [value.name for value in required if not value.type.HasField("optional_type")]
-        hints = hints_for(model, required)
-        fit = Conformer(
-            path=path, role="input", declared=graph.input, required=names, hints=hints, notes=notes
-        )
-        raw = read_samples(path, required, "input")
-        given = [Values.write(workspace.new_path(), fit.sample(sample)) for sample in raw]
-    elif not required:
-        given = [Values.write(workspace.new_path(), {})]
-    elif expect:
+    if inputs is None and not required_inputs(graph):
+        inputs = GivenValues({}, "none needed")
+    if inputs is None and isinstance(expect, Path) and expect.is_dir():
+        inputs = expect
+    if inputs is None and expect:
         raise OrtmatrixError("--expect needs the inputs that gave those outputs.", "Add --inputs.")
-    else:
+    if inputs is None:
         return None
-    expected = []
-    if expect:
-        fit = Conformer(path=expect, role="output", declared=graph.output, notes=notes)
-        raw = read_samples(expect, graph.output, "output")
-        expected = [Values.write(workspace.new_path(), fit.sample(sample)) for sample in raw]
-        if len(expected) != len(given):
-            raise OrtmatrixError(
-                f"{expect} does not fit the inputs: expected "
-                f"{count(len(given), 'sample')}; given {len(expected)}.",
-                "Give one set of outputs for each sample of inputs.",
-            )
+    notes: list[str] = []
+    given, expected = (
+        [Values.write(workspace.new_path(), sample) for sample in samples]
+        for samples in given_samples(model, graph, inputs, expect, notes)
+    )
     return InputSource(
-        name=str(path or "none needed"),
+        name=str(inputs),
         given=tuple(Sample(values, number) for number, values in enumerate(given)),
         expected=tuple(expected),
         work=Workload(model).at(max(given, key=lambda v: os.path.getsize(v.path)).shapes()),

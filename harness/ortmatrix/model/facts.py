@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from onnx import GraphProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 
 from ortmatrix.model.graph import all_nodes, initializer_names, text_of
 from ortmatrix.model.model import Model
@@ -54,6 +54,17 @@ def dims_of(kind: TypeProto) -> tuple[Dim, ...] | None:
 def value_info(value: ValueInfoProto) -> ValueInfo:
     name = text_of(value.name)
     return ValueInfo(name=name, elem_type=type_name(value.type), dims=dims_of(value.type))
+
+
+def map_labels(model: ModelProto) -> dict[str, list[int | str]]:
+    """For each output that a ZipMap makes, its labels in the order of the scores."""
+    outputs = {value.name for value in model.graph.output}
+    zips = (node for node in model.graph.node if node.op_type == "ZipMap" and node.attribute)
+    return {
+        name: [*node.attribute[0].ints, *map(text_of, node.attribute[0].strings)]
+        for node in zips
+        for name in outputs.intersection(node.output)
+    }
 
 
 def node_types(graph: GraphProto) -> tuple[str, ...]:

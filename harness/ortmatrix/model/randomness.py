@@ -2,10 +2,20 @@
 
 import re
 
-from onnx import ModelProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 from ortmatrix.model.extraction import with_outputs
-from ortmatrix.model.graph import all_nodes, attribute_of, copy_of, text_of
+from ortmatrix.model.graph import (
+    GraphIndex,
+    all_nodes,
+    attribute_of,
+    constants_of,
+    copy_of,
+    nested_bodies,
+    text_of,
+)
+from ortmatrix.model.inference import without_local_functions
+from ortmatrix.model.weights import array_of
 
 RANDOM_OPS = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial", "Sampling")
 _RANDOM = re.compile("|".join(RANDOM_OPS))
@@ -17,7 +27,19 @@ def is_random_node(node: NodeProto) -> bool:
 
 
 def is_random(model: ModelProto) -> bool:
-    return any(map(is_random_node, all_nodes(model)))
+    """Whether an output depends on a random node. A Dropout that is switched off is none."""
+    if not any(map(is_random_node, all_nodes(model))):
+        return False
+    flat = without_local_functions(model)
+    index, constants = GraphIndex(flat.graph.node), constants_of(flat)
+    live = GraphProto(node=index.producers(index.sources(v.name for v in flat.graph.output)))
+
+    def is_switched_off(node: NodeProto) -> bool:
+        training = node.input[2] if node.op_type == "Dropout" else None
+        return training == "" or (training in constants and not array_of(constants[training]).any())
+
+    nodes = (node for body in (*nested_bodies(live), *flat.functions) for node in body.node)
+    return any(is_random_node(node) and not is_switched_off(node) for node in nodes)
 
 
 def reseeded(model: ModelProto, shift: int) -> ModelProto | None:

@@ -1,5 +1,6 @@
 """An entry of [[tool.ortmatrix.accept]], checked."""
 
+import math
 from collections.abc import Mapping
 from typing import get_args
 
@@ -9,7 +10,7 @@ from ortmatrix.errors import OrtmatrixError, refuse_unknown_keys
 from ortmatrix.results.matrix import Acceptance, Cause, CautionKind
 from ortmatrix.wording import did_you_mean, listing
 
-_KEYS = ("model", "runtime", "cause", "output", "reason")
+_KEYS = ("model", "runtime", "cause", "output", "up_to", "reason")
 _CAUSES = (*get_args(Cause), *get_args(CautionKind))
 _NEEDED = {
     "runtime": 'Name the releases that it is for, such as runtime = "1.26".',
@@ -29,7 +30,13 @@ def parse_acceptance(given: Mapping[str, object]) -> Acceptance:
             f"{did_you_mean(str(cause), _CAUSES)}The causes are {listing(_CAUSES, len(_CAUSES))}.",
         )
     try:
-        return msgspec.convert(given, Acceptance)
+        accepted = msgspec.convert(given, Acceptance)
     except msgspec.ValidationError as error:
         problem = f"{entry} has a value of the wrong type: {error}."
-        raise OrtmatrixError(problem, 'Write each as a string, such as runtime = "1.20".') from None
+        remedy = 'Write up_to as a number, and the others as strings, such as runtime = "1.20".'
+        raise OrtmatrixError(problem, remedy) from None
+    if not 0 <= (accepted.up_to or 0) < math.inf:
+        raise OrtmatrixError(
+            f"{entry} has up_to = {accepted.up_to}.", "Give a number of 0 or more."
+        )
+    return accepted

@@ -2,16 +2,18 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.options.limits import METRICS, parse_limits
 from ortmatrix.options.providers import provider_named
 from ortmatrix.options.session import parse_session
-from ortmatrix.wording import as_list
+from ortmatrix.wording import as_list, listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,17 @@ class Form:
     check: Callable[[Any, str], Any] = lambda value, _flag: value
     # Back to the words after the flag, one for each time that it is given.
     words: Callable[[Any], list[str]] = lambda value: [str(value)]
+
+
+@dataclass(frozen=True, eq=False)
+class GivenValues:
+    """Samples that were passed from Python, in place of a file."""
+
+    values: object = field(repr=False)
+    name: str = "the values given in Python"
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def number(kind: type, metavar: str, lowest: float, highest: float = math.inf) -> Form:
@@ -72,6 +85,22 @@ def _read_setting(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def _read_limit(text: str) -> tuple[str, str]:
+    key, equals, value = text.rpartition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not [OUTPUT:]METRIC=X, such as top1=0.98; "
+            f"the metrics are {listing(METRICS)}"
+        )
+    return key.strip(), value
+
+
+def _check_data(given: object, _flag: str) -> Path | GivenValues | None:
+    if isinstance(given, str | os.PathLike):
+        return Path(given) if given else None
+    return GivenValues(given)
+
+
 def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, ...]]:
     return {n: tuple(_SIZE.check(size, f"{flag} {n}") for size in s) for n, s in shapes.items()}
 
@@ -80,7 +109,11 @@ _SIZE = number(int, "N", 0)
 SWITCH = Form(stored=bool)
 RUNTIME = Form(stored=str, metavar="R", read=str)
 DATA = Form(
-    stored=str, metavar="FILE", read=Path, check=lambda path, _: Path(path) if path else None
+    stored=str,
+    metavar="FILE",
+    read=Path,
+    check=_check_data,
+    words=lambda given: [str(given)] if isinstance(given, Path) else [],
 )
 PROVIDER = Form(
     stored=str,
@@ -103,6 +136,14 @@ SHAPES = Form(
     gathers=dict,
     check=_check_shapes,
     words=lambda shapes: [f"{n}={','.join(map(str, shape))}" for n, shape in shapes.items()],
+)
+LIMITS = Form(
+    stored=dict[str, float],
+    metavar="[OUTPUT:]METRIC=X",
+    read=_read_limit,
+    gathers=dict,
+    check=lambda given, _flag: parse_limits(given),
+    words=lambda limits: [f"{key}={limit}" for key, limit in limits.items()],
 )
 SESSION = Form(
     stored=dict[str, Any],

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options import forms
-from ortmatrix.options.forms import SWITCH, Form, names, number
+from ortmatrix.options.forms import SWITCH, Form, GivenValues, names, number
 from ortmatrix.results.matrix import Acceptance
 from ortmatrix.results.session import DEFAULT_SESSION, Session
 
@@ -64,10 +64,10 @@ class Options:
     sweep: bool = _option(True, "--no-sweep", SWITCH, _SCAN, "leave out the opset sweep")
     bench: bool = _option(
         False, "--bench", SWITCH, _SCAN, "time each release, and measure its memory")
-    inputs: Path | None = _option(
+    inputs: Path | GivenValues | None = _option(
         None, "--inputs", forms.DATA, _INPUTS, ".npz, .npy, JSON or a test_data_set folder",
         key="model", changes="comparison")
-    expect: Path | None = _option(
+    expect: Path | GivenValues | None = _option(
         None, "--expect", forms.DATA, _INPUTS, "the outputs to compare with",
         key="model", changes="comparison")
     baseline: str | None = _option(
@@ -81,6 +81,10 @@ class Options:
         key="model", changes="comparison")
     tolerance: float | None = _option(
         None, "--tolerance", number(float, "X", 0), _INPUTS, "relative L2 (default: by precision)",
+        key="model", changes="comparison")
+    limits: Mapping[str, float] = _option(
+        {}, "--limit", forms.LIMITS, _INPUTS,
+        "judge outputs by l2 or abs (at most X), or by cosine or top1 (at least X)",
         key="model", changes="comparison")
     dims: Mapping[str, int] = _option(
         {}, "--dim", forms.DIMS, _INPUTS, "size an open axis", key="model", changes="comparison")
@@ -125,7 +129,7 @@ class Options:
         }
         if values.get("run") is False and any(values.get(name) for name in NEED_A_RUN):
             raise OrtmatrixError(
-                "--no-run leaves no use for --inputs, --expect, --baseline or --bench.",
+                "--no-run leaves no use for --inputs, --expect, --baseline, --limit or --bench.",
                 "Drop one of them.",
             )
         return cls(**values, accept=accept)
@@ -146,4 +150,4 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata[Option] for f in fields(Options) if f.metadata}
-NEED_A_RUN = ("inputs", "expect", "baseline", "bench")
+NEED_A_RUN = ("inputs", "expect", "baseline", "limits", "bench")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.results.evidence import Difference
 from ortmatrix.results.matrix import Acceptance, Caution, Matrix, RuntimeResult
 
 _DIFFERS = frozenset({"output_differs"})
@@ -15,6 +16,8 @@ class _Flaw:
 
     causes: frozenset[str]
     output: str | None = None
+    # Relative L2, if that is what is wrong.
+    size: float | None = None
 
 
 def accepted_reason(row: RuntimeResult, matrix: Matrix) -> str | None:
@@ -60,7 +63,7 @@ def _could_show(entry: Acceptance, row: RuntimeResult) -> bool:
 
 
 def _flaw_of(caution: Caution) -> _Flaw:
-    return _Flaw(frozenset({caution.kind}))
+    return _Flaw(frozenset({caution.kind}), caution.output, caution.size)
 
 
 def _failures(row: RuntimeResult, matrix: Matrix) -> list[_Flaw]:
@@ -69,18 +72,21 @@ def _failures(row: RuntimeResult, matrix: Matrix) -> list[_Flaw]:
     causes = frozenset(finding.cause for finding in row.findings)
     tolerance = Tolerance.of_scan(matrix.measurement_of(row))
     samples = row.observed.ordinary if row.observed else []
-    outputs = [d.output for d in row.differences if tolerance.is_fault(d)]
-    if row.verdict == "differs" and outputs:
-        # A race in one output says nothing of another that is wrong every time.
-        unstable = {d.output for result in samples for d in result.on_repeating}
-        is_own = (not unstable or "unstable" not in causes or n in unstable for n in outputs)
-        return [
-            _Flaw(causes if own else _DIFFERS, n) for n, own in zip(outputs, is_own, strict=True)
-        ]
+    # A race in one output says nothing of another that is wrong every time.
+    unstable = {d.output for result in samples for d in result.on_repeating}
+
+    def of_output(d: Difference) -> _Flaw:
+        is_steady = "unstable" in causes and unstable and d.output not in unstable
+        own = causes if row.verdict == "differs" and not is_steady else _DIFFERS
+        return _Flaw(own, d.output, d.size if d.kind == "values" else None)
+
+    differing = [of_output(d) for d in row.differences if tolerance.is_fault(d)]
+    if row.verdict == "differs" and differing:
+        return differing
     # It can fail on one sample, crash on another and differ on a third.
     statuses = [result.run.status for result in samples if result.run.failed]
     others = (_Flaw(frozenset({_CAUSES[s]})) for s in statuses if s != statuses[0])
-    return [_Flaw(causes), *others, *(_Flaw(_DIFFERS, name) for name in outputs)]
+    return [_Flaw(causes), *others, *differing]
 
 
 def _excusing(flaw: _Flaw, row: RuntimeResult, matrix: Matrix) -> list[Acceptance]:
@@ -90,4 +96,5 @@ def _excusing(flaw: _Flaw, row: RuntimeResult, matrix: Matrix) -> list[Acceptanc
         if row.id in entry.ids
         and entry.cause in (None, *flaw.causes)
         and entry.output in (None, flaw.output)
+        and (entry.up_to is None or (flaw.size is not None and flaw.size <= entry.up_to))
     ]

@@ -7,6 +7,7 @@ from itertools import groupby
 from ortmatrix.policy.acceptance import accepted_reason, idle_entries, used_entries
 from ortmatrix.policy.assess import assess, meets_need, worst_of
 from ortmatrix.policy.costs import cost_cautions
+from ortmatrix.policy.drift import drift_cautions
 from ortmatrix.policy.gate import judge_target
 from ortmatrix.policy.pins import admitted, requirement, specifier
 from ortmatrix.policy.reasons import reason_text
@@ -43,7 +44,8 @@ def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
 def _cautioned(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
     """Add the cautions that only a comparison with other rows can give."""
     known = {caution.kind for caution in row.cautions}
-    new = (caution for caution in cost_cautions(row, matrix) if caution.kind not in known)
+    found = (*drift_cautions(row, matrix), *cost_cautions(row, matrix))
+    new = (caution for caution in found if caution.kind not in known)
     return replace(row, cautions=(*row.cautions, *new))
 
 

@@ -39,22 +39,21 @@ def with_excuses(evidence: Evidence, tolerance: Tolerance, facts: Facts) -> Evid
 
     def beyond(result: SampleResult) -> list[Difference]:
         limit = tolerance.on_edges() if result.edge else tolerance
-        return list(filter(limit.is_exceeded_by, result.every_difference))
+        return list(filter(limit.is_fault, result.every_difference))
 
     def excused(d: Difference, result: SampleResult) -> Difference:
         # Once an output has a fault, no time goes into excusing it on other samples.
         if d not in beyond(result) or d.output in faulty or (faulty and result.edge):
             return d
-        alike = [r.sample for r in doubtful if bool(r.edge) == bool(result.edge)]
         is_first_run = d in result.differences
-        # The user's expected outputs are right, however noisy our baseline is.
-        is_expected = is_first_run and evidence.baseline == "expected"
+        # The user's expected outputs and limits stand, however noisy our baseline is.
+        is_expected = is_first_run and (evidence.baseline == "expected" or d.limit is not None)
         excuse = _harmless(d, tolerance, facts, is_expected) if is_first_run else None
-        excuse = excuse or _noisy(d, alike, tolerance, facts, is_expected)
+        excuse = excuse or _noisy(d, doubtful, tolerance, facts, is_expected)
         faulty.update(() if excuse or result.edge else {d.output})
         return replace(d, excuse=excuse)
 
-    doubtful = list(filter(beyond, evidence.samples))
+    doubtful = [result.sample for result in evidence.samples if beyond(result)]
     samples = (
         replace(
             result,
@@ -78,13 +77,13 @@ def _harmless(
 
 def _noisy(
     difference: Difference,
-    alike: Sequence[int],
+    doubtful: Sequence[int],
     tolerance: Tolerance,
     facts: Facts,
     is_expected: bool,
 ) -> Excuse | None:
     def covers(kind: NoiseKind, differences: Iterable[Difference]) -> bool:
-        noise = facts.noise(kind, difference.sample, alike)
+        noise = facts.noise(kind, difference.sample, doubtful)
         return bool(noise) and all(any(_covers(n, d) for n in noise) for d in differences)
 
     if is_expected:

@@ -123,5 +123,8 @@ def unmeasured(old: Matrix, new: Matrix) -> list[str]:
     ]
 
 
-def diff_exit_code(found: ModelDiff) -> int:
-    return 1 if found.lost else 3 if found.unmeasured else 0
+def diff_exit_code(found: ModelDiff, *, same_outputs: bool) -> int:
+    if found.lost or (same_outputs and found.outputs):
+        return 1
+    is_open = same_outputs and (found.outputs is None or found.outputs_gone)
+    return 3 if found.unmeasured or is_open else 0

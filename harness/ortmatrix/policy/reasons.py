@@ -32,6 +32,8 @@ def reason_text(found: Assessment, evidence: Evidence) -> str:
 
 def difference_text(difference: Difference, result: SampleResult) -> str:
     where = f" {difference.worst}" if difference.worst else ""
+    if difference.limit and not result.edge:  # A limit is about all samples together.
+        return f"{difference.output}: {difference.detail}"
     place = f"sample {difference.sample}{where}"
     return f"{difference.output}: {difference.detail} ({place}){on_shapes(result)}"
 
@@ -67,7 +69,7 @@ def _main_reason(found: Assessment, evidence: Evidence) -> str:
 def _remarks(found: Assessment, evidence: Evidence) -> list[str]:
     remarks = []
     size = max((d.size or 0 for d in found.differences if not d.excuse), default=0)
-    if size > NOTICEABLE:
+    if size > NOTICEABLE and not evidence.metrics:
         remarks.append(f"within the tolerance, but {size:.2g} from the baseline")
     if tied := [d.output for d in found.differences if d.excuse == "tie"]:
         remarks.append(f"{tied[0]} breaks a near-tie the other way")

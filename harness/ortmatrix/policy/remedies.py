@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from ortmatrix.policy.assess import is_proven
 from ortmatrix.policy.needs import rows_by_need
+from ortmatrix.policy.thresholds import NOISE_FACTOR
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
 
@@ -64,6 +66,11 @@ def release_advice(
             f"That is against the baseline you named, {how.baseline.name}, which need not be the "
             "right one: `ortmatrix explain` asks onnx.reference."
         )
+    if is_the_models_doing(row, matrix):
+        return "everywhere", (
+            "The baseline's runtime gives the same outputs, so the model itself differs from the "
+            "expected ones. Check the export, the quantisation and the expected values."
+        )
     installable = _installable(row, matrix)
     choices = [
         [p for p in side if installable is None or p in installable] for side in (older, newer)
@@ -78,6 +85,22 @@ def release_advice(
     elsewhere = f"The baseline, {ran_on}, runs it" if ran_on else f"{working[-1].id} works"
     step = f"scan other releases of {row.package}" + (f" on {row.cpu}" if row.cpu else "")
     return pattern, f"{elsewhere}: {step} to find the nearest that does{_or_fix(can_fix)}."
+
+
+def is_the_models_doing(row: RuntimeResult, matrix: Matrix) -> bool:
+    """Whether it differs from --expect as the baseline's own runtime does, and none passes."""
+    seen, how = row.observed, matrix.measurement_of(row)
+    if row.verdict != "differs" or not (seen and how.baseline and how.baseline.ran_on):
+        return False
+    faults = filter(Tolerance.of_scan(how).is_fault, row.differences)
+    is_near = all(
+        d.kind == "values" and NOISE_FACTOR * seen.distances.get(d.output, 0) < (d.size or 0)
+        for d in faults
+    )
+    has_cure = any(f.cause != "output_differs" for f in row.findings) or any(
+        r.works for r in matrix.runtimes
+    )
+    return seen.baseline == "expected" and is_near and not has_cure
 
 
 def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | None:

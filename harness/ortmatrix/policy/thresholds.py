@@ -1,5 +1,7 @@
 """Every number that judges, with its reason. Distances are relative L2 unless said otherwise."""
 
+from ortmatrix.results.evidence import Metric
+
 # Default tolerances, by the precision that an output is computed in. Between sound releases,
 # float32 models move by up to 6e-5, float16 ones by 1.3e-3, and an int8 transformer by 0.1.
 FLOAT32_TOLERANCE = 1e-4
@@ -38,6 +40,12 @@ INPUT_ULPS = (2, 4, 8)
 ROUNDING_ULPS = (4, 12, 32, 64)
 # A few trials see less than the worst noise.
 NOISE_FACTOR = 4
+
+# 4-bit kernels that quantise their activations move outputs by 2.6e-3, which is no drift.
+SMALLEST_DRIFT = 5e-3
+
+# Figures past these are pointed out beside a pass, for an output that has no limit.
+WORRYING: dict[Metric, float] = {"top1": 0.99, "cosine": 0.99, "l2": 0.05}
 
 # The fingerprints of two baselines only estimate their distance.
 FINGERPRINT_FACTOR = 2

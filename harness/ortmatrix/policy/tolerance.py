@@ -1,11 +1,11 @@
 """How far each output may be from the baseline's."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from ortmatrix.policy.thresholds import GROSS_FACTOR, WIDEST_EDGE_TOLERANCE
-from ortmatrix.results.evidence import Difference
+from ortmatrix.results.evidence import Difference, Figures
 from ortmatrix.results.matrix import Measurement
 
 _SEVERITY = ("values", "labels", "non_finite", "shape")
@@ -13,25 +13,49 @@ _SEVERITY = ("values", "labels", "non_finite", "shape")
 
 @dataclass(frozen=True)
 class Tolerance:
+    # For a value that `by_value` lacks: the widest of the outputs'.
     relative_l2: float
-    # In a quantised model an 8-bit output is a measurement, not a label.
-    is_quantised: bool = False
+    by_value: Mapping[str, float] = field(default_factory=dict)
+    # The values that depend on a quantised node, and those that depend on a 16-bit float.
+    quantised: frozenset[str] = frozenset()
+    half: frozenset[str] = frozenset()
     # The outputs that a classifier, ArgMax or the like picks.
     labels: frozenset[str] = frozenset()
+    # The outputs that the model declares to be empty.
+    empty: frozenset[str] = frozenset()
+    limits: Figures = field(default_factory=dict)
+    is_for_edges: bool = False
 
     @classmethod
     def of_scan(cls, how: Measurement) -> Self:
-        return cls(how.tolerance or 0)
+        return cls(how.tolerance or 0, how.tolerances, limits=how.limits)
 
     def of(self, output: str) -> float:
-        return self.relative_l2
+        own = self.by_value.get(output, self.relative_l2)
+        return (
+            max(own, min(GROSS_FACTOR * own, WIDEST_EDGE_TOLERANCE)) if self.is_for_edges else own
+        )
+
+    def measures_bytes(self, output: str) -> bool:
+        """Whether 8-bit integers there are numbers that may differ a little, and not labels."""
+        return output in self.quantised or output in self.limits
 
     def on_edges(self) -> Self:
-        wider = min(GROSS_FACTOR * self.relative_l2, WIDEST_EDGE_TOLERANCE)
-        return replace(self, relative_l2=max(self.relative_l2, wider))
+        return replace(self, is_for_edges=True)
+
+    def widest_with(self, other: Self) -> Self:
+        """The tolerance for comparing two models: for each value, that of the less precise."""
+        names = {*self.by_value, *other.by_value}
+        return replace(
+            self,
+            relative_l2=max(self.relative_l2, other.relative_l2),
+            by_value={n: max(self.by_value.get(n, 0), other.by_value.get(n, 0)) for n in names},
+            quantised=self.quantised | other.quantised,
+        )
 
     def is_exceeded_by(self, difference: Difference) -> bool:
-        return difference.kind != "values" or (difference.size or 0) > self.of(difference.output)
+        is_exact = difference.kind != "values" or difference.limit is not None
+        return is_exact or (difference.size or 0) > self.of(difference.output)
 
     def is_fault(self, difference: Difference) -> bool:
         return self.is_exceeded_by(difference) and not difference.excuse

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
+from ortmatrix.reports.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
 from ortmatrix.reports.series import ids_folded
@@ -48,7 +49,12 @@ def _changes(found: ModelDiff) -> list[str]:
 
 
 def _outputs(found: ModelDiff) -> list[str]:
-    return [*found.notes, *(f"{one.output}: {one.detail}." for one in found.outputs or ())]
+    moved = [(name, figures) for name, figures in found.metrics.items() if figures["l2"]]
+    return [
+        *found.notes,
+        *(f"{one.output}: {one.detail}." for one in found.outputs or ()),
+        *(f"{name}: {figures_text(figures)}." for name, figures in moved[:MOST_OUTPUTS]),
+    ]
 
 
 def _answer(found: ModelDiff) -> str:

@@ -1,6 +1,7 @@
 """The first words of the page: can this be shipped, and where?"""
 
 from ortmatrix.policy.needs import needed_rows
+from ortmatrix.reports.figures import worry
 from ortmatrix.reports.series import Span, series_in
 from ortmatrix.results.matrix import EvidenceLevel, Matrix
 from ortmatrix.wording import count, listing
@@ -21,6 +22,8 @@ def _on_targets(matrix: Matrix) -> list[str]:
     names = listing((target.name for target in matrix.targets), 3)
     if any(row.verdict == "unverified" for row in needed_rows(matrix)):
         return [f"Meets {names}, but is not verified."]
+    if worry(matrix) and not matrix.exit_code:
+        return [f"Meets {names}, but check its figures."]
     return [f"Meets {names}, but fails --strict." if matrix.exit_code else f"Ready for {names}."]
 
 

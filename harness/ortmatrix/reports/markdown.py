@@ -1,6 +1,7 @@
 """A matrix for a job summary or a model card."""
 
 from ortmatrix.reports import phrases
+from ortmatrix.reports.figures import HEADERS, figure_rows
 from ortmatrix.reports.markdown_text import (
     bullets,
     code,
@@ -23,6 +24,8 @@ def render_markdown(matrix: Matrix, name: str = "") -> str:
     blocks = [f"## {escaped(model.name)} on onnxruntime", bullets(_answer(matrix))]
     for series in series_in(matrix):
         blocks += [f"### {escaped(series.title)}", *_verdicts(series)]
+        if figures := figure_rows(series, matrix):
+            blocks.append(pipe_table(HEADERS, figures))
         if costs := [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]:
             blocks.append(pipe_table(["release", *phrases.COST_HEADERS], costs))
         if sweeps := phrases.sweeps_in(series, model):

@@ -9,7 +9,8 @@ from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
-from ortmatrix.policy.remedies import is_fixable
+from ortmatrix.policy.remedies import is_fixable, is_the_models_doing
+from ortmatrix.reports.figures import worry
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.deployment import from_id
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
@@ -79,6 +80,8 @@ def _for_rows(
             return _fix(_path(matrix), _for_target(target, row), flags, name)
         if caution.kind == "slower" and (faster := faster_release(row, matrix)):
             flags = (*flags, "--baseline", faster.id)
+        if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
+            flags = (*flags, "--tolerance", f"{caution.size / 2:.1g}")
         if caution.kind != "memory":
             return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return None
@@ -92,6 +95,8 @@ def _for_failures(
     # With no graph, or no probe, there is nothing to experiment on.
     if matrix.model.ir_version is None or (row.observed and row.max_opset is None):
         return NextStep(row.findings[-1].remedy)
+    if is_the_models_doing(row, matrix):
+        return NextStep("Export or quantise it again, or correct the expected values or limits.")
     flags = matrix.measurement_of(row).run_flags
     baseline = matrix.measurement_of(row).baseline
     if stubborn or (row.findings[0].pattern == "everywhere" and not baseline):
@@ -108,6 +113,8 @@ def _ending(matrix: Matrix) -> NextStep:
         )
     if matrix.exit_code:
         return NextStep("Mend or accept what is noted above: --strict lets none of it pass.")
+    if text := worry(matrix):
+        return NextStep(f"Check the figures first: {text}")
     if not matrix.targets:
         return NextStep(
             "Copy the pin, or gate a release with --target; `ortmatrix targets` lists them."

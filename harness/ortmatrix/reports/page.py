@@ -12,7 +12,7 @@ import jinja2
 
 from ortmatrix import wording
 from ortmatrix.policy.tolerance import Tolerance
-from ortmatrix.reports import phrases, plots
+from ortmatrix.reports import figures, phrases, plots
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.next_step import next_step, step_for
 from ortmatrix.reports.overview import Overview
@@ -102,7 +102,12 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
     environment.globals.update(
-        marks=_MARKS, phrases=phrases, plots=plots, release_name=release_name, wording=wording
+        marks=_MARKS,
+        figures=figures,
+        phrases=phrases,
+        plots=plots,
+        release_name=release_name,
+        wording=wording,
     )
     environment.tests["fault"] = lambda found, how: Tolerance.of_scan(how).is_fault(found)
     return environment

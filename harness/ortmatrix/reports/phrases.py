@@ -135,7 +135,11 @@ def _comparison_text(measurement: Measurement) -> str:
     samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
     if baseline is None:
         return f"No baseline ran on {samples}, so no outputs were compared."
-    return f"{samples}, against {baseline.name}; tolerance {measurement.tolerance:g} (relative L2)."
+    own = measurement.tolerances or {"": measurement.tolerance or 0}
+    values = sorted({value for name, value in own.items() if name not in measurement.limits})
+    judged = ["the limits"] if measurement.limits else []
+    judged += [f"tolerance {' or '.join(f'{v:g}' for v in values)} (relative L2)"] if values else []
+    return f"{samples}, against {baseline.name}; {', and else '.join(judged)}."
 
 
 def notes_in(matrix: Matrix) -> list[str]:

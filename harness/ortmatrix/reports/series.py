@@ -34,7 +34,9 @@ class Span:
         is_unstable = bool(row.observed and any(r.on_repeating for r in row.observed.ordinary))
         is_unstable &= any(finding.cause == "unstable" for finding in row.findings)
         is_plain = row.verdict == "differs" and not is_unstable
-        return "differs from the baseline in " * is_plain + row.reason
+        if row.works and row.output_group:
+            return "; ".join(filter(None, (row.reason, _apart(row))))
+        return f"differs from the baseline in {row.reason}" if is_plain else row.reason
 
     @property
     def remedy(self) -> str:
@@ -77,13 +79,18 @@ class SeriesView:
         return list(together.values())
 
 
+def _apart(row: RuntimeResult) -> str:
+    size = next((d.size for d in row.differences if d.kind == "values"), None)
+    return f"output group {row.output_group}" + (f", {size:.2g} from the baseline" if size else "")
+
+
 def _what_it_says(row: RuntimeResult) -> Hashable:
     # Figures differ a little from one release to the next, where the finding is the same.
     causes = tuple((finding.cause, finding.remedy) for finding in row.findings)
     if row.verdict == "differs":
         is_unstable = any(cause == "unstable" for cause, _ in causes)
         return row.verdict, None if is_unstable else row.output_group, causes, row.accepted
-    return row.verdict, row.reason, causes, row.accepted
+    return row.verdict, row.reason, row.output_group, causes, row.accepted
 
 
 def ids_folded(ids: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ortmatrix.reports import phrases
+from ortmatrix.reports.figures import HEADERS, figure_rows
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep, next_step
 from ortmatrix.reports.series import SeriesView, Span, release_name, series_in
@@ -21,6 +22,7 @@ def render_terminal(matrix: Matrix, page: Path | None = None) -> str:
     title = "\n".join(wrapped(f"{matrix.model.name}   {phrases.header_text(matrix.model)}"))
     every = series_in(matrix)
     blocks = [paint(title, "title"), *map(_verdicts, every), *map(_costs, every)]
+    blocks += [table(HEADERS, rows) for series in every if (rows := figure_rows(series, matrix))]
     lines = _stamps(matrix, every)
     lines += [labelled("Compared", text) for text in phrases.comparisons_in(matrix)]
     lines += [labelled("Timed on", how.timed_on) for how in matrix.measurements if how.timed_on]

@@ -1,9 +1,9 @@
 """What `explain`, `fix`, `diff` and the hand-over report answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from ortmatrix.results.evidence import Difference
+from ortmatrix.results.evidence import Difference, Figures
 from ortmatrix.results.matrix import Caution, Finding, Verdict
 
 
@@ -58,6 +58,9 @@ class ModelDiff:
     notes: tuple[str, ...]
     # Needed runtimes that could not be measured.
     unmeasured: tuple[str, ...] = ()
+    # Of the new model's outputs, against the old one's.
+    metrics: Figures = field(default_factory=dict)
+    outputs_gone: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,14 +3,17 @@
 These types are stored in `matrix.json`, under the same rule as those of matrix.py.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["ok", "error", "crash", "timeout", "skipped"]
 # "labels" stands for all that compares exactly: integers, booleans and strings.
 DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
-# What was seen to move the baseline itself as far.
-Excuse = Literal["tie", "cpu", "random", "sensitive", "rounding"]
+# What was seen to move the baseline itself as far; or "limit": the user's limits judge it instead.
+Excuse = Literal["tie", "cpu", "random", "sensitive", "rounding", "limit"]
+Metric = Literal["l2", "abs", "cosine", "top1"]
+# For each output, a number for each metric: as measured, or the limit.
+Figures = dict[str, dict[Metric, float]]
 # "disputed": another shard's baseline gave other answers than this one's.
 Independence = Literal["independent", "expected", "itself", "disputed", "none"]
 GapKind = Literal["out_of_time", "baseline_crashed", "unreached", "constant_input", "not_repeated"]
@@ -47,6 +50,8 @@ class Difference:
     mismatches: int = 0
     worst: str = ""
     excuse: Excuse | None = None
+    # The metric whose limit the output breaks.
+    limit: Metric | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +115,13 @@ class Evidence:
     cut_edges: int = 0
     # How far saturated 8-bit products move the outputs, where this runtime's are those.
     saturation: float = 0
+    # Over the ordinary samples; only with --expect or a limit.
+    metrics: Figures = field(default_factory=dict, hash=False)
+    # For each output that is not identical, the median distance from the baseline's runtime.
+    distances: dict[str, float] = field(default_factory=dict, hash=False)
+    # Where that is large: the same for the baseline under its own noise, and with optimisation on.
+    noise: dict[str, float] = field(default_factory=dict, hash=False)
+    optimised: dict[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def ordinary(self) -> list[SampleResult]:

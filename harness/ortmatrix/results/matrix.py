@@ -11,6 +11,7 @@ from ortmatrix.results.evidence import (
     SKIPPED,
     Difference,
     Evidence,
+    Figures,
     Gap,
     Outcome,
     Placement,
@@ -28,7 +29,7 @@ Cause = Literal[
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
     "output_differs", "unstable", "provider", "host", "unknown",
 ]  # fmt: skip
-CautionKind = Literal["edge_input", "cpu", "slower", "memory"]
+CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift"]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
 Dim = int | str | None
 
@@ -69,6 +70,9 @@ class Caution:
     kind: CautionKind
     when: str
     summary: str
+    # Where it is about values: their relative L2, and the output if there is only one.
+    size: float | None = None
+    output: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +117,7 @@ class RuntimeResult:
     cost: Cost | None = None
     max_opset: int | None = None
     gaps: tuple[Gap, ...] = ()
+    metrics: Figures = field(default_factory=dict, hash=False)
     # What the verdict rests on, so that it can be judged again. The first release kept none.
     observed: Evidence | None = None
 
@@ -231,7 +236,10 @@ class Measurement:
     run_asked: bool = True
     inputs: InputFacts | None = None
     baseline: BaselineFacts | None = None
+    # The widest of the outputs'.
     tolerance: float | None = None
+    tolerances: dict[str, float] = field(default_factory=dict, hash=False)
+    limits: Figures = field(default_factory=dict, hash=False)
     run_flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     not_exercised: tuple[str, ...] = ()
@@ -279,6 +287,8 @@ class Acceptance:
     model: str | None = None
     cause: Cause | CautionKind | None = None
     output: str | None = None
+    # The largest relative L2 that it excuses.
+    up_to: float | None = None
     # The ids that `runtime` selects.
     ids: tuple[str, ...] = ()
     # It excuses something in another model of the scan, or may do.

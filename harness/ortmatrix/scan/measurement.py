@@ -27,7 +27,7 @@ def measurement_of(
     command: str,
     notes: Sequence[str],
 ) -> Measurement:
-    baseline, options = measurer.baseline, prepared.options
+    baseline, tolerance, options = measurer.baseline, measurer.tolerance, prepared.options
     notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
     notes += _baseline_notes(baseline, rows) if baseline else []
     gaps = (gap.what for row in rows for gap in row.gaps)
@@ -39,7 +39,9 @@ def measurement_of(
         run_asked=options.run,
         inputs=_input_facts(baseline, prepared) if baseline else None,
         baseline=_baseline_facts(baseline, measurer) if baseline else None,
-        tolerance=measurer.tolerance.relative_l2 if baseline else None,
+        tolerance=tolerance.relative_l2 if baseline else None,
+        tolerances={o.name: tolerance.of(o.name) for o in prepared.facts.outputs if baseline},
+        limits=tolerance.limits if baseline else {},
         run_flags=options.run_flags(),
         notes=tuple(dict.fromkeys(notes)),
         not_exercised=(*dict.fromkeys(gaps), *(baseline.rejections if baseline else ())),
@@ -94,7 +96,9 @@ def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[s
         rejected = [row for row in rows if row.works and row.run.failed][-1:]
         return [f"{r.id} said of the generated inputs: {gist(r.run.message)}." for r in rejected]
     build = baseline.reference.environment.build if baseline.reference else None
-    own = minor_of(build.version) if build and not baseline.expected else None
+    if baseline.expected:
+        return []
+    own = minor_of(build.version) if build else None
     ran = [row for row in rows if row.output_group is not None]
     others = [row for row in ran if row.output_group or row.cpu or minor_of(row.version) != own]
     if len(others) < 2 or any(row.verdict != "differs" for row in others):

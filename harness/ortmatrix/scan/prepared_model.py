@@ -10,15 +10,17 @@ from onnx import GraphProto, ModelProto
 from ortmatrix.compare.precision import outline_of_ort_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
-from ortmatrix.inputs.source import InputSource, generated_source, source_from_files
+from ortmatrix.inputs.source import InputSource, generated_source, given_source
 from ortmatrix.model.facts import model_facts
 from ortmatrix.model.model import Model, open_model
+from ortmatrix.options.limits import limits_by_output, require_fitting
 from ortmatrix.options.table import Options
 from ortmatrix.paths import PROBES
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.probing.store import Store
+from ortmatrix.results.evidence import Figures
 from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
@@ -38,6 +40,7 @@ class PreparedModel:
     facts: ModelFacts
     options: Options
     source: InputSource
+    limits: Figures
     prober: Prober
     # What the model's files and the data held before anything was measured.
     sources: dict[str, str]
@@ -65,7 +68,11 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     workspace = environments.workspace
     model = open_model(path, workspace)
     files = [Path(state.path) for state in model.states]
-    files += [file for file in (options.inputs, options.expect) if file and file.exists()]
+    files += [
+        file
+        for file in (options.inputs, options.expect)
+        if isinstance(file, Path) and file.exists()
+    ]
     files += [_library(str(path)) for key, path in options.session.settings if key == "custom_ops"]
     sources = {str(file.absolute()): content_of(file, workspace) for file in files}
     patience = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
@@ -87,20 +94,33 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
             not_run="not run: the primary runtime cannot read this .ort file's inputs"
         )
     else:
-        source = source_from_files(
+        source = given_source(
             model.proto, graph, options.inputs, options.expect, workspace
         ) or generated_source(
             model.proto, graph, dims=options.dims, shapes=options.shapes, seed=options.seed
         )
+    facts = model_facts(model, graph)
     return PreparedModel(
         model=model,
         graph=graph,
-        facts=model_facts(model, graph),
+        facts=facts,
+        limits=_limits(options, facts, source),
         options=options,
         source=source,
         prober=prober,
         sources=sources,
     )
+
+
+def _limits(options: Options, facts: ModelFacts, source: InputSource) -> Figures:
+    """Each output's own. A limit for one that --expect leaves out would judge nothing."""
+    limits = limits_by_output(options.limits, facts.outputs)
+    if source.expected:
+        expected = [one for one in facts.outputs if one.name in source.expected[0].names()]
+        keys = (k for k in options.limits if limits_by_output({k: 0}, facts.outputs))
+        require_fitting(keys, expected, "the expected outputs")
+        limits = limits_by_output(options.limits, expected)
+    return limits
 
 
 def _library(name: str) -> Path:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.inputs.data_files import save_samples
+from ortmatrix.inputs.data_files import write_samples
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.results.answers import HandOver
@@ -21,7 +21,7 @@ def report_contents(scan: Scan, environments: Environments) -> ReportContents:
     inputs, baseline, saved = scan.matrix.measurements[0].inputs, scan.measurer.baseline, None
     if inputs and baseline:
         saved = environments.workspace.new_path(f".{inputs.file}")
-        save_samples([sample.values for sample in baseline.ordinary], saved)
+        write_samples([sample.values for sample in baseline.ordinary], saved)
     # A provider's device and driver can change with no file of ours changing.
     are_lasting = all(
         row.verdict != "unavailable" and row.provider == CPU for row in scan.matrix.runtimes

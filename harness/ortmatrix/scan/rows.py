@@ -80,10 +80,20 @@ class RowMaker:
 
     def grouped(self, rows: Sequence[Row]) -> list[Row]:
         """Number the outputs that are not the baseline's, by which of them agree."""
+        baseline, tolerance = self.measurer.baseline, self.measurer.tolerance
+        # Two runtimes can both pass --expect or a limit, and yet differ from each other.
+        is_loose = baseline is not None and bool(baseline.expected or tolerance.limits)
+        passing = [row.outputs for row in rows if row.result.output_group == 0]
+        own = list(filter(None, baseline.outputs)) if baseline else []
+        first = own if any(self._agree(own, one) for one in passing if is_loose and own) else None
+        standard = first or next(reversed(passing), ())
         leaders: list[Sequence[Values]] = []
         grouped = []
         for row in rows:
-            if row.outputs and row.result.output_group is None:
+            is_apart = row.result.output_group is None or (
+                is_loose and not self._agree(standard, row.outputs)
+            )
+            if row.outputs and is_apart:
                 alike = (other for other in leaders if self._agree(other, row.outputs))
                 if (leader := next(alike, None)) is None:
                     leaders.append(leader := row.outputs)
@@ -123,6 +133,7 @@ class RowMaker:
             numpy=build.numpy,
             node=build.node,
             max_opset=build.max_opset,
+            metrics=evidence.metrics,
             gaps=tuple(self._gaps(evidence, deployment, trial)),
             cached=seen.answer.cached,
             observed=condensed(evidence, self.measurer.tolerance),

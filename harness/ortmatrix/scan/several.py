@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, from_os_error
+from ortmatrix.options.names import require_named
 from ortmatrix.options.table import Options
 from ortmatrix.policy.conclusions import conclude_together
 from ortmatrix.probing.process import ProbePool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.head_start import start_early
-from ortmatrix.scan.axis_flags import require_named
 from ortmatrix.scan.plan import Plan, with_ids
 from ortmatrix.scan.replay import Replay, ReportContents
 from ortmatrix.workspace.workspace import Workspace
@@ -43,7 +43,12 @@ class Batch:
             ):
                 self.results[number] = known
         if len(self.results) == len(requests):
-            require_named([known.matrix.model for known in self.results.values()], dims, shapes)
+            require_named(
+                [known.matrix.model for known in self.results.values()],
+                dims,
+                shapes,
+                _limits_in(requests),
+            )
             self._workspace.progress.say("Nothing has changed, so these results are cached.")
         else:
             self._measure(requests, dims, shapes, lambda number, new: replays[number].remember(new))
@@ -88,7 +93,7 @@ class Batch:
                     prepared[number] = prepare_model(request.model, request.options, environments)
         facts = [known.matrix.model for known in self.results.values()]
         if facts := facts + [one.facts for one in prepared.values()]:
-            require_named(facts, dims, shapes)
+            require_named(facts, dims, shapes, _limits_in(requests))
         for number, one in prepared.items():
             with self._collecting(number, len(requests)):
                 scan = run_scan(one, requests[number].plan, environments, self._command)
@@ -104,3 +109,7 @@ class Batch:
             if total == 1 or self._workspace.children.are_stopped:
                 raise
             self.errors[number] = from_os_error(error) if isinstance(error, OSError) else error
+
+
+def _limits_in(requests: Sequence[Request]) -> list[str]:
+    return [key for request in requests for key in request.options.limits]

@@ -102,7 +102,9 @@ class _Steps:
         baseline = (
             None if source.not_run else find_baseline(model, search, self.environments, usable)
         )
-        tolerance = tolerance_for(outline, self._options.tolerance)
+        tolerance = replace(
+            tolerance_for(outline, self._options.tolerance), limits=self.prepared.limits
+        )
         measurer = Measurer(model, baseline, tolerance, self._prober, source.not_run)
         return RowMaker(model, measurer, self._prober)
 
@@ -126,8 +128,7 @@ class _Steps:
 
     def emulate_older_releases(self, rows: list[Row], maker: RowMaker) -> list[Row]:
         """Where an Arm target's own release fails, look for an older one to pin."""
-        tolerance = maker.measurer.tolerance.relative_l2
-        so_far = Measurement(run_asked=self._options.run, tolerance=tolerance)
+        so_far = self.record(rows, maker, "") if self.plan.implied else Measurement()
         for _ in range(_MOST_OLDER_RELEASES if self.plan.implied else 0):
             if older := older_releases_to_emulate(self.conclude(rows, so_far)):
                 deployments = Plan(older).under(self._options).deployments

@@ -10,13 +10,13 @@ from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import require_writable
 from ortmatrix.diff.steps import diff, matrix_of
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.options.names import require_named
 from ortmatrix.policy.losses import diff_exit_code
 from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
 from ortmatrix.reports.folder import write_reports
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.storage import read_matrix, to_json
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.scan.axis_flags import require_named
 from ortmatrix.scan.plan import Plan, make_plan
 from ortmatrix.scan.prepared_model import prepare_model
 from ortmatrix.scan.steps import Scan, run_scan
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
         write_reports(arguments.out, {"diff.md": markdown, "diff.json": to_json(found, indent=1)})
     texts = {"table": diff_for_terminal(found, title), "markdown": markdown, "json": to_json(found)}
     print(texts[arguments.format])
-    return diff_exit_code(found)
+    return diff_exit_code(found, same_outputs=arguments.same_outputs)
 
 
 def _stored_or_model(path: Path, other: Path) -> Matrix | Path:
@@ -77,7 +77,9 @@ def _measured(
     chosen = {one.id for one in (*plan.deployments, *plan.implied)}
     prepared = {model: prepare_model(model, options, environments) for model in models}
     if facts := [one.facts for one in prepared.values()]:
-        require_named(facts, dict(arguments.dims or ()), dict(arguments.shapes or ()))
+        require_named(
+            facts, dict(arguments.dims or ()), dict(arguments.shapes or ()), options.limits
+        )
 
     def measured(side: Matrix | Path) -> Scan | Matrix:
         if isinstance(side, Path):

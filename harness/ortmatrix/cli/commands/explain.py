@@ -6,12 +6,12 @@ from ortmatrix.cli.options import options_for
 from ortmatrix.config import find_config
 from ortmatrix.destinations import require_replaceable
 from ortmatrix.explain.steps import explain
+from ortmatrix.options.names import require_named
 from ortmatrix.reports.next_step import step_after
 from ortmatrix.reports.terminal_answers import render_explanation
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
-from ortmatrix.scan.axis_flags import require_named
 from ortmatrix.scan.prepared_model import prepare_model
 
 
@@ -19,7 +19,12 @@ def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=bool(arguments.offline)) as environments:
         options = options_for(arguments.model, arguments, find_config())
         prepared = prepare_model(arguments.model, options, environments)
-        require_named([prepared.facts], dict(arguments.dims or ()), dict(arguments.shapes or ()))
+        require_named(
+            [prepared.facts],
+            dict(arguments.dims or ()),
+            dict(arguments.shapes or ()),
+            options.limits,
+        )
         selector = "@".join([arguments.runtime, *(arguments.cpu or ())[-1:]])
         deployment = select_one(selector, environments.catalogue)
         if arguments.reproducer:

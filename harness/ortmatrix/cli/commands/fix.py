@@ -7,10 +7,10 @@ from ortmatrix.config import find_config
 from ortmatrix.destinations import is_same_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.fix.steps import repair
+from ortmatrix.options.names import require_named
 from ortmatrix.reports.terminal_answers import render_repair
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
-from ortmatrix.scan.axis_flags import require_named
 from ortmatrix.scan.plan import make_plan
 from ortmatrix.scan.prepared_model import prepare_model
 
@@ -21,7 +21,12 @@ def run(arguments: argparse.Namespace) -> int:
         options = options_for(arguments.model, arguments, config)
         plan = make_plan(options, environments.catalogue, config.target_names)
         prepared = prepare_model(arguments.model, options, environments)
-        require_named([prepared.facts], dict(arguments.dims or ()), dict(arguments.shapes or ()))
+        require_named(
+            [prepared.facts],
+            dict(arguments.dims or ()),
+            dict(arguments.shapes or ()),
+            options.limits,
+        )
         out, rejected = arguments.out, arguments.keep_rejected
         if rejected and is_same_file(rejected, out):
             raise OrtmatrixError(

@@ -1,13 +1,17 @@
-"""--dim and --shape must each name something that some model of the scan has."""
+"""--dim, --shape and --limit must each name something that some model of the scan has."""
 
 from collections.abc import Iterable, Sequence
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.options.limits import require_fitting
 from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.wording import did_you_mean, listing
 
 
-def require_named(models: Sequence[ModelFacts], dims: Iterable[str], shapes: Iterable[str]) -> None:
+def require_named(
+    models: Sequence[ModelFacts], dims: Iterable[str], shapes: Iterable[str], limits: Iterable[str]
+) -> None:
+    require_fitting(limits, [one for model in models for one in model.outputs], "the outputs")
     inputs = [value for model in models for value in model.inputs]
     axes = sorted({dim for value in inputs for dim in value.dims or () if isinstance(dim, str)})
     names = sorted({value.name for value in inputs})

@@ -1,0 +1,76 @@
+"""Limits on outputs: `[OUTPUT:]METRIC = X`, checked, and matched to a model's outputs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.evidence import Figures, Metric
+from ortmatrix.results.matrix import ValueInfo
+from ortmatrix.wording import did_you_mean, listing, shape_text
+
+_RANGES: dict[Metric, tuple[float, float]] = {
+    "l2": (0, math.inf), "abs": (0, math.inf), "cosine": (-1, 1), "top1": (0, 1),
+}  # fmt: skip
+METRICS = tuple(_RANGES)
+
+
+def parse_limits(given: Mapping[str, object]) -> dict[str, float]:
+    limits = {}
+    for key, value in given.items():
+        word = key.rpartition(":")[2]
+        if (metric := next((known for known in METRICS if known == word), None)) is None:
+            raise OrtmatrixError(
+                f"The limit '{key}' names no metric.",
+                f"{did_you_mean(word, METRICS)}The metrics are {listing(METRICS)}.",
+            )
+        low, high = _RANGES[metric]
+        try:
+            limits[key] = number = float(str(value))
+        except ValueError:
+            number = math.nan
+        if not (low <= number <= high and math.isfinite(number)):
+            reach = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
+            raise OrtmatrixError(f"The limit {key} cannot be {value}.", f"Give a number {reach}.")
+    return limits
+
+
+def metrics_for(output: ValueInfo) -> tuple[Metric, ...]:
+    """Those that make sense for its type. Wider integers, booleans and text compare exactly."""
+    kind = output.elem_type
+    if not any(word in kind for word in ("FLOAT", "DOUBLE", "INT8")):
+        return ()
+    has_rows = output.dims is None or output.dims[-1:] not in ((), (1,))
+    return METRICS if "MAP" in kind or (has_rows and "SEQUENCE" not in kind) else METRICS[:2]
+
+
+def limits_by_output(limits: Mapping[str, float], outputs: Iterable[ValueInfo]) -> Figures:
+    """A limit that names no output is for each that it fits. One that names its output wins."""
+    found: Figures = {}
+    for output in outputs:
+        for metric in metrics_for(output):
+            if (limit := limits.get(f"{output.name}:{metric}", limits.get(metric))) is not None:
+                found.setdefault(output.name, {})[metric] = limit
+    return found
+
+
+def require_fitting(limits: Iterable[str], outputs: Sequence[ValueInfo], among: str) -> None:
+    """Each limit must fit one of these outputs. `among` says which they are."""
+    for key in limits:
+        name, _, metric = key.rpartition(":")
+        named = [output for output in outputs if output.name == name or not name]
+        if not named:
+            names = list(dict.fromkeys(output.name for output in outputs))
+            raise OrtmatrixError(
+                f"The limit '{key}' names '{name}', which is not one of {among}.",
+                f"{did_you_mean(name, names)}Those are: {listing(names, 20)}.",
+            )
+        if not any(metric in metrics_for(output) for output in named):
+            choices = (
+                f"'{one.name}' is {one.elem_type} {shape_text(one.dims)}, and "
+                + (f"takes {listing(own)}" if (own := metrics_for(one)) else "compares exactly")
+                for one in outputs[:8]
+            )
+            raise OrtmatrixError(
+                f"{metric} makes no sense for {repr(name) if name else f'any of {among}'}.",
+                "; ".join(choices) + ".",
+            )

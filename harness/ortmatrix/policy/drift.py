@@ -1,0 +1,62 @@
+"""Drift: outputs that pass, yet lie much further from the baseline than another build's do."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ortmatrix.policy.thresholds import FLOAT16_TOLERANCE, NOISE_FACTOR, SMALLEST_DRIFT
+from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.results.evidence import Evidence
+from ortmatrix.results.matrix import Caution, Matrix, RuntimeResult
+from ortmatrix.wording import count
+
+Distances = dict[str, float]
+
+
+def with_noise_for_drift(
+    evidence: Evidence,
+    tolerance: Tolerance,
+    noise: Callable[[], Distances | None],
+    optimised: Callable[[], Distances | None],
+) -> Evidence:
+    """Have the baseline's own distances measured, if an output is far enough for them to count."""
+    far = [
+        name
+        for name, distance in evidence.distances.items()
+        if distance > (FLOAT16_TOLERANCE if name in tolerance.half else SMALLEST_DRIFT)
+    ]
+    if not far or (moved := noise()) is None:
+        return evidence
+    other = optimised()
+    return replace(
+        evidence,
+        noise={name: moved.get(name, 0) for name in far},
+        optimised={} if other is None else {name: other.get(name, 0) for name in far},
+    )
+
+
+def drift_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
+    if (seen := row.observed) is None or not row.works:
+        return
+    peers = [
+        other.observed.distances
+        for other in matrix.runtimes
+        if other.observed and other.measurement == row.measurement and other.verdict == "ok"
+    ]
+
+    def is_drifting(name: str) -> bool:
+        others = [own.get(name, 0) for own in peers] + [
+            seen.optimised.get(name, seen.distances[name])
+        ]
+        return seen.distances[name] > NOISE_FACTOR * max(seen.noise[name], min(others))
+
+    if names := sorted(filter(is_drifting, seen.noise), key=seen.distances.__getitem__):
+        size, more = seen.distances[names[-1]], len(names) - 1
+        which = names[-1] + (f" (and {count(more, 'more output')})" if more else "")
+        yield Caution(
+            kind="drift",
+            when="the values must be exact",
+            summary=f"{which} passes, but is {size:.2g} from the baseline (relative L2). Another "
+            "build is much closer, and the model's own noise does not explain it.",
+            size=size,
+            output=None if more else names[-1],
+        )

@@ -1,0 +1,150 @@
+"""Limits, figures and drift."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ortmatrix.policy.conclusions import conclude
+from ortmatrix.reports.series import series_in
+from support import FOREST, MIDDLE, NEW, NEWEST, PAD_THEN_POOL, REGRESSED, RELU, save
+from tables import A, B, C, matrix_of, row
+
+# 1.26 fuses this into a kernel that scales the bias by alpha too.
+QDQ_GEMM = """g (float[N, 16] x) => (float[N, 8] y)
+    <float sx = {0.03}, float sw = {0.005}, float sb = {0.00015}, float sy = {0.05}, uint8 mid = {128}> {
+    q = QuantizeLinear(x, sx, mid) a = DequantizeLinear(q, sx, mid)
+    w = DequantizeLinear(wq, sw, mid) b = DequantizeLinear(bq, sb)
+    g = Gemm <alpha = 2.0> (a, w, b)
+    r = QuantizeLinear(g, sy, mid) y = DequantizeLinear(r, sy, mid)
+}"""
+COARSE = """g (float[N, 3] x) => (float[N, 3] y) <float step = {0.02}, uint8 mid = {128}> {
+    q = QuantizeLinear(x, step, mid) y = DequantizeLinear(q, step, mid)
+}"""
+DATA = ("--inputs", "in.npz", "--expect", "out.npz", "--target", NEW, "--no-sweep")
+
+
+@pytest.fixture
+def classes_change(pythons):
+    """Within the tolerance, one row in four changes its class."""
+    scores = np.array([[1, 0.96, 0], [0, 1, 0], [0, 0, 1], [1, 0, 0]], "f")
+    np.savez("in.npz", x=scores)
+    np.savez("out.npz", y=np.vstack([[0.96, 1, 0], scores[1:]]))
+    return save(COARSE)
+
+
+def test_a_pass_never_stands_alone_above_bad_figures(ortmatrix, classes_change):
+    result = ortmatrix("scan", classes_change, *DATA)
+    assert result.code == 0
+    assert "y has top1 0.75" in result.words
+    assert "Release it" not in result.words
+    assert "<td>0.75</td>" in Path("ortmatrix-report/model/matrix.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        (["--limit", "top1=0.95"], 1),
+        (["--limit", "top1=0.7", "--tolerance", "1e-6"], 0),
+        (["--limit", "top1=0.95", "--limit", "y:top1=0.7"], 0),
+        (["--limit", "top1=0.7", "--limit", "abs=0.01"], 1),
+        (["--limit", "y:cosine=0.99"], 0),
+        (["--limit", "l2=0.001"], 1),
+    ],
+)
+def test_limits_judge_in_place_of_the_tolerance(ortmatrix, classes_change, flags, code):
+    result = ortmatrix("scan", classes_change, *DATA, *flags, "--format", "json")
+    assert result.code == code
+    assert result.rows[NEW]["metrics"]["y"]["top1"] == 0.75
+    assert (
+        ortmatrix("report", "ortmatrix-report/model/matrix.json", "--target", "1.32").code == code
+    )
+
+
+def test_a_model_that_breaks_a_limit_everywhere_blames_no_release(ortmatrix, classes_change):
+    words = ortmatrix("scan", classes_change, *DATA, "--limit", "top1=0.95").words
+    assert "top1 is 0.75, below the limit of 0.95" in words
+    assert "the model itself differs" in words
+
+
+def test_a_limit_lets_no_nan_through(scan, classes_change):
+    np.savez("out.npz", y=np.where(np.eye(4, 3), np.nan, 0))
+    assert scan(classes_change, NEW, *DATA[:4], "--limit", "top1=0").verdicts == ["differs"]
+
+
+def test_releases_that_both_pass_a_limit_can_be_in_different_groups(scan):
+    path = save(PAD_THEN_POOL)
+    assert scan(path, NEW).rows[NEW]["metrics"] == {}
+    result = scan(path, f"{MIDDLE},{NEW}", "--limit", "abs=2")
+    assert result.verdicts == ["ok", "ok"]
+    assert [one["output_group"] for one in result.json["runtimes"]] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [
+        ("top=0.9", "l2, abs, cosine, top1"),
+        ("top1", "l2, abs, cosine, top1"),
+        ("top1=98", "from 0 to 1"),
+        ("l2=nan", "of 0 or more"),
+        ("q:l2=0.1", "Those are: label, p"),
+        ("label:cosine=0.9", "'p' is FLOAT [N, 2], and takes l2, abs, cosine, top1"),
+    ],
+)
+def test_a_limit_that_makes_no_sense_names_the_choices(scan, limit, words):
+    result = scan(save(FOREST), NEW, "--limit", limit)
+    assert result.code == 2
+    assert words in result.words
+
+
+def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a_size(scan):
+    random = np.random.default_rng(0)
+    weights = {
+        "wq": random.integers(64, 192, (16, 8), "uint8"),
+        "bq": random.integers(-900, 900, 8, "int32"),
+    }
+    result = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}")
+    assert result.verdicts == ["ok", "ok"]
+    [drift] = result.rows[REGRESSED]["cautions"]
+    assert drift["kind"] == "drift"
+    assert result.rows[NEW]["cautions"] == []
+    for factor, code in ((2, 0), (0.5, 1)):
+        entry = f'{{runtime = "1.26", cause = "drift", up_to = {factor * drift["size"]}, reason = "Small."}}'
+        Path("pyproject.toml").write_text(f"[tool.ortmatrix]\naccept = [{entry}]")
+        assert scan("model.onnx", REGRESSED, "--strict").code == code
+
+
+@pytest.mark.parametrize(
+    ("noise", "others", "drifts"), [(0, 0, True), (0.01, 0, False), (0, 0.01, False)]
+)
+def test_drift_needs_a_quiet_model_and_a_build_that_is_closer(noise, others, drifts):
+    def at(release, distance):
+        plain = row(release)
+        facts = {"distances": {"y": distance}, "noise": {"y": noise}, "optimised": {"y": 0.02}}
+        return replace(plain, observed=replace(plain.observed, **facts))
+
+    matrix = conclude(matrix_of([at(A, others), at(B, 0.02), at(C, 0.02)]), NEWEST)
+    assert [bool(one.cautions) for one in matrix.runtimes] == [False, drifts, drifts]
+
+
+def test_noisy_releases_that_differ_from_each_other_get_rows_of_their_own():
+    rows = [row(r, "unverified", output_group=group) for r, group in ((A, 1), (B, 2), (C, 2))]
+    [series] = series_in(matrix_of(rows))
+    assert [span.releases for span in series.spans()] == [A, f"{B} - {C}"]
+
+
+@pytest.mark.parametrize(
+    ("new", "flags", "code"),
+    [
+        (RELU, [], 0),
+        (RELU.replace("Relu", "Elu"), [], 1),
+        (RELU.replace("Relu", "Elu"), ["--limit", "abs=1"], 0),
+        (RELU.replace("x", "image"), [], 3),
+        (RELU.replace("y", "z"), [], 3),
+    ],
+)
+def test_diff_can_gate_on_the_outputs(ortmatrix, pythons, new, flags, code):
+    command = ("diff", save(RELU, "old.onnx"), save(new), "--runtime", NEW, *flags)
+    assert ortmatrix(*command).code == 0
+    assert ortmatrix(*command, "--same-outputs").code == code
