@@ -12,6 +12,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_existing_virtualenvs = True
 nox.options.sessions = ["lint", "tests"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+BENCHMARKS = ("slow", "scale", "operators", "mutants", "healthy")
 
 
 def install(session: nox.Session, extra: str = "") -> None:
@@ -56,9 +57,9 @@ def lint(session: nox.Session) -> None:
 
 @nox.session
 def bench(session: nox.Session) -> None:
-    """Time scans beside the plain loop; or after `--`: slow, scale or operators."""
+    """Time scans beside the plain loop; or after `--`: one of BENCHMARKS."""
     install(session, "bench")
-    is_named = bool(session.posargs) and session.posargs[0] in ("slow", "scale", "operators")
+    is_named = bool(session.posargs) and session.posargs[0] in BENCHMARKS
     script = Path("tests/bench", f"{session.posargs[0] if is_named else 'sweep'}.py").absolute()
     session.chdir(session.invoked_from)
     session.run("python", str(script), *session.posargs[is_named:])

@@ -1,6 +1,6 @@
 """Drift: outputs that pass, yet lie much further from the baseline than another build's do."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ortmatrix.policy.thresholds import FLOAT16_TOLERANCE, NOISE_FACTOR, SMALLEST_DRIFT
@@ -34,6 +34,17 @@ def with_noise_for_drift(
     )
 
 
+def drifting(seen: Evidence, peers: Sequence[Distances]) -> list[str]:
+    """The outputs that drift, the furthest last. `peers` are the distances of other runtimes."""
+
+    def is_drifting(name: str) -> bool:
+        own = seen.distances[name]
+        others = [seen.optimised.get(name, own), *(peer.get(name, 0) for peer in peers)]
+        return own > NOISE_FACTOR * max(seen.noise[name], min(others))
+
+    return sorted(filter(is_drifting, seen.noise), key=seen.distances.__getitem__)
+
+
 def drift_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
     if (seen := row.observed) is None or not row.works:
         return
@@ -42,14 +53,7 @@ def drift_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
         for other in matrix.runtimes
         if other.observed and other.measurement == row.measurement and other.verdict == "ok"
     ]
-
-    def is_drifting(name: str) -> bool:
-        others = [own.get(name, 0) for own in peers] + [
-            seen.optimised.get(name, seen.distances[name])
-        ]
-        return seen.distances[name] > NOISE_FACTOR * max(seen.noise[name], min(others))
-
-    if names := sorted(filter(is_drifting, seen.noise), key=seen.distances.__getitem__):
+    if names := drifting(seen, peers):
         size, more = seen.distances[names[-1]], len(names) - 1
         which = names[-1] + (f" (and {count(more, 'more output')})" if more else "")
         yield Caution(
