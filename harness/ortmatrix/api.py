@@ -88,8 +88,13 @@ def save_samples(
         with open_workspace(quiet=True) as workspace:
             opened = open_model(Path(model), workspace)
         opened.require_graph("fit samples to")
-        graph, wanted = opened.proto.graph, None if expect is None else GivenValues(expect)
-        given, expected = given_samples(opened.proto, graph, GivenValues(inputs), wanted, [])
+        graph, wanted = (
+            opened.proto.graph,
+            None if expect is None else GivenValues(expect, "`expect`"),
+        )
+        given, expected = given_samples(
+            opened.proto, graph, GivenValues(inputs, "`inputs`"), wanted, []
+        )
         ports = {"input": [*required_inputs(graph), *graph.input], "output": graph.output}
         places = {role: [value.name for value in values] for role, values in ports.items()}
         sets = [

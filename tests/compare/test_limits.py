@@ -6,9 +6,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ortmatrix import scan_model
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.series import series_in
-from support import FOREST, MIDDLE, NEW, NEWEST, PAD_THEN_POOL, REGRESSED, RELU, save
+from support import (
+    FOREST,
+    MIDDLE,
+    NEW,
+    NEWEST,
+    PAD_THEN_POOL,
+    REGRESSED,
+    RELU,
+    normal,
+    run_directly,
+    save,
+)
 from tables import A, B, C, matrix_of, row
 
 # 1.26 fuses this into a kernel that scales the bias by alpha too.
@@ -148,3 +160,29 @@ def test_diff_can_gate_on_the_outputs(ortmatrix, pythons, new, flags, code):
     command = ("diff", save(RELU, "old.onnx"), save(new), "--runtime", NEW, *flags)
     assert ortmatrix(*command).code == 0
     assert ortmatrix(*command, "--same-outputs").code == code
+
+
+@pytest.mark.parametrize(
+    ("graph", "wrong", "limit", "verdict"),
+    [
+        # A number for each row is no row.
+        ("(float[N, 3] y, float[N] z) { y = Relu(x) z = ReduceMax <axes = [1], keepdims = 0> (x) }", 1000, "top1", "differs"),
+        ("(float[N, 3] y, uint8[N, 3] z) { y = Relu(x) z = Cast <to = 2> (y) }", 2, "top1", "differs"),
+        ("(float[N, 3] y, float[N, 3] z) <float[3] m = {0, 0, -1e9}> { y = Relu(x) z = Add(x, m) }", [-1, -1, 1], "cosine", "differs"),
+        ("(float[N, 3] y, float[N, 3] z) <float tiny = {1e-9}> { y = Relu(x) z = Mul(x, tiny) }", 0, "cosine", "ok"),
+    ],
+)  # fmt: skip
+def test_a_limit_is_not_misled_by_columns_bytes_masks_or_zeros(
+    pythons, graph, wrong, limit, verdict
+):
+    path, x = save(f"g (float[N, 3] x) => {graph}"), 5 * normal(8, 3)
+    y, z = run_directly(pythons[NEW], path, x=x)
+    options = {"inputs": x, "expect": (y, np.array(z) * wrong), "limits": {limit: 0.9}}
+    assert scan_model(path, runtimes=NEW, sweep=False, **options).runtimes[0].verdict == verdict
+
+
+def test_a_stored_limit_for_other_models_does_not_stop_a_scan_of_one(scan):
+    Path("pyproject.toml").write_text(
+        '[tool.ortmatrix]\nmodels = "*.onnx"\nlimits = { "p:top1" = 1 }'
+    )
+    assert scan(save(RELU), NEW).code == 0

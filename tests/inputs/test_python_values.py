@@ -52,6 +52,8 @@ class Tensor:
         (MAPS, X, Y, 1),
         (MAPS, X, [dict(zip("cab", one, strict=True)) for one in Y.tolist()], 1),
         (COLUMN, X, X.max(axis=1), 1),
+        (COLUMN.replace("float[?, 1]", "float[]"), X, X.max(axis=1), 1),
+        (RELU.replace("x", "past_values").replace("[N, 3]", "[N, T]"), X.astype(object), Y, 1),
         (CACHED, normal(2, 5, 4), normal(2, 5, 4), 1),
     ],
 )
@@ -79,7 +81,7 @@ def test_a_matrix_of_scores_is_read_in_the_order_of_the_labels(pythons):
         (X, "expected a, b; given one unnamed array"),
         ((X, X, X), "the model has 2: a, b"),
         ((X, X[0]), r"shape of 'b': expected \[N, 3\] \(rank 2\); given \[3\]"),
-        ({"a": X, "b": object()}, "'b'"),
+        ({"a": X, "b": iter(X)}, "NumPy cannot turn"),
         ([], "list of inputs is empty"),
     ],
 )

@@ -4,23 +4,28 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, repeat
 
+import numpy as np
 import onnx
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.coverage import gaps_in
 from ortmatrix.baseline.search import BaselineSearch
 from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.model.facts import dims_of
 from ortmatrix.model.model import Model
 from ortmatrix.options.table import REFERENCE
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.launcher import reference_launcher
 from ortmatrix.probing.protocol import Build, Environment
+from ortmatrix.probing.values import Values
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.results.session import Setting, session_of
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
+from ortmatrix.workspace.workspace import Workspace
 
 # As little as can go wrong. A race or a buffer reused wrongly must not set the standard.
 _STEADY: dict[str, Setting] = {"threads": 1, "mem_reuse": False}
@@ -67,9 +72,32 @@ def find_baseline(
     found = search.with_stand_in(found, [one for one in candidates if one != found.reference])
     return replace(
         found,
+        expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
         expected_from=str(options.expect) if expected else None,
         gaps=tuple(gaps_in(model, found, search.prober)),
     )
+
+
+def _shaped_like_the_outputs(
+    baseline: Baseline, model: Model, workspace: Workspace
+) -> tuple[Values, ...]:
+    """Put each axis of 1 where the model has it, which its declaration may not tell."""
+    declared = {value.name: dims_of(value.type) for value in model.proto.graph.output}
+
+    def shaped(expected: Values, outputs: Values | None) -> Values:
+        given, shapes = expected.shapes(), {}
+        for name, shape in outputs.shapes().items() if outputs else ():
+            own, dims = given.get(name, shape), declared.get(name)
+            is_alike = [n for n in own if n != 1] == [n for n in shape if n != 1]
+            if own != shape and is_alike and (dims is None or len(dims) == len(shape)):
+                shapes[name] = shape
+        values = (
+            (n, np.asarray(v).reshape(shapes[n]) if n in shapes else v) for n, v in expected.items()
+        )
+        return Values.write(workspace.new_path(), dict(values)) if shapes else expected
+
+    outputs = chain(baseline.outputs, repeat(None))
+    return tuple(map(shaped, baseline.expected, outputs))
 
 
 def _fitness(environment: Environment) -> tuple[object, ...]:

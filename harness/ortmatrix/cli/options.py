@@ -1,11 +1,14 @@
 """From flags and pyproject.toml to the options for one model. Flags win."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from ortmatrix.cli.parser import given_options
 from ortmatrix.config import Config, overlaid
+from ortmatrix.options.names import require_named
 from ortmatrix.options.table import NEED_A_RUN, Options
+from ortmatrix.results.matrix import ModelFacts
 
 
 def options_for(model: Path, arguments: argparse.Namespace, config: Config) -> Options:
@@ -24,3 +27,14 @@ def options_for(model: Path, arguments: argparse.Namespace, config: Config) -> O
     return Options.checked(
         overlaid(stored, given), config.acceptances_for(model) if is_gate else ()
     )
+
+
+def require_flags_named(
+    models: Sequence[ModelFacts], arguments: argparse.Namespace, config: Config
+) -> None:
+    """Check --dim, --shape and --limit, and stored limits unless they can be for other models."""
+    given = given_options(arguments)
+    is_a_subset = "models" in config.table and getattr(arguments, "models", None) != []
+    stored = [] if is_a_subset else [config.options_for(Path(model.path)) for model in models]
+    limits = [key for table in (given, *stored) for key in table.get("limits", ())]
+    require_named(models, given.get("dims", ()), given.get("shapes", ()), limits)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ortmatrix.compare.comparison import elements, is_measured, layout
-from ortmatrix.policy.thresholds import NEGLIGIBLE
+from ortmatrix.policy.thresholds import MASKED, NEGLIGIBLE
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.values import Array, Value, Values
 from ortmatrix.results.evidence import Figures, Metric
@@ -32,15 +32,19 @@ def _of_output(
         if not is_real or layout(theirs) != layout(ours):
             continue
         expected, given = (_as_rows(value) for value in (theirs, ours))
-        # NaN and infinity are compared by their places, elsewhere.
-        finite = np.isfinite(expected) & np.isfinite(given)
-        a, b = (np.where(finite, np.clip(x, -_LARGEST, _LARGEST), 0) for x in (expected, given))
+        # NaN and infinity are compared by their places, elsewhere. Masks would drown the rest.
+        is_mask = (expected == given) & (np.abs(expected) >= MASKED)
+        counts = np.isfinite(expected) & np.isfinite(given) & ~is_mask
+        a, b = (np.where(counts, np.clip(x, -_LARGEST, _LARGEST), 0) for x in (expected, given))
+        # Where both are as good as zero, neither a ratio nor a direction means anything.
+        is_zero = np.maximum(np.abs(a), np.abs(b)).max(axis=1) < NEGLIGIBLE
         scale = max(float(np.linalg.norm(a)), NEGLIGIBLE * math.sqrt(a.size))
-        l2.append(float(np.linalg.norm(a - b)) / scale)
+        l2.append(0.0 if is_zero.all() else float(np.linalg.norm(a - b)) / scale)
         largest.append(float(np.abs(a - b).max()))
         if a.shape[1] > 1:
-            cosines.append(float(_cosines(a, b).min()))
-            tops.append(expected.argmax(axis=1) == given.argmax(axis=1))
+            cosines.append(float(np.where(is_zero, 1, _cosines(a, b)).min()))
+            is_same = expected.argmax(axis=1) == given.argmax(axis=1)
+            tops.append(is_same | (is_zero & counts.all(axis=1)))
     figures: dict[Metric, float] = {"l2": max(l2), "abs": max(largest)} if l2 else {}
     if tops:
         figures |= {"cosine": min(cosines), "top1": float(np.concatenate(tops).mean())}

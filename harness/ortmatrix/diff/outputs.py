@@ -42,8 +42,10 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
         return not_compared("they take different inputs")
     if not (theirs and theirs.reference and ours and ours.reference):
         return not_compared("it takes a run of each")
-    limits = limits_by_output(new.prepared.options.limits, new.matrix.model.outputs)
-    tolerance = replace(new.measurer.tolerance.widest_with(old.measurer.tolerance), limits=limits)
+    tolerance = new.measurer.tolerance.widest_with(old.measurer.tolerance)
+    outputs = new.matrix.model.outputs
+    limits = limits_by_output(new.prepared.options.limits, outputs, tolerance.quantised)
+    tolerance = replace(tolerance, limits=limits)
     baseline = replace(theirs, samples=theirs.ordinary, expected=(), expected_from=None)
     measurer = Measurer(old.prepared.model, baseline, tolerance, old.prepared.prober)
     trial = baseline.trial(baseline.samples, as_shipped(new.prepared.model))
@@ -54,7 +56,7 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
         return not_compared(f"the new one refuses the old one's: {gist(evidence.run.message)}")
     if found.verdict == "unverified":
         return not_compared(reason_text(found, evidence))
-    judged = "by the limits" if limits else f"at tolerance {tolerance.relative_l2:g}"
+    judged = "by the limits where they fit" if limits else f"at tolerance {tolerance.relative_l2:g}"
     how = f"on {count(len(baseline.samples), 'sample')}, {judged}"
     if _output_names(old) != _output_names(new):
         how = f"where both have them, {how}"

@@ -10,12 +10,14 @@ from onnx import TensorProto, TypeProto, ValueInfoProto, helper
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.data_files import UNNAMED, RawSample
 from ortmatrix.inputs.hints import Hint
-from ortmatrix.inputs.shapes import is_cache
 from ortmatrix.model.facts import dims_of, element_name, type_name
 from ortmatrix.model.weights import element_bits
 from ortmatrix.probing.values import Array, Value, is_float
 from ortmatrix.results.matrix import Dim
 from ortmatrix.wording import did_you_mean, listing, shape_text
+
+_NAME_IT = "Give it by name; in Python, a tuple with None for the others also serves. "
+_CACHE_NOTE = "The decoder's cache was not given, so it is empty."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,8 @@ class Conformer:
     declared: Sequence[ValueInfoProto]
     required: Sequence[str] = ()
     hints: Mapping[str, Hint] = field(default_factory=dict)
+    # A decoder's inputs for its cache, which may be left out.
+    caches: Sequence[str] = ()
     # Those of each ZipMap output.
     labels: Mapping[str, list[int | str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -33,11 +37,13 @@ class Conformer:
     def sample(self, raw: RawSample, batch: int = 1) -> dict[str, Value]:
         types = {value.name: value.type for value in self.declared}
         expected = list(self.required or types)
-        caches = [name for name in self.required if _empty_cache(name, types[name], 1) is not None]
+        caches = [n for n in self.caches if _empty_cache(types[n], 1) is not None]
         expected = [name for name in expected if name in raw or name not in caches]
         if UNNAMED in raw:
             if len(expected) != 1:
-                raise self._misfit(f"{self.role}s", listing(expected, 20), "one unnamed array")
+                raise self._misfit(
+                    f"{self.role}s", listing(expected, 20), "one unnamed array", _NAME_IT
+                )
             raw = {expected[0]: raw[UNNAMED]}
         unknown = [name for name in raw if name not in types]
         if (
@@ -52,7 +58,8 @@ class Conformer:
             raw = {name: self._as_declared(name, raw[name], types[name], batch) for name in raw}
         given = {name: self._value(name, raw[name], types[name]) for name in raw}
         for name in (name for name in caches if name not in raw):
-            given[name] = _empty_cache(name, types[name], batch_of(given))
+            given[name] = _empty_cache(types[name], batch_of(given))
+            self.notes.extend({_CACHE_NOTE} - set(self.notes))
         return {name: given[name] for name in types if name in given}
 
     def _as_declared(self, name: str, raw: Any, kind: TypeProto, batch: int) -> Any:
@@ -77,7 +84,7 @@ class Conformer:
 
     def _misfit(self, what: str, expected: str, given: str, hint: str = "") -> OrtmatrixError:
         return OrtmatrixError(
-            f"The data in {self.source} does not fit the model. "
+            f"{self.source} does not fit the model. "
             f"For the {what}: expected {expected}; given {given}.",
             f"{hint}`modelmeta info` lists the model's inputs and outputs.",
         )
@@ -135,6 +142,8 @@ class Conformer:
         if element == TensorProto.STRING and (are_strings or not array.size):
             texts = [t.decode(errors="replace") if isinstance(t, bytes) else t for t in items or []]
             return np.array(texts, dtype=object).reshape(array.shape)
+        if items and all(isinstance(item, int | float | np.number) for item in items):
+            array, items = np.array(items).reshape(array.shape), None
         if array.dtype == dtype and items is None:
             return array
         if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
@@ -167,14 +176,14 @@ def batch_of(sample: Mapping[str, Value]) -> int:
     return next((len(v) for v in sample.values() if isinstance(v, np.ndarray) and v.ndim > 1), 1)
 
 
-def _empty_cache(name: str, kind: TypeProto, batch: int) -> Array | None:
-    """A decoder's cache before its first step. None if the input is no such cache."""
+def _empty_cache(kind: TypeProto, batch: int) -> Array | None:
+    """A decoder's cache before its first step. None if it has no axis that can be empty."""
     dims, element = dims_of(kind) or (), kind.tensor_type.elem_type
     shape = [
         dim if _is_fixed(dim) else batch if not at or "batch" in str(dim).lower() else 0
         for at, dim in enumerate(dims)
     ]
-    if not (is_cache(name) and 0 in shape and element_bits(element)):
+    if not (0 in shape and element_bits(element)):
         return None
     return np.zeros(shape, helper.tensor_dtype_to_np_dtype(element))
 

@@ -28,11 +28,11 @@ def _are_samples(items: list[Any], declared: Sequence[ValueInfoProto], number: i
     """A list is several samples, unless it is the one value that the model takes or gives."""
     if not items or len(declared) != 1 or _is_by_name(items[0], declared):
         return True
-    if number is not None:
-        return len(items) == number
     kind = declared[0].type
-    if kind.HasField("sequence_type"):
+    if kind.HasField("sequence_type") and kind.sequence_type.elem_type.HasField("tensor_type"):
         return isinstance(items[0], list | tuple)
+    if number is not None:
+        return len(items) == number and not (number == 1 and isinstance(items[0], Mapping))
     if isinstance(items[0], tuple | Mapping):
         return True
     dims = dims_of(kind)
@@ -72,4 +72,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     is_basic = value is None or isinstance(value, str | bytes | int | float | dict)
-    return value if is_basic else np.asarray(value)
+    if is_basic or (array := np.asarray(value)).ndim or array.dtype != object:
+        return value if is_basic else array
+    raise OrtmatrixError(
+        f"A {type(value).__name__} was given, which NumPy cannot turn into an array.",
+        "Convert it first: a sparse matrix with .toarray(), a loader or generator with list(...).",
+    )

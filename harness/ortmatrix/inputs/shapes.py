@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from onnx import ValueInfoProto
+from onnx import GraphProto, ValueInfoProto
 
 from ortmatrix.inputs.hints import Hint
 from ortmatrix.inputs.recipes import Recipe
-from ortmatrix.model.facts import dims_of
+from ortmatrix.model.facts import dims_of, required_inputs
 from ortmatrix.results.matrix import Dim
 
 Shapes = dict[str, tuple[int, ...]]
@@ -173,6 +173,18 @@ class Shaper:
 
 def is_cache(name: str) -> bool:
     return bool(_CACHE.search(name.lower())) and "use_cache" not in name and "position" not in name
+
+
+def decoder_caches(graph: GraphProto) -> list[str]:
+    """The inputs that are named as a cache, where the model hands a longer one back."""
+    inputs, outputs = required_inputs(graph), {value.name for value in graph.output}
+    caches = [value.name for value in inputs if is_cache(value.name)]
+    growing = (n for n in graph.node if n.op_type == "Concat" or "Attention" in n.op_type)
+    is_returned = any(name.startswith("present") for name in outputs) or any(
+        outputs.intersection(node.output) and set(caches).intersection(node.input)
+        for node in growing
+    )
+    return caches if is_returned and len(caches) < len(inputs) else []
 
 
 def evaluate(formula: str, chosen: Mapping[str, int], default: int) -> int | None:

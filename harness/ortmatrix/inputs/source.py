@@ -14,6 +14,7 @@ from ortmatrix.inputs.filling import CannotGenerateError
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.hints import hints_for
 from ortmatrix.inputs.python_values import samples_in
+from ortmatrix.inputs.shapes import decoder_caches
 from ortmatrix.model.facts import dims_of, map_labels, required_inputs
 from ortmatrix.model.workload import Workload
 from ortmatrix.options.forms import GivenValues
@@ -49,6 +50,7 @@ def given_samples(
         role="input",
         declared=graph.input,
         required=[value.name for value in required if not value.type.HasField("optional_type")],
+        caches=decoder_caches(graph),
         hints=hints_for(model, required),
         notes=notes,
     )
@@ -58,9 +60,10 @@ def given_samples(
     raw = _read(expect, graph.output, "output", len(given))
     if len(raw) != len(given):
         raise OrtmatrixError(
-            f"The outputs in {expect} do not fit the inputs: expected "
+            f"{expect} does not fit the inputs: expected "
             f"{count(len(given), 'sample')}; given {len(raw)}.",
-            "Give one set of outputs for each sample of inputs.",
+            "Give one set of outputs for each sample of inputs. In Python, a list holds samples, "
+            "and a tuple the outputs of one.",
         )
     fit = Conformer(
         source=str(expect),

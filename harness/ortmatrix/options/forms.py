@@ -36,7 +36,7 @@ class GivenValues:
     """Samples that were passed from Python, in place of a file."""
 
     values: object = field(repr=False)
-    name: str = "the values given in Python"
+    name: str
 
     def __str__(self) -> str:
         return self.name
@@ -95,10 +95,10 @@ def _read_limit(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def _check_data(given: object, _flag: str) -> Path | GivenValues | None:
+def _check_data(given: object, flag: str) -> Path | GivenValues | None:
     if isinstance(given, str | os.PathLike):
         return Path(given) if given else None
-    return GivenValues(given)
+    return GivenValues(given, f"the argument `{flag.lstrip('-')}`")
 
 
 def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, ...]]:

@@ -1,7 +1,7 @@
 """Limits on outputs: `[OUTPUT:]METRIC = X`, checked, and matched to a model's outputs."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.evidence import Figures, Metric
@@ -14,7 +14,9 @@ _RANGES: dict[Metric, tuple[float, float]] = {
 METRICS = tuple(_RANGES)
 
 
-def parse_limits(given: Mapping[str, object]) -> dict[str, float]:
+def parse_limits(given: object) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise OrtmatrixError(f"limits cannot be {given!r}.", 'Give a dict, such as {"top1": 0.98}.')
     limits = {}
     for key, value in given.items():
         word = key.rpartition(":")[2]
@@ -34,22 +36,33 @@ def parse_limits(given: Mapping[str, object]) -> dict[str, float]:
     return limits
 
 
-def metrics_for(output: ValueInfo) -> tuple[Metric, ...]:
+def metrics_for(output: ValueInfo, *, is_named: bool) -> tuple[Metric, ...]:
     """Those that make sense for its type. Wider integers, booleans and text compare exactly."""
     kind = output.elem_type
     if not any(word in kind for word in ("FLOAT", "DOUBLE", "INT8")):
         return ()
-    has_rows = output.dims is None or output.dims[-1:] not in ((), (1,))
+    dims = output.dims
+    # One open axis holds a number for each input, unless the user says that it is a row.
+    is_column = dims is not None and len(dims) == 1 and not isinstance(dims[0], int)
+    has_rows = (dims is None or dims[-1:] not in ((), (1,))) and (is_named or not is_column)
     return METRICS if "MAP" in kind or (has_rows and "SEQUENCE" not in kind) else METRICS[:2]
 
 
-def limits_by_output(limits: Mapping[str, float], outputs: Iterable[ValueInfo]) -> Figures:
+def limits_by_output(
+    limits: Mapping[str, float], outputs: Iterable[ValueInfo], quantised: Collection[str]
+) -> Figures:
     """A limit that names no output is for each that it fits. One that names its output wins."""
     found: Figures = {}
     for output in outputs:
-        for metric in metrics_for(output):
-            if (limit := limits.get(f"{output.name}:{metric}", limits.get(metric))) is not None:
-                found.setdefault(output.name, {})[metric] = limit
+        # Bytes are labels or a mask, unless they come from a quantised operator.
+        is_exact = "INT8" in output.elem_type and output.name not in quantised
+        keys = {
+            metric: str(metric) for metric in metrics_for(output, is_named=False) if not is_exact
+        }
+        named = {metric: f"{output.name}:{metric}" for metric in metrics_for(output, is_named=True)}
+        for metric, key in (*keys.items(), *named.items()):
+            if key in limits:
+                found.setdefault(output.name, {})[metric] = limits[key]
     return found
 
 
@@ -64,10 +77,14 @@ def require_fitting(limits: Iterable[str], outputs: Sequence[ValueInfo], among: 
                 f"The limit '{key}' names '{name}', which is not one of {among}.",
                 f"{did_you_mean(name, names)}Those are: {listing(names, 20)}.",
             )
-        if not any(metric in metrics_for(output) for output in named):
+        if not any(metric in metrics_for(output, is_named=bool(name)) for output in named):
             choices = (
                 f"'{one.name}' is {one.elem_type} {shape_text(one.dims)}, and "
-                + (f"takes {listing(own)}" if (own := metrics_for(one)) else "compares exactly")
+                + (
+                    f"takes {listing(own)}"
+                    if (own := metrics_for(one, is_named=bool(name)))
+                    else "compares exactly"
+                )
                 for one in outputs[:8]
             )
             raise OrtmatrixError(

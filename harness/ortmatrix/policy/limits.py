@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from ortmatrix.policy.thresholds import WORRYING
+from ortmatrix.policy.thresholds import FLOAT32_TOLERANCE, WORRYING
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.evidence import Difference, Evidence, Figures, Metric, SampleResult
 
@@ -20,7 +20,11 @@ def broken(figures: Mapping[Metric, float], limits: Mapping[Metric, float]) -> l
 
 def worrying(metrics: Figures, limits: Figures) -> list[tuple[str, Metric, float]]:
     """The figures that a user would call bad, of the outputs that have no limit."""
-    unlimited = ((name, figures) for name, figures in metrics.items() if name not in limits)
+    unlimited = (
+        (name, figures)
+        for name, figures in metrics.items()
+        if name not in limits and figures["l2"] > FLOAT32_TOLERANCE
+    )
     return [(name, m, figures[m]) for name, figures in unlimited for m in broken(figures, WORRYING)]
 
 

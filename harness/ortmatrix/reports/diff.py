@@ -67,6 +67,7 @@ def _answer(found: ModelDiff) -> str:
         text += f", and the target{'s' * (len(targets) > 1)} {listing(targets)}"
     text += f"; it gains {len(found.gained)}" if found.gained else ""
     text += f"; {len(found.not_compared)} could not be compared" if found.not_compared else ""
+    text += "; its outputs were not compared" if found.outputs is None else ""
     return text + ("; its outputs have changed." if found.outputs else ".")
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -76,9 +76,10 @@ def write_scan(
     hand_over: HandOver | None,
     saved_inputs: Path | None,
     sources: Sequence[Path],
+    samples_digest: Callable[[Path], str],
 ) -> Matrix:
     """Replace an earlier scan's files with this one's. The result names its inputs file."""
-    old_inputs = _saved_inputs(folder, _matrix_in(folder))
+    old_inputs = _saved_inputs(folder, samples_digest)
     old = _companions(folder, old_inputs)
     how, saved = matrix.measurements[0], {}
     if saved_inputs and how.inputs and how.inputs.file:
@@ -108,11 +109,7 @@ def write_again(out: Path, matrix: Matrix, sources: Sequence[Path]) -> Path:
         folder = out / f"{name}{next(endings)}"
         there = _matrix_in(folder)
         if not any(is_same_file(report_path(folder, "matrix.json"), file) for file in sources):
-            if (
-                not there
-                or not _companions(folder, _saved_inputs(folder, there))
-                or _scans_of(there) <= _scans_of(matrix)
-            ):
+            if not there or not _companions(folder, None) or _scans_of(there) <= _scans_of(matrix):
                 break
         elif there == matrix:
             del texts["matrix.json"]
@@ -145,12 +142,16 @@ def _companions(folder: Path, inputs: Path | None) -> list[Path]:
     return [file for file in files if file and file.is_file()]
 
 
-def _saved_inputs(folder: Path, matrix: Matrix | None) -> Path | None:
+def _saved_inputs(folder: Path, samples_digest: Callable[[Path], str]) -> Path | None:
     """The inputs file that an earlier scan wrote there, unless it has been changed since."""
+    matrix = _matrix_in(folder)
     for inputs in (how.inputs for how in matrix.measurements) if matrix else ():
-        if inputs and inputs.file and (path := folder / Path(inputs.file).name).is_file():
-            # Earlier releases kept no hash, and left alone a file that was the scan's own source.
-            is_old = inputs.file_sha256 is None and Path(inputs.source).name != path.name
-            if is_old or inputs.file_sha256 == file_sha256(path):
-                return path
+        if not (inputs and inputs.file and (path := folder / Path(inputs.file).name).is_file()):
+            continue
+        if inputs.file_sha256 == file_sha256(path):
+            return path
+        # Earlier releases hashed only the samples, and left alone a file that the scan had read.
+        is_old = inputs.file_sha256 is None and Path(inputs.source).name != path.name
+        if is_old and samples_digest(path) == inputs.sha256:
+            return path
     return None

@@ -139,7 +139,8 @@ def _comparison_text(measurement: Measurement) -> str:
     values = sorted({value for name, value in own.items() if name not in measurement.limits})
     judged = ["the limits"] if measurement.limits else []
     judged += [f"tolerance {' or '.join(f'{v:g}' for v in values)} (relative L2)"] if values else []
-    return f"{samples}, against {baseline.name}; {', and else '.join(judged)}."
+    expected = "the expected outputs of " if baseline.version is None and baseline.ran_on else ""
+    return f"{samples}, against {expected}{baseline.name}; judged by {', else '.join(judged)}."
 
 
 def notes_in(matrix: Matrix) -> list[str]:

@@ -2,25 +2,26 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto
 
-from ortmatrix.compare.precision import outline_of_ort_file
+from ortmatrix.compare.precision import outline_of_ort_file, tolerance_for
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.inputs.source import InputSource, generated_source, given_source
 from ortmatrix.model.facts import model_facts
 from ortmatrix.model.model import Model, open_model
+from ortmatrix.model.randomness import is_random
 from ortmatrix.options.limits import limits_by_output, require_fitting
 from ortmatrix.options.table import Options
 from ortmatrix.paths import PROBES
+from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.probing.store import Store
-from ortmatrix.results.evidence import Figures
 from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
@@ -40,15 +41,11 @@ class PreparedModel:
     facts: ModelFacts
     options: Options
     source: InputSource
-    limits: Figures
+    tolerance: Tolerance
+    is_random: bool
     prober: Prober
     # What the model's files and the data held before anything was measured.
     sources: dict[str, str]
-
-    @property
-    def outline(self) -> ModelProto:
-        model = self.model
-        return outline_of_ort_file(model.path, self.graph) if model.is_ort_format else model.proto
 
     @property
     def local_folders(self) -> list[Path]:
@@ -100,11 +97,13 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
             model.proto, graph, dims=options.dims, shapes=options.shapes, seed=options.seed
         )
     facts = model_facts(model, graph)
+    outline = outline_of_ort_file(path, graph) if model.is_ort_format else model.proto
     return PreparedModel(
         model=model,
         graph=graph,
         facts=facts,
-        limits=_limits(options, facts, source),
+        tolerance=_with_limits(tolerance_for(outline, options.tolerance), options, facts, source),
+        is_random=is_random(outline),
         options=options,
         source=source,
         prober=prober,
@@ -112,15 +111,16 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     )
 
 
-def _limits(options: Options, facts: ModelFacts, source: InputSource) -> Figures:
-    """Each output's own. A limit for one that --expect leaves out would judge nothing."""
-    limits = limits_by_output(options.limits, facts.outputs)
+def _with_limits(
+    tolerance: Tolerance, options: Options, facts: ModelFacts, source: InputSource
+) -> Tolerance:
+    """Give each output its limits. One for an output that --expect lacks would judge nothing."""
+    outputs, quantised = list(facts.outputs), tolerance.quantised
     if source.expected:
-        expected = [one for one in facts.outputs if one.name in source.expected[0].names()]
-        keys = (k for k in options.limits if limits_by_output({k: 0}, facts.outputs))
-        require_fitting(keys, expected, "the expected outputs")
-        limits = limits_by_output(options.limits, expected)
-    return limits
+        keys = [key for key in options.limits if limits_by_output({key: 0}, outputs, quantised)]
+        outputs = [one for one in outputs if one.name in source.expected[0].names()]
+        require_fitting(keys, outputs, "the expected outputs")
+    return replace(tolerance, limits=limits_by_output(options.limits, outputs, quantised))
 
 
 def _library(name: str) -> Path:

@@ -1,15 +1,15 @@
 """Scanning the models of one command. One that cannot be read does not hide the others."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, from_os_error
-from ortmatrix.options.names import require_named
 from ortmatrix.options.table import Options
 from ortmatrix.policy.conclusions import conclude_together
 from ortmatrix.probing.process import ProbePool
+from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.head_start import start_early
 from ortmatrix.scan.plan import Plan, with_ids
@@ -30,10 +30,11 @@ class Batch:
         self.results: dict[int, ReportContents] = {}
         self.errors: dict[int, OrtmatrixError] = {}
 
-    def scan(
-        self, requests: Sequence[Request], dims: Collection[str], shapes: Collection[str]
-    ) -> None:
-        """Fills `results` and `errors`, by request number. A lone model's error is raised."""
+    def scan(self, requests: Sequence[Request], check: Callable[[list[ModelFacts]], None]) -> None:
+        """Fills `results` and `errors`, by request number. A lone model's error is raised.
+
+        `check` gets the facts of all models before any is measured.
+        """
         replays = [self._replay(request) for request in requests]
         for number, (request, replay) in enumerate(zip(requests, replays, strict=True)):
             if (
@@ -43,15 +44,10 @@ class Batch:
             ):
                 self.results[number] = known
         if len(self.results) == len(requests):
-            require_named(
-                [known.matrix.model for known in self.results.values()],
-                dims,
-                shapes,
-                _limits_in(requests),
-            )
+            check([known.matrix.model for known in self.results.values()])
             self._workspace.progress.say("Nothing has changed, so these results are cached.")
         else:
-            self._measure(requests, dims, shapes, lambda number, new: replays[number].remember(new))
+            self._measure(requests, check, lambda number, new: replays[number].remember(new))
         matrices = [contents.matrix for contents in self.results.values()]
         packages = {row.package for matrix in matrices for row in matrix.runtimes}
         noted = conclude_together(matrices, self._catalogue.newest(packages))
@@ -73,8 +69,7 @@ class Batch:
     def _measure(
         self,
         requests: Sequence[Request],
-        dims: Collection[str],
-        shapes: Collection[str],
+        check: Callable[[list[ModelFacts]], None],
         remember: Callable[[int, ReportContents], None],
     ) -> None:
         pool = ProbePool(self._workspace)
@@ -93,7 +88,7 @@ class Batch:
                     prepared[number] = prepare_model(request.model, request.options, environments)
         facts = [known.matrix.model for known in self.results.values()]
         if facts := facts + [one.facts for one in prepared.values()]:
-            require_named(facts, dims, shapes, _limits_in(requests))
+            check(facts)
         for number, one in prepared.items():
             with self._collecting(number, len(requests)):
                 scan = run_scan(one, requests[number].plan, environments, self._command)
@@ -109,7 +104,3 @@ class Batch:
             if total == 1 or self._workspace.children.are_stopped:
                 raise
             self.errors[number] = from_os_error(error) if isinstance(error, OSError) else error
-
-
-def _limits_in(requests: Sequence[Request]) -> list[str]:
-    return [key for request in requests for key in request.options.limits]

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from ortmatrix.baseline.choice import find_baseline
 from ortmatrix.baseline.search import BaselineSearch
-from ortmatrix.compare.precision import tolerance_for
 from ortmatrix.errors import UnavailableError
 from ortmatrix.measurer import Measurer
-from ortmatrix.model.randomness import is_random
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.policy.gate import older_releases_to_emulate
 from ortmatrix.probing.model_file import as_shipped
@@ -89,23 +87,20 @@ class _Steps:
         return runtimes
 
     def find_baseline(self, runtimes: Runtimes) -> RowMaker:
-        """Settle the samples, the outputs to compare with, and the tolerance."""
-        model, source, outline = self._model, self.prepared.source, self.prepared.outline
+        """Settle the samples, and the outputs to compare with."""
+        model, source = self._model, self.prepared.source
         search = BaselineSearch(
             prober=self._prober,
             model=as_shipped(model),
             source=source,
             options=self._options,
-            is_random=is_random(outline),
+            is_random=self.prepared.is_random,
         )
         usable = [one for one in runtimes.values() if isinstance(one, Environment)]
         baseline = (
             None if source.not_run else find_baseline(model, search, self.environments, usable)
         )
-        tolerance = replace(
-            tolerance_for(outline, self._options.tolerance), limits=self.prepared.limits
-        )
-        measurer = Measurer(model, baseline, tolerance, self._prober, source.not_run)
+        measurer = Measurer(model, baseline, self.prepared.tolerance, self._prober, source.not_run)
         return RowMaker(model, measurer, self._prober)
 
     def measure(self, runtimes: Runtimes, maker: RowMaker) -> list[Row]:

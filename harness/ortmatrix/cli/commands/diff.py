@@ -4,13 +4,12 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ortmatrix.cli.options import options_for
+from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.cli.stored import judged_again
 from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import require_writable
 from ortmatrix.diff.steps import diff, matrix_of
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.options.names import require_named
 from ortmatrix.policy.losses import diff_exit_code
 from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
 from ortmatrix.reports.folder import write_reports
@@ -77,9 +76,7 @@ def _measured(
     chosen = {one.id for one in (*plan.deployments, *plan.implied)}
     prepared = {model: prepare_model(model, options, environments) for model in models}
     if facts := [one.facts for one in prepared.values()]:
-        require_named(
-            facts, dict(arguments.dims or ()), dict(arguments.shapes or ()), options.limits
-        )
+        require_flags_named(facts, arguments, config)
 
     def measured(side: Matrix | Path) -> Scan | Matrix:
         if isinstance(side, Path):

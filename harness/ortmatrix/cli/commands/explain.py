@@ -2,11 +2,10 @@
 
 import argparse
 
-from ortmatrix.cli.options import options_for
+from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.config import find_config
 from ortmatrix.destinations import require_replaceable
 from ortmatrix.explain.steps import explain
-from ortmatrix.options.names import require_named
 from ortmatrix.reports.next_step import step_after
 from ortmatrix.reports.terminal_answers import render_explanation
 from ortmatrix.results.storage import to_json
@@ -17,14 +16,10 @@ from ortmatrix.scan.prepared_model import prepare_model
 
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=bool(arguments.offline)) as environments:
-        options = options_for(arguments.model, arguments, find_config())
+        config = find_config()
+        options = options_for(arguments.model, arguments, config)
         prepared = prepare_model(arguments.model, options, environments)
-        require_named(
-            [prepared.facts],
-            dict(arguments.dims or ()),
-            dict(arguments.shapes or ()),
-            options.limits,
-        )
+        require_flags_named([prepared.facts], arguments, config)
         selector = "@".join([arguments.runtime, *(arguments.cpu or ())[-1:]])
         deployment = select_one(selector, environments.catalogue)
         if arguments.reproducer:

@@ -2,12 +2,11 @@
 
 import argparse
 
-from ortmatrix.cli.options import options_for
+from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.config import find_config
 from ortmatrix.destinations import is_same_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.fix.steps import repair
-from ortmatrix.options.names import require_named
 from ortmatrix.reports.terminal_answers import render_repair
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
@@ -21,12 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
         options = options_for(arguments.model, arguments, config)
         plan = make_plan(options, environments.catalogue, config.target_names)
         prepared = prepare_model(arguments.model, options, environments)
-        require_named(
-            [prepared.facts],
-            dict(arguments.dims or ()),
-            dict(arguments.shapes or ()),
-            options.limits,
-        )
+        require_flags_named([prepared.facts], arguments, config)
         out, rejected = arguments.out, arguments.keep_rejected
         if rejected and is_same_file(rejected, out):
             raise OrtmatrixError(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
 from ortmatrix.cli.model_search import models_at
-from ortmatrix.cli.options import options_for
+from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.cli.printing import print_overview
 from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import place_for, require_writable
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
             for model, options in chosen.items()
         ]
         batch = Batch(workspace, catalogue, arguments.command_line)
-        batch.scan(requests, dict(arguments.dims or ()), dict(arguments.shapes or ()))
+        batch.scan(requests, lambda facts: require_flags_named(facts, arguments, config))
         entries = []
         for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
             contents = batch.results.get(number)
@@ -78,4 +78,11 @@ def _save(scan: ReportContents, folder: Path, workspace: Workspace) -> Matrix:
     if not scan.hand_over:
         workspace.progress.say("No hand-over files: the primary runtime could not be measured.")
     saved = Path(scan.saved_inputs) if scan.saved_inputs else None
-    return write_scan(folder, scan.matrix, scan.hand_over, saved, list(map(Path, scan.sources)))
+    sources = list(map(Path, scan.sources))
+
+    def samples_digest(file: Path) -> str:
+        from ortmatrix.inputs.data_files import digest_of_samples  # It loads NumPy.
+
+        return digest_of_samples(file, workspace)
+
+    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, samples_digest)
