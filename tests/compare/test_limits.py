@@ -116,7 +116,7 @@ def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a
         "wq": random.integers(64, 192, (16, 8), "uint8"),
         "bq": random.integers(-900, 900, 8, "int32"),
     }
-    result = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}")
+    result = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}", "--no-edges")
     assert result.verdicts == ["ok", "ok"]
     [drift] = result.rows[REGRESSED]["cautions"]
     assert drift["kind"] == "drift"
@@ -124,7 +124,7 @@ def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a
     for factor, code in ((2, 0), (0.5, 1)):
         entry = f'{{runtime = "1.26", cause = "drift", up_to = {factor * drift["size"]}, reason = "Small."}}'
         Path("pyproject.toml").write_text(f"[tool.ortmatrix]\naccept = [{entry}]")
-        assert scan("model.onnx", REGRESSED, "--strict").code == code
+        assert scan("model.onnx", REGRESSED, "--strict", "--no-edges").code == code
 
 
 @pytest.mark.parametrize(

@@ -1,29 +1,8 @@
 import numpy as np
 import pytest
 
-from ortmatrix.inputs.generator import Generator
-from ortmatrix.model.facts import required_inputs
-from support import FOREST, NEW, RELU, model, normal, save
-
-
-def generator_for(graph, *, dims=None, shapes=None, seed=0, **header):
-    proto = model(graph, **header)
-    return Generator(proto, required_inputs(proto.graph), dims=dims, shapes=shapes, seed=seed)
-
-
-def samples(graph, **options):
-    generator = generator_for(graph, **options)
-    base = generator.first_that_fits()
-    return [generator.make(recipe) for recipe in (base, *generator.ordinary(base))]
-
-
-def edges(graph, **options):
-    generator = generator_for(graph, **options)
-    return {recipe.edge.when: generator.make(recipe) for recipe in generator.edges(generator.base)}
-
-
-def pooled(made, name):
-    return np.concatenate([sample[name].reshape(-1) for sample in made])
+from generated import edges, pooled, samples
+from support import FOREST, NEW, RELU, normal, save
 
 
 def test_samples_are_seeded_and_have_negative_values():
@@ -64,7 +43,7 @@ def test_each_column_gets_its_own_categories():
         b = ai.onnx.ml.OneHotEncoder <cats_strings = ["red"]> (c1)
     }"""
     rows = np.concatenate([sample["x"] for sample in samples(graph)])
-    assert (set(rows[:, 0]), set(rows[:, 1])) == ({"lima", "oslo"}, {"red"})
+    assert (set(rows[:, 0]), set(rows[:, 1])) == ({"lima", "oslo", "unseen"}, {"red", "unseen"})
 
 
 def test_values_fall_on_both_sides_of_a_threshold_behind_a_scaler():
@@ -165,7 +144,7 @@ def test_each_edge_sample_has_one_condition():
     assert made["T is 0"]["x"].shape == (1, 0)
     assert made["B is 0"]["x"].shape == (0, 8)
     assert made["x is offset by 1000"]["x"].min() > 990
-    assert np.isnan(made["x holds a NaN"]["x"]).sum() == 1
+    assert np.isnan(made["x holds a NaN"]["x"]).any(axis=1).sum() in range(1, 5)
     assert made["n holds integers past 2^31"]["n"].min() > 2**31
     assert made["mask is padded on the left"]["mask"].tolist() == [[1] * 8, [0, 0] + [1] * 6]
     assert made["a row of mask is all 0"]["mask"].tolist() == [[1] * 8, [0] * 8]
@@ -203,4 +182,4 @@ def test_an_unknown_axis_is_refused(scan):
 
 def test_no_nan_goes_where_onnx_leaves_its_fate_open():
     graph = "g (float[4] x) => (uint8[4] y) { r = Relu(x) y, s, z = DynamicQuantizeLinear(r) }"
-    assert list(edges(graph)) == ["x is offset by 1000"]
+    assert [when for when in edges(graph) if "scaled" not in when] == ["x is offset by 1000"]

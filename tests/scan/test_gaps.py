@@ -71,10 +71,11 @@ def test_a_heavy_model_gets_smaller_samples_of_every_kind():
         proto = model(graph)
         generator = Generator(proto, required_inputs(proto.graph))
         recipes = [*generator.ordinary(generator.base), *generator.edges(generator.base)]
-        return [generator.shapes(recipe)["x"][:2] for recipe in recipes]
+        kinds = {recipe.edge or recipe.number for recipe in recipes if not recipe.is_optional}
+        return kinds, [generator.shapes(recipe)["x"][:2] for recipe in recipes]
 
-    light, heavy = shapes(8), shapes(8000)
-    assert len(light) == len(heavy)
+    (kinds, light), (kinds_when_heavy, heavy) = shapes(8), shapes(8000)
+    assert kinds == kinds_when_heavy
     assert {(16, 8), (2, 67)} <= set(light) - set(heavy)
 
 

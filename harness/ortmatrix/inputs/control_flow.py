@@ -1,10 +1,10 @@
 """Inputs whose values steer a graph: those that select a branch, decide a size or are rounded."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import GraphIndex, int_attribute, text_of
@@ -14,8 +14,10 @@ _SIZES = {
     "Range": (0, 1, 2), "Expand": (1,), "Tile": (1,), "ConstantOfShape": (0,), "Reshape": (1,),
     "Resize": (1, 2, 3), "Upsample": (1,), "Pad": (1,), "Loop": (0, 1), "TopK": (1,),
     "OneHot": (1,), "Split": (1,), "SplitToSequence": (1,), "DFT": (1,), "STFT": (1, 3),
+    "RoiAlign": (1,),
 }  # fmt: skip
-_COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_SMALLEST_ORDINARY_SIZE = 3
+COMPARISONS = {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _SAMPLE_RATES = (16000, 8000)
 
 
@@ -38,17 +40,41 @@ class ControlFlow:
         rounding = (node for node in self._nodes if node.input and _makes_integers(node))
         return self._sources(node.input[0] for node in rounding)
 
+    def halved_values(self) -> set[str]:
+        """Those that end up as float16, whose range is small."""
+        casts = (node for node in self._nodes if node.op_type == "Cast" and node.input)
+        return self._sources(
+            n.input[0] for n in casts if int_attribute(n, "to", 0) == TensorProto.FLOAT16
+        )
+
     def branch_values(self) -> dict[str, list[float]]:
         """For each value that an If depends on, numbers that fall on every side of its tests."""
-        deciding = self._sources(n.input[0] for n in self._nodes if n.op_type == "If" and n.input)
-        found: defaultdict[str, list[float]] = defaultdict(list)
-        for node in (node for node in self._nodes if node.op_type in _COMPARISONS):
-            if len(node.input) == 2 and node.output and node.output[0] in deciding:
+        found: dict[str, list[float]] = {name: [] for name in self._deciding}
+        for test, tested, number in self._tests():
+            for name in self._sources([tested]):
+                found[name] += _around(test, number)
+        return {name: list(dict.fromkeys(numbers)) for name, numbers in found.items()}
+
+    def branch_sizes(self) -> list[int]:
+        """Sizes that fall on the far side of each If's test of a shape. Tiny ones are edges."""
+        sizes = {
+            int(size)
+            for _, tested, number in self._tests()
+            if any(n.op_type == "Shape" for n in self._index.producers(self._sources([tested])))
+            for size in (number, number + 1)
+        }
+        return sorted(size for size in sizes if size > _SMALLEST_ORDINARY_SIZE)
+
+    @cached_property
+    def _deciding(self) -> set[str]:
+        return self._sources(n.input[0] for n in self._nodes if n.op_type == "If" and n.input)
+
+    def _tests(self) -> Iterator[tuple[NodeProto, str, float]]:
+        """Yield each comparison that an If depends on, with the value and the constant in it."""
+        for node in self._index.producers(self._deciding):
+            if node.op_type in COMPARISONS and len(node.input) == 2:
                 for tested, constant in (node.input, node.input[::-1]):
-                    for number in self._numbers(constant)[:4]:
-                        for name in self._sources([tested]):
-                            found[name] += _around(node, number)
-        return {name: list(dict.fromkeys(found[name] or [1, 0])) for name in deciding}
+                    yield from ((node, tested, number) for number in self._numbers(constant)[:4])
 
     def _sources(self, names: Iterable[str]) -> set[str]:
         """These, and all whose values flow into them. A tensor's shape is not its values."""

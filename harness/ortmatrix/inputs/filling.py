@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,12 +65,16 @@ class Filler:
 
     def _by_role(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
         if (selected := dict(self.recipe.selected).get(self.name)) is not None:
-            return selected
+            is_spread = self.hint.centres and dtype.kind == "f"
+            return selected + self._unit(shape) - 0.5 if is_spread else selected
         is_integer, rows = dtype.kind in "iu", shape[0] if shape else 1
-        may_mask = self.hint.has_mask_name and self.recipe.is_padded
+        is_padded = (
+            self.recipe.is_padded or self._has_edge("left_padding") or self._has_edge("no_length")
+        )
+        may_mask = self.hint.mask_values and is_padded
         match self.hint.role or ("mask" if may_mask else None):
             case "mask" if dtype.kind != "O":
-                return self._mask(shape)
+                return self._mask(dtype, shape)
             case "lengths" if is_integer and len(shape) <= 1:
                 return self._kept(rows, self.length).reshape(shape)
             case "positions" if is_integer and shape:
@@ -94,12 +99,18 @@ class Filler:
             kept[-1:] = 0
         return kept
 
-    def _mask(self, shape: tuple[int, ...]) -> Any:
-        if len(shape) != 2:
-            return 1
-        mask = np.arange(shape[1]) < self._kept(*shape)[:, None]
+    def _mask(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+        """Pad along the last axis, by another amount for each row of the first."""
+        keep, leave_out = self.hint.mask_values or (1, 0)
+        if not shape:
+            return keep
+        rows = shape[0] if len(shape) > 1 else 1
+        mask = np.arange(shape[-1]) < self._kept(rows, shape[-1])[:, None]
         # A cache is padded on the left, since the new token always counts.
-        return mask[:, ::-1] if self._has_edge("left_padding") else mask | (self.past > 0)
+        mask = mask[:, ::-1] if self._has_edge("left_padding") else mask | (self.past > 0)
+        leave_out = float(np.finfo(dtype).min) if math.isinf(leave_out) else leave_out
+        spread = (rows, *[1] * (len(shape) - 2), shape[-1]) if len(shape) > 1 else shape
+        return np.where(mask, keep, leave_out).reshape(spread)
 
     def _by_type(self, dtype: np.dtype[Any], shape: tuple[int, ...], fixed_size: float) -> Any:
         if dtype.kind == "O":
@@ -146,7 +157,10 @@ class Filler:
                 texts = [" ".join(self.random.choice(fitting, 5)) for _ in range(cells.size)]
                 cells[...] = np.array(texts, dtype=object).reshape(cells.shape)
             elif fitting:
-                cells[...] = self.random.choice(fitting, cells.shape).astype(array.dtype)
+                cells[...] = self._each_of(fitting, cells)
+            if fitting and self.recipe.has_unknown:
+                unknown = "unseen" if array.dtype.kind == "O" else np.nanmax([0, *fitting]) + 1
+                cells[self._some(cells.shape)] = unknown
         for column, thresholds in self.hint.thresholds.items():
             finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
             if finite and column not in self.hint.choices and array.dtype.kind != "O":
@@ -155,13 +169,48 @@ class Filler:
                 margin = 1e-3 * (np.abs(picked) + np.std(finite)) + 1e-6 if is_float(array) else 1
                 array[..., column] = picked + margin * self.random.choice([-1, 1], picked.shape)
 
+    def _each_of(self, values: Sequence[Any], cells: Array) -> Array:
+        """Deal the values out in a random order, so that none is left out if there is room."""
+        dealt = np.resize(self.random.permutation(list(dict.fromkeys(values))), cells.size)
+        with np.errstate(invalid="ignore"):
+            return self.random.permutation(dealt).astype(cells.dtype).reshape(cells.shape)
+
+    def _some(self, shape: tuple[int, ...]) -> Array:
+        """Mark about a quarter of the places, and always the first."""
+        marks = np.asarray(self._unit(shape) < 0.25)
+        marks.flat[:1] = True
+        return marks
+
     def _apply_conditions(self, array: Array) -> None:
-        if self.recipe.has_missing and self.hint.routes_missing and array.dtype.kind == "f":
-            is_category = [column in self.hint.choices for column in range(array.shape[-1])]
-            array[(self._unit(array.shape) < 0.25) & ~np.array(is_category)] = np.nan
+        recipe, hint = self.recipe, self.hint
+        if recipe.is_on_constants and hint.takes_constants and array.dtype.kind in "fiu":
+            self._apply_constants(array)
+        if recipe.has_missing and hint.routes_missing and array.dtype.kind == "f":
+            refusing = [at for at, keys in hint.choices.items() if all(key == key for key in keys)]
+            missing = self._some(array.shape)
+            for column in refusing:
+                missing[... if column is None else (..., column)] = False
+            array[missing] = np.nan
         if self._has_edge("offset"):
             array += OFFSET
+        if (
+            recipe.edge
+            and self._has_edge("scaled")
+            and hint.is_plain_data
+            and array.dtype.kind == "f"
+        ):
+            array *= recipe.edge.size if array.size > 1 else 1
         if self._has_edge("huge"):
             array[...] = np.abs(array) * (HUGE + 1) + self.random.integers(0, 4, array.shape)
         if self._has_edge("nan") and array.size:
-            array.flat[array.size // 2 + (array.size > 2)] = np.nan
+            # With many rows, also where a vector loop starts and in what it leaves over.
+            middle = array.size // 2 + (array.size > 2)
+            array.flat[[middle, 0, -1] if recipe.batch > 1 else [middle]] = np.nan
+
+    def _apply_constants(self, array: Array) -> None:
+        low, high = (0, self.limit - 1) if self.limit else (-math.inf, math.inf)
+        for column, constants in self.hint.constants.items():
+            cells = array if column is None else array[..., column]
+            if fitting := [n for n in constants if low <= n <= high and math.isfinite(n)]:
+                is_kept = (self._unit(cells.shape) < 0.4) & (cells.size > 2)
+                cells[...] = np.where(is_kept, cells, self._each_of(fitting, cells))

@@ -18,16 +18,20 @@ from ortmatrix.inputs.recipes import (
     ordinary_recipes,
     with_other_branches,
 )
+from ortmatrix.inputs.roles import FLOATS
 from ortmatrix.inputs.shapes import Shaper, Shapes, evaluate
 from ortmatrix.inputs.windows import Windows
 from ortmatrix.model.graph import op_types_in, used_domains
 from ortmatrix.model.weights import element_bits
 from ortmatrix.model.workload import LIGHT, Workload
 from ortmatrix.probing.values import Value
-from ortmatrix.wording import byte_size
+from ortmatrix.wording import byte_size, listing
 
 MAX_SAMPLE_BYTES = 256 << 20
-_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+# Near an epsilon; where activations saturate; and past the range of float16.
+_FACTORS = (1e-3, 30, 1e5)
+_MANY_ROWS = 1024
+_MOST_OF_A_KIND, _MOST_REMAINDERS = 6, 16
 _MOST_INPUTS_WITH_EDGES = 4
 # A sample that is not light may take this many times the work of the first.
 _AFFORDABLE_GROWTH = 4
@@ -46,7 +50,7 @@ class Generator:
         self._inputs, self._seed = inputs, seed
         # With the model, these decide every sample.
         self.settings = (sorted((dims or {}).items()), sorted((shapes or {}).items()), seed)
-        self._hints = hints_for(model, inputs)
+        self._hints, self._branch_sizes = hints_for(model, inputs)
         self._shaper = Shaper(inputs=inputs, hints=self._hints, dims=dims or {}, fixed=shapes or {})
         self._windows, self._workload = Windows(model), Workload(model)
         self._is_tabular = "ai.onnx.ml" in used_domains(model)
@@ -75,12 +79,15 @@ class Generator:
         return next(self.bases(), self.base)
 
     def ordinary(self, base: Recipe) -> list[Recipe]:
-        return ordinary_recipes(
+        usual = ordinary_recipes(
             base,
             self._selectors,
             is_tabular=self._is_tabular,
             is_affordable=lambda recipe: self.is_affordable(recipe, base),
         )
+        several = replace(usual[0], past=0, is_padded=False)
+        optional = [replace(one, is_optional=True) for one in self._from_the_graph(base, several)]
+        return [replace(one, number=n) for n, one in enumerate([*usual, *optional], 1)]
 
     def is_affordable(self, recipe: Recipe, base: Recipe) -> bool:
         work = self.work(recipe)
@@ -91,20 +98,23 @@ class Generator:
 
     def edges(self, base: Recipe) -> list[Recipe]:
         """One condition each. Shapes come last: a fault there can damage the process."""
-        padded = replace(base, batch=2)
-        found = [replace(base, edge=edge) for edge in self._value_edges()]
+        padded, wide = replace(base, batch=2), self._wide(base)
+        values = list(self._value_edges(wide))
+        found = [replace(one, edge=edge) for one in dict.fromkeys([base, wide]) for edge in values]
         found += [replace(padded, edge=edge) for edge in self._padding_edges()]
         return found + [replace(base, edge=edge) for edge in self._axis_edges()]
 
     def identity(self, recipe: Recipe) -> Hashable:
         """Two recipes with the same differ in their random values alone."""
         hints = self._hints.values()
-        is_padded = recipe.is_padded and any(
-            h.role in ("mask", "lengths") or h.has_mask_name for h in hints
+        conditions = (
+            recipe.is_padded and any(hint.role == "lengths" or hint.mask_values for hint in hints),
+            recipe.has_missing and any(hint.routes_missing for hint in hints),
+            recipe.is_on_constants,
+            recipe.has_unknown,
         )
-        has_missing = recipe.has_missing and any(hint.routes_missing for hint in hints)
         edge = recipe.edge if recipe.edge and recipe.edge.kind != "axis" else None
-        return str(self.shapes(recipe)), is_padded, has_missing, recipe.selected, edge
+        return str(self.shapes(recipe)), conditions, recipe.selected, edge
 
     def shapes(self, recipe: Recipe) -> Shapes:
         return self._shaper.shapes(recipe)
@@ -164,21 +174,67 @@ class Generator:
             sizes += [shape[0] for shape in others if len(shape) > 1]
         return min(filter(None, sizes), default=None)
 
-    def _value_edges(self) -> Iterator[Edge]:
+    def _wide(self, base: Recipe) -> Recipe:
+        """Enough rows to fill a kernel's vectors and leave some over, if that is little work."""
+        wide = replace(base, batch=17, length=base.length + 9)
+        return wide if self.work(wide) <= LIGHT / 20 else base
+
+    def _from_the_graph(self, base: Recipe, several: Recipe) -> Iterator[Recipe]:
+        """Yield the samples that this graph's constants, axes, branches and strides call for."""
+        hints = self._hints
+        many = replace(several, batch=_MANY_ROWS, length=_MANY_ROWS)
+        if not (self._is_tabular and self.work(many) <= LIGHT / 20):
+            many = several if self._wide(base) == base else self._wide(base)
+        if any(hint.takes_constants for hint in hints.values()):
+            yield replace(many, is_on_constants=True)
+        if any(hint.choices for hint in hints.values()):
+            yield many
+            yield replace(several, has_unknown=True)
+        yield from (replace(several, stretched=key) for key in self._shaper.twins[:_MOST_OF_A_KIND])
+        centres = [(name, value) for name, hint in hints.items() for value in hint.centres]
+        for pair in centres[:_MOST_OF_A_KIND]:
+            yield replace(several, selected=(*base.selected, pair))
+        sizes = self._branch_sizes[:_MOST_OF_A_KIND]
+        sized = [replace(base, length=n, image=n, signal=n) for n in sizes]
+        sized += [replace(base, batch=n) for n in sizes]
+        sized += [base.grown(by) for by in self._windows.growths()[:_MOST_REMAINDERS]]
+        fitting = (
+            one
+            for one in sized
+            if self.shapes(one) != self.shapes(base) and self.sample_bytes(one) <= MAX_SAMPLE_BYTES
+        )
+        spent = 0.0
+        for recipe in fitting:
+            if self.work(recipe) <= LIGHT and spent <= _AFFORDABLE_GROWTH * LIGHT:
+                spent += self.work(recipe)
+                yield recipe
+
+    def _value_edges(self, wide: Recipe) -> Iterator[Edge]:
         """None for an input whose values decide a size, which could then take all memory."""
         plain = [value for value in self._inputs if self._hints[value.name].is_plain_data]
+        floats = []
         for value in plain[:_MOST_INPUTS_WITH_EDGES]:
             name, kind = value.name, value.type.tensor_type.elem_type
-            if kind in _FLOATS and math.prod(self.shapes(self.base)[name]) > 1:
+            is_many = math.prod(self.shapes(wide)[name]) > 1
+            if kind in FLOATS and is_many:
+                floats.append(name)
                 yield Edge("offset", f"{name} is offset by {OFFSET}", name)
                 if not self._hints[name].is_rounded:
                     yield Edge("nan", f"{name} holds a NaN", name)
-            elif kind == TensorProto.INT64 and not self._has_tables:
-                yield Edge("huge", f"{name} holds integers past 2^31", name)
+            if kind == TensorProto.INT64 or (
+                kind == TensorProto.DOUBLE and not self._hints[name].is_rounded
+            ):
+                noun = "integers" if kind == TensorProto.INT64 else "values"
+                yield Edge("huge", f"{name} holds {noun} past 2^31", name)
+        has_range = not any(
+            self._hints[v.name].is_halved or self._hints[v.name].is_rounded for v in plain
+        )
+        for factor in _FACTORS[: None if has_range else -1] if floats else ():
+            yield Edge("scaled", f"{listing(floats, 2)} is scaled by {factor:g}", size=factor)
 
     def _padding_edges(self) -> Iterator[Edge]:
         masks = [
-            n for n, h in self._hints.items() if h.role == "mask" and len(self._shaper.keys[n]) == 2
+            n for n, h in self._hints.items() if h.mask_values and len(self._shaper.keys[n]) > 1
         ]
         lengths = [name for name, hint in self._hints.items() if hint.role == "lengths"]
         if masks:

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from ortmatrix.inputs.control_flow import ControlFlow
-from ortmatrix.inputs.roles import ROLES_BY_USE, Role, Roles, is_mask_name
+from ortmatrix.inputs.control_flow import COMPARISONS, ControlFlow
+from ortmatrix.inputs.roles import ROLES_BY_USE, Role, Roles
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import (
     GraphIndex,
@@ -34,16 +35,22 @@ _SELECTS = {"Gather", "ArrayFeatureExtractor"}
 # For an input that holds indices: the input that is their table.
 _TABLES = {
     ("Gather", 1): 0, ("GatherElements", 1): 0, ("GatherBlockQuantized", 1): 0,
-    ("ScatterElements", 1): 0, ("GatherND", 1): 0, ("ScatterND", 1): 0,
+    ("ScatterElements", 1): 0, ("GatherND", 1): 0, ("ScatterND", 1): 0, ("RoiAlign", 2): 0,
     ("EmbedLayerNormalization", 0): 2, ("EmbedLayerNormalization", 1): 4,
     ("QEmbedLayerNormalization", 0): 2, ("QEmbedLayerNormalization", 1): 4,
 }  # fmt: skip
 _NEEDS_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Div", 1), ("Mod", 1), ("Reciprocal", 0)}
 _VOCABULARIES = (
     "cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "keys_floats", "classes_strings",
-    "pool_strings", "pool_int64s", "string_vocabulary", "int64_vocabulary",
+    "keys_tensor", "pool_strings", "pool_int64s", "string_vocabulary", "int64_vocabulary",
 )  # fmt: skip
 _MOST_COLUMNS = 100_000
+_ANY_COLUMN: set[int | None] = {None}
+_TURNING_POINTS: dict[str, list[float]] = {
+    "Round": [0.5, 1.5, 2.5, -0.5, -1.5], "Floor": [0, 1, -1], "Ceil": [0, 1, -1], "Sign": [0],
+}  # fmt: skip
+# Modes of a tree's node, by name and by the number that TreeEnsemble gives them.
+_EQUALITIES, _MEMBERSHIP = ("BRANCH_EQ", "BRANCH_NEQ", 4, 5), 6
 
 
 @dataclass
@@ -54,12 +61,16 @@ class Hint:
     # By column of the input; None stands for all of its columns.
     choices: defaultdict[int | None, list[Any]] = field(default_factory=lambda: defaultdict(list))
     thresholds: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+    # Values that the graph compares it with.
+    constants: defaultdict[int | None, list[float]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
     axis_sizes: dict[int, int] = field(default_factory=dict)
     is_sentence: bool = False
     is_positive: bool = False
     role: Role | None = None
-    # Without the role too, it gets a mask's values in the padded samples, and data in the others.
-    has_mask_name: bool = False
+    # "Keep" and "leave out". Without the role, only padded samples get these, and the others data.
+    mask_values: tuple[float, float] | None = None
     # The input and axis that these values index, and the one whose lengths they are.
     table: tuple[str, int] | None = None
     sequence: tuple[str, int] | None = None
@@ -68,8 +79,16 @@ class Hint:
     routes_missing: bool = False
     # Values that between them select each branch.
     selects: list[float] = field(default_factory=list)
+    # The same for an input of many values, which can lie around these.
+    centres: list[float] = field(default_factory=list)
     decides_a_size: bool = False
     is_rounded: bool = False
+    is_halved: bool = False
+
+    @property
+    def takes_constants(self) -> bool:
+        is_special = self.role or self.selects or self.decides_a_size
+        return any(self.constants.values()) and not is_special
 
     @property
     def is_plain_data(self) -> bool:
@@ -85,6 +104,11 @@ class _Column:
     scale: float = 1.0
     shift: float = 0.0
 
+    @property
+    def is_unscaled(self) -> bool:
+        """Only then does a value hit a threshold exactly, on every release."""
+        return (self.scale, self.shift) == (1, 0)
+
 
 @dataclass(frozen=True)
 class _Trail:
@@ -93,21 +117,29 @@ class _Trail:
     has_every_value: bool
 
 
-def hints_for(model: ModelProto, inputs: Sequence[ValueInfoProto]) -> dict[str, Hint]:
-    flat = without_local_functions(model)
-    tracer = _Tracer(flat)
-    flow = ControlFlow(tracer.index, tracer.numbers)
-    sizing, rounded, branching = flow.sizing_values(), flow.rounded_values(), flow.branch_values()
-    roles, hints = Roles(tracer.index, tracer.numbers), {}
+def hints_for(
+    model: ModelProto, inputs: Sequence[ValueInfoProto]
+) -> tuple[dict[str, Hint], list[int]]:
+    """Each input's hint, and the sizes of axes that select a branch."""
+    tracer = _Tracer(without_local_functions(model))
+    flow, roles = ControlFlow(tracer.index, tracer.numbers), Roles(tracer.index, tracer.numbers)
+    sizing, rounded, halved = flow.sizing_values(), flow.rounded_values(), flow.halved_values()
+    branching, hints = flow.branch_values(), {}
     for value in inputs:
         hint = hints[value.name] = tracer.trace(value)
-        role, hint.has_mask_name = roles.of(value), is_mask_name(value.name)
+        role = roles.of(value)
         hint.role = hint.role or (None if role == "lengths" and hint.limit else role)
+        hint.mask_values = roles.mask_values(value, hint.role)
         hint.decides_a_size, hint.is_rounded = value.name in sizing, value.name in rounded
-        is_single = all(dim == 1 for dim in dims_of(value.type) or ())
-        if is_single and hint.role in (None, "rate") and _is_numeric(value):
-            hint.selects = branching.get(value.name, [])
-    return hints
+        hint.is_halved = (
+            value.name in halved or value.type.tensor_type.elem_type == TensorProto.FLOAT16
+        )
+        if value.name in branching and hint.role in (None, "rate") and _is_numeric(value):
+            if all(dim == 1 for dim in dims_of(value.type) or ()):
+                hint.selects = branching[value.name] or [1, 0]
+            elif hint.is_plain_data:
+                hint.centres = branching[value.name]
+    return hints, flow.branch_sizes()
 
 
 def _is_numeric(value: ValueInfoProto) -> bool:
@@ -163,18 +195,34 @@ class _Tracer:
             )
             if trail.has_every_value and is_strict:
                 hint.certain_limit = min(hint.certain_limit or limit, limit)
-        if words := [word for name in _VOCABULARIES for word in _listed(node, name)]:
-            sources: set[int | None] = {column.source for column in trail.columns.values()}
-            for source in sources or {None}:
-                hint.choices[source] += words
-        values = _listed(node, "nodes_values") or _listed(node, "nodes_values_as_tensor")
-        values = values or _listed(node, "nodes_splits")
-        modes = _listed(node, "nodes_modes")
-        for feature, value, mode in zip(
-            _listed(node, "nodes_featureids"), values, modes, strict=False
+        words = [word for name in _VOCABULARIES for word in _listed(node, name)]
+        hint.routes_missing |= any(word != word for word in words)
+        columns = trail.columns.values()
+        for source in ({column.source for column in columns} or _ANY_COLUMN) if words else ():
+            hint.choices[source] += words
+        numbers = self._compared_with(node, position)
+        for source in (
+            ({c.source for c in columns if c.is_unscaled} if columns else _ANY_COLUMN)
+            if numbers
+            else ()
         ):
-            if mode != "LEAF" and (column := trail.columns.get(feature)) and column.scale:
-                hint.thresholds[column.source].append((value - column.shift) / column.scale)
+            hint.constants[source] += numbers
+        for feature, value, is_equality in _splits(node):
+            if (column := trail.columns.get(feature)) and column.scale:
+                value = (value - column.shift) / column.scale
+                if is_equality:
+                    hint.choices[column.source] += [value, value + 1]
+                else:
+                    hint.thresholds[column.source].append(value)
+                    hint.constants[column.source] += [value] if column.is_unscaled else []
+
+    def _compared_with(self, node: NodeProto, position: int) -> list[float]:
+        """The values of this input at which the node changes course, and those beside them."""
+        if node.op_type not in COMPARISONS | {"Clip", "Max", "Min"}:
+            return _TURNING_POINTS.get(node.op_type, [])
+        others = (name for at, name in enumerate(node.input) if at != position)
+        numbers = (n for name in others for n in self.numbers(name)[:16] if abs(n) < 2**31)
+        return [number + step for number in numbers for step in (0, 1, -1)]
 
     def _onward(self, node: NodeProto, position: int, trail: _Trail) -> Iterator[_Trail]:
         op, columns = node.op_type, trail.columns
@@ -250,7 +298,7 @@ class _Tracer:
         if tensor is None or math.prod(tensor.dims) > _MOST_COLUMNS:
             return []
         try:
-            values = np.nan_to_num(array_of(tensor).astype(float), posinf=0, neginf=0)
+            values = np.nan_to_num(array_of(tensor).astype(float), posinf=2**31, neginf=-(2**31))
             return list(map(float, values.flat))
         except (ValueError, TypeError, KeyError):  # A damaged tensor is for the runtime to refuse.
             return []
@@ -263,6 +311,21 @@ class _Tracer:
         shapes = [dims_of(self._types.get(name, TypeProto())) for name in concat.input[:position]]
         widths = [width for shape in shapes if shape and isinstance(width := shape[-1], int)]
         return sum(widths) if len(widths) == position else None
+
+
+def _splits(node: NodeProto) -> Iterator[tuple[int, float, bool]]:
+    """Yield each test in a node's trees: its feature, its value, and whether it is for equality."""
+    values = _listed(node, "nodes_values") or _listed(node, "nodes_values_as_tensor")
+    # Each set of members ends with a NaN.
+    members = iter(_listed(node, "membership_values"))
+    features, modes = _listed(node, "nodes_featureids"), _listed(node, "nodes_modes")
+    for feature, value, mode in zip(
+        features, values or _listed(node, "nodes_splits"), modes, strict=False
+    ):
+        if mode == _MEMBERSHIP:
+            yield from ((feature, one, True) for one in takewhile(lambda n: n == n, members))
+        elif mode != "LEAF":
+            yield feature, value, mode in _EQUALITIES
 
 
 def _indexed_axis(node: NodeProto) -> int:

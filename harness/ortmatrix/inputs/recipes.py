@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-EdgeKind = Literal["axis", "no_length", "left_padding", "offset", "huge", "nan"]
+EdgeKind = Literal["axis", "no_length", "left_padding", "offset", "scaled", "huge", "nan"]
 # A length, an image's side and a signal's length, for a graph that refuses the first choice.
 _LADDER = (
     (64, 64, 8000), (128, 224, 16000), (256, 256, 256), (512, 512, 512), (1024, 640, 1024),
@@ -21,7 +21,8 @@ class Edge:
     when: str
     # The axis or the input that it is about.
     subject: str = ""
-    size: int = 0
+    # An axis's size, or the factor of scaled values.
+    size: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,13 @@ class Recipe:
     # Masks end in zeros, and lengths are ragged.
     is_padded: bool = False
     has_missing: bool = False
+    # Values are the model's own constants and thresholds, or keys that it does not know.
+    is_on_constants: bool = False
+    has_unknown: bool = False
+    # The one axis that is longer than others of its kind.
+    stretched: str = ""
+    # The model may well refuse it, so that is not reported, and nothing is tried in its place.
+    is_optional: bool = False
     # Positive floats, and the smallest integers that can serve.
     is_plain: bool = False
     # A mask covers the cache too, though its axis is named like that of the new tokens.
@@ -45,6 +53,11 @@ class Recipe:
     # Values for inputs that select a branch.
     selected: tuple[tuple[str, float], ...] = ()
     edge: Edge | None = None
+
+    def grown(self, by: int) -> "Recipe":
+        return replace(
+            self, length=self.length + by, image=self.image + by, signal=self.signal + by
+        )
 
     def sized_like(self, other: "Recipe") -> "Recipe":
         return replace(self, length=other.length, image=other.image, signal=other.signal)
@@ -63,6 +76,8 @@ def first_choices(wanted: Recipe) -> Iterator[Recipe]:
 def later_choices(wanted: Recipe, base: Recipe) -> Iterator[Recipe]:
     """The recipe, then ones ever closer to `base`, which is known to run."""
     yield wanted
+    if wanted.is_optional:
+        return
     if wanted.past:
         yield replace(wanted, mask_spans_past=True)
     yield replace(wanted, length=min(wanted.length, 2 * base.length), image=base.image)
@@ -107,7 +122,7 @@ def ordinary_recipes(
     long = replace(several, length=base.length + 59, image=base.image + 96, past=0)
     long, many = replace(long, signal=4 * base.signal), replace(base, batch=16)
     shorter = replace(long, length=base.length + 9, image=base.image + 40, signal=2 * base.signal)
-    recipes = [
+    return [
         several,
         *with_other_branches(several, selectors),
         replace(base, batch=3, length=3, image=base.image + 15, signal=base.signal + 1),
@@ -116,4 +131,3 @@ def ordinary_recipes(
         replace(base, past=base.length + 9),
         many if is_affordable(many) else replace(many, batch=4),
     ]
-    return [replace(recipe, number=number) for number, recipe in enumerate(recipes, 1)]

@@ -1,5 +1,6 @@
 """The part that an input plays, such as a mask or lengths. The graph decides; a name only hints."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -38,6 +39,14 @@ _TAKES_MASKS = re.compile(
     r"Sub|Mul|Add|Where|Equal|Greater.*|Less.*|Not|And|Or|ReduceSum|CumSum|NonZero|Compress"
     r"|Concat|.*Attention.*|.*EmbedLayerNormalization"
 )
+# Float masks of the attention operators, ONNX's and onnxruntime's.
+_BIAS_INPUTS = {
+    ("Attention", 3),
+    ("Attention", 5),
+    ("MultiHeadAttention", 5),
+    ("GroupQueryAttention", 10),
+}
+FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 # A score that has this much taken off gets no weight in a softmax.
 _MASKED_OUT = -1000
 
@@ -50,12 +59,36 @@ class Roles:
         name, kind = value.name.lower(), element_name(value.type.tensor_type.elem_type)
         is_whole, uses = "INT" in kind or kind == "BOOL", list(self._uses(value.name))
         fits_a_mask = not uses or any(map(_may_take_a_mask, uses))
-        if any(map(self._masks_scores, uses)) or (is_whole and is_mask_name(name) and fits_a_mask):
+        if any(map(self._masks_scores, uses)) or (is_whole and _is_mask_name(name) and fits_a_mask):
             return "mask"
         is_single = all(dim == 1 for dim in dims_of(value.type) or ())
         names = _WHOLE_NUMBERS_BY_NAME if is_whole else {}
         names = names | (_SINGLE_VALUES_BY_NAME if is_single else {})
         return next((role for words, role in names.items() if re.search(words, name)), None)
+
+    def mask_values(self, value: ValueInfoProto, role: Role | None) -> tuple[float, float] | None:
+        """What stands for "keep" and for "leave out", if the input is a mask or may be one."""
+        uses, is_named = list(self._uses(value.name)), _is_mask_name(value.name)
+        is_float = value.type.tensor_type.elem_type in FLOATS
+        rank = len(dims_of(value.type) or ())
+        if is_float and any(self._is_bias(use, is_named, rank) for use in uses):
+            return 0, -math.inf
+        if role != "mask" and not is_named:
+            return None
+        fills = (node for node, position in uses if (node.op_type, position) == ("Where", 0))
+        return (0, 1) if any(self._masks_out(node.input[1]) for node in fills) else (1, 0)
+
+    def _is_bias(self, use: tuple[NodeProto, int], is_named: bool, rank: int) -> bool:
+        """Whether it is added to scores before their softmax."""
+        node, position = use
+        is_added = node.op_type == "Add"
+        if is_added and (is_named or (rank > 2 and self._index.producer(node.input[1 - position]))):
+            return any("Softmax" in after.op_type for after, _ in self._uses(node.output[0]))
+        return (node.op_type, position) in _BIAS_INPUTS
+
+    def _masks_out(self, name: str) -> bool:
+        numbers = self._numbers(name)
+        return len(numbers) == 1 and numbers[0] <= _MASKED_OUT
 
     def _uses(self, name: str) -> Iterator[tuple[NodeProto, int]]:
         """Yield the nodes that compute with these values, wherever they have been moved."""
@@ -74,11 +107,10 @@ class Roles:
         if (node.op_type, position) != ("Sub", 1) or self._numbers(node.input[0]) != [1]:
             return False
         products = (after for after, _ in self._uses(node.output[0]) if after.op_type == "Mul")
-        factors = (self._numbers(name) for product in products for name in product.input)
-        return any(len(factor) == 1 and factor[0] <= _MASKED_OUT for factor in factors)
+        return any(self._masks_out(name) for product in products for name in product.input)
 
 
-def is_mask_name(name: str) -> bool:
+def _is_mask_name(name: str) -> bool:
     return bool(re.search(r"^(?!has).*mask", name.lower()))
 
 

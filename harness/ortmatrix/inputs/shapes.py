@@ -24,6 +24,8 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Div: operator.floordiv,
     ast.FloorDiv: operator.floordiv,
 }
+# Steps that most graphs can take: an image is often halved five times.
+_STRETCH = {"batch": 1, "length": 3, "image": 32, "volume": 16, "signal": 160}
 _LENGTH = re.compile(r"seq|len|time|token|frame|past")
 _CACHE = re.compile(r"past|cache")
 _SIGNAL = re.compile(r"audio|wav|signal|speech|input_values")
@@ -91,6 +93,17 @@ class Shaper:
     def has_cache(self) -> bool:
         return any(axis.role == "past" for axis in self.axes.values())
 
+    @cached_property
+    def twins(self) -> list[str]:
+        """The axes that get the size of another, though the model names them apart."""
+        free = [key for key in self.axes if evaluate(key, {}, 1) is None]
+        roles = [self.axes[key].role for key in free]
+        return [
+            k
+            for k, role in zip(free, roles, strict=True)
+            if role in _STRETCH and roles.count(role) > 1
+        ]
+
     def sizes(self, recipe: Recipe) -> dict[str, int]:
         past = recipe.past if self.has_cache else 0
         # A decoder that names its total so takes one new token, even at its first step.
@@ -105,7 +118,9 @@ class Shaper:
             if axis.role == "length" and key.startswith("encoder"):
                 chosen[key] = recipe.length
         if recipe.edge and recipe.edge.kind == "axis":
-            chosen[recipe.edge.subject] = recipe.edge.size
+            chosen[recipe.edge.subject] = int(recipe.edge.size)
+        if recipe.stretched:
+            chosen[recipe.stretched] += _STRETCH[self.axes[recipe.stretched].role]
         for key, axis in self.axes.items():
             total = self._new_tokens(chosen, length) + self._past(chosen)
             if (value := evaluate(key, chosen, length)) is not None:

@@ -51,7 +51,7 @@ def given_samples(
         declared=graph.input,
         required=[value.name for value in required if not value.type.HasField("optional_type")],
         caches=decoder_caches(graph),
-        hints=hints_for(model, required),
+        hints=hints_for(model, required)[0],
         notes=notes,
     )
     given = [fit.sample(raw) for raw in _read(inputs, required, "input", None)]

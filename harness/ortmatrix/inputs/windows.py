@@ -1,7 +1,4 @@
-"""Whether inputs are large enough for every convolution and pooling window of a graph.
-
-Some releases let a window hang over the edge, and others divide by zero. Neither is a fault.
-"""
+"""The convolution and pooling windows of a graph, and the input sizes that they call for."""
 
 from collections.abc import Mapping
 
@@ -12,6 +9,7 @@ from ortmatrix.model.graph import attribute_of, int_attribute
 from ortmatrix.model.inference import types_at
 
 _WINDOWED = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
+_MOST_REMAINDERS = 16
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -21,7 +19,23 @@ class Windows:
         self._nodes = [node for node in model.graph.node if node.op_type in _WINDOWED]
         self._fitting: list[Shapes] = []
 
+    def growths(self) -> list[int]:
+        """What to add to an input's size, so that each stride meets each of its remainders."""
+        steps: dict[str, int] = {}
+        found = set()
+        for node in self._model.graph.node if self._nodes else ():
+            # How many places of the input make one of this node's.
+            step = max((steps.get(name, 1) for name in node.input), default=1)
+            attribute = attribute_of(node, "strides") if node.op_type in _WINDOWED else None
+            strides = [stride for stride in attribute.ints if stride > 0] if attribute else []
+            for stride in strides:
+                remainders = range(1, stride) if stride <= _MOST_REMAINDERS else (1, stride - 1)
+                found |= {step * remainder for remainder in remainders}
+            steps |= dict.fromkeys(node.output, step * max(strides, default=1))
+        return sorted(found)
+
     def fit(self, shapes: Shapes) -> bool:
+        """Whether every window fits. If not, some releases overhang and others divide by zero."""
         if not self._nodes or any(_covers(shapes, known) for known in self._fitting):
             return True
         types = types_at(self._model, shapes)
