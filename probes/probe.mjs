@@ -84,7 +84,10 @@ function importRuntime() {
   // Older web builds take a global fetch as proof of a browser, and fetch their own file by path.
   if (isWeb && !isAtLeast(17)) delete globalThis.fetch;
   // They also print the reason for a refusal and throw something that lacks it.
-  console.log = console.warn = console.error = (...words) => printed.push(words.join(" "));
+  console.log = console.warn = console.error = (...words) => {
+    printed.push(words.join(" "));
+    fs.writeSync(2, `${printed.at(-1)}\n`); // The harness reads warnings from the log.
+  };
   const ort = createRequire(path.join(folder, "probe.js"))(packageName);
   if (isWeb) ort.env.wasm.numThreads = 1;
   return ort;
@@ -213,6 +216,9 @@ const COMMANDS = {
 
   // WebAssembly reserves gigabytes whatever the model, so only resident memory says anything.
   memory: () => ({ grown: process.resourceUsage().maxRSS * 1024 - restingBytes }),
+
+  // The garbage collector makes resident memory say nothing of a leak.
+  grow: () => ({ resident: null }),
 
   async close() {
     await session.release?.();

@@ -20,6 +20,7 @@ import probe
 import value_files
 
 PROBE_FAULT = 70
+WARNING, FATAL = 2, 4
 LEVELS = {
     "all": "ORT_ENABLE_ALL",
     "extended": "ORT_ENABLE_EXTENDED",
@@ -120,6 +121,12 @@ class Runtime:
         grown = max(now["VmPeak"] - before["VmSize"], now["VmHWM"] - before["VmRSS"])
         return {"grown": grown if now["VmHWM"] else None}
 
+    def grow(self, inputs: str, runs: int) -> dict[str, Any]:
+        """Resident memory after so many runs, each on newly made inputs, as a server's are."""
+        for _ in range(runs):
+            value_files.fetch(self._ort, self._session, value_files.read(self._ort, inputs))
+        return {"resident": memory_use()["VmRSS"] or None}
+
     def close(self) -> dict[str, Any]:
         session, self._session = self._session, None
         events = profiled_nodes(session) if self._step["profile"] else []
@@ -133,7 +140,7 @@ class Runtime:
     def _new_session(self, source: str | bytes, step: dict[str, Any]) -> Any:
         ort, provider, chosen = self._ort, step["provider"], step["session"]
         options = ort.SessionOptions()
-        options.log_severity_level = 4
+        options.log_severity_level = WARNING if step["logs"] else FATAL
         options.intra_op_num_threads = chosen.get("threads", step["threads"])
         level = LEVELS[chosen.get("optimization", "all")]
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)

@@ -8,7 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from onnx import ModelProto
+
 from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.baseline.inner import returning
 from ortmatrix.baseline.noise import Noise
 from ortmatrix.baseline.saturation import Saturation, measure_saturation
 from ortmatrix.baseline.ties import Ties, measure_ties
@@ -27,7 +30,7 @@ from ortmatrix.policy.drift import with_noise_for_drift
 from ortmatrix.policy.excuses import NoiseKind, with_excuses
 from ortmatrix.policy.limits import with_limits
 from ortmatrix.policy.tolerance import Tolerance
-from ortmatrix.probing.model_file import ModelFile
+from ortmatrix.probing.model_file import ModelFile, staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial, is_host_fault
 from ortmatrix.probing.values import Sample, Values
@@ -68,6 +71,10 @@ class Measurer:
         self._not_run = not_run
         self._lock = threading.RLock()
         self.noise = None
+        self._inner: Measurer | None = None
+        if baseline and (inner := baseline.inner) and inner.outputs[0]:
+            exposed = replace(model, proto=returning(model.proto, inner.outputs[0].names()))
+            self._inner = Measurer(exposed, inner, replace(tolerance, limits={}), prober)
         if baseline and baseline.reference:
             self.noise = Noise(model, baseline, baseline.reference, tolerance, prober)
 
@@ -86,8 +93,13 @@ class Measurer:
         return max(1, min(most, int(budget / work)))
 
     def measure(
-        self, environment: Environment, trial: Trial, prober: Prober | None = None
+        self,
+        environment: Environment,
+        trial: Trial,
+        prober: Prober | None = None,
+        proto: ModelProto | None = None,
     ) -> Observation:
+        """`proto` is the trial's graph, where that is not the baseline's own."""
         answer = (prober or self.prober).ask(environment, trial)
         # What an edge sample lacks memory for, nobody was going to run on this machine.
         pairs = zip(trial.samples, answer.runs, strict=False)
@@ -107,7 +119,22 @@ class Measurer:
             if self.noise and assess(evidence, self.tolerance).verdict == "ok":
                 optimised = self.noise.when_optimised
                 evidence = with_noise_for_drift(evidence, self.tolerance, run.jitter, optimised)
+            proto = self.model.proto if trial.model == self.baseline.model else proto
+            if self._inner and proto and evidence.run.ok:
+                evidence = _joined(
+                    evidence, self._inner.measure_inside(environment, proto, trial, prober)
+                )
         return Observation(answer, evidence, assess(evidence, self.tolerance))
+
+    def measure_inside(
+        self, environment: Environment, proto: ModelProto, outer: Trial, prober: Prober | None
+    ) -> Evidence:
+        """Run a graph on the outer trial's samples, for the tensors that this model returns."""
+        assert self.baseline
+        names = [value.name for value in self.model.proto.graph.output]
+        file = staged(returning(proto, names), self.model, self.prober.workspace)
+        samples = tuple(sample for sample in outer.samples if not sample.edge)
+        return self.measure(environment, self.baseline.trial(samples, file), prober).evidence
 
     @property
     def saturation(self) -> Saturation | None:
@@ -258,6 +285,27 @@ class _Run:
             run.outputs and agree(run.outputs, own, self._tolerance) for run, own in pairs
         )
         return "independent" if outputs and concurs else "itself"
+
+
+def _joined(evidence: Evidence, inner: Evidence) -> Evidence:
+    """Add what was found before the selection to each sample's own result."""
+    by_sample = {result.sample: result for result in inner.samples if result.run.ok}
+
+    def joined(result: SampleResult) -> SampleResult:
+        if (other := by_sample.get(result.sample)) is None:
+            return result
+        found = (replace(d, detail=f"{d.detail}, inside the model") for d in other.differences)
+        differences = (*result.differences, *found)
+        return replace(result, compared=result.compared + other.compared, differences=differences)
+
+    return replace(
+        evidence,
+        samples=tuple(map(joined, evidence.samples)),
+        cut_ordinary=max(evidence.cut_ordinary, inner.cut_ordinary),
+        distances=evidence.distances | inner.distances,
+        noise=evidence.noise | inner.noise,
+        optimised=evidence.optimised | inner.optimised,
+    )
 
 
 def _placement(answer: Answer, provider: str) -> Placement | None:

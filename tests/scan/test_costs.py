@@ -7,7 +7,7 @@ import pytest
 from ortmatrix.explain import slowness
 from ortmatrix.policy.conclusions import conclude
 from ortmatrix.results.matrix import Cost
-from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save
+from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock
 from tables import matrix_of, row
 
 # Every run makes a tensor of 40 MB, whatever the machine.
@@ -17,9 +17,10 @@ HUNGRY = """g (float[1] x) => (float[1] y) <int64[1] n = {10000000}> {
 }"""
 
 
-def cost(run_ms, spread=1.1, peak_mb=20):
+def cost(run_ms, spread=1.1, peak_mb=20, load_ms=1, growth_kb=0):
     times = {"run_ms": run_ms, "run_ms_low": run_ms / spread, "run_ms_high": run_ms * spread}
-    return Cost(load_ms=1, first_run_ms=1, peak_mb=peak_mb, **times)
+    times |= {"load_ms": load_ms, "load_ms_low": load_ms / spread, "load_ms_high": load_ms * spread}
+    return Cost(first_run_ms=1, peak_mb=peak_mb, growth_kb=growth_kb, growth_runs=3000, **times)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,8 @@ def cost(run_ms, spread=1.1, peak_mb=20):
         ([cost(1, 2), cost(3, 2)], ["", ""]),
         ([cost(0.01), cost(0.05)], ["", ""]),
         ([cost(1), None, cost(1, peak_mb=160), cost(1, peak_mb=50)], ["", "", "memory", ""]),
+        ([cost(1, load_ms=24), cost(1, load_ms=5866), cost(1, load_ms=400)], ["", "slower", ""]),
+        ([cost(1, growth_kb=900), cost(1, growth_kb=8)], ["leak", ""]),
     ],
 )
 def test_only_a_large_step_beyond_the_noise_is_a_caution(costs, kinds):
@@ -65,3 +68,11 @@ def test_explain_names_operators_from_the_profiler(ortmatrix, pythons, monkeypat
     caution = found["cautions"][-1]
     assert (caution["kind"], "50 times as slow" in caution["summary"]) == ("slower", True)
     assert "Pad, from 0 ms" in caution["summary"]
+
+
+def test_memory_that_every_run_keeps_is_a_leak(scan, pythons):
+    keeps = "kept, run = [], Session.run\n"
+    keeps += "Session.run = lambda *a, **k: (kept.append(os.urandom(1000)), run(*a, **k))[1]"
+    rows = scan(save(RELU), with_mock(pythons[NEW], keeps), "--runtime", NEW, "--bench").json
+    kinds = [{caution["kind"] for caution in one["cautions"]} for one in rows["runtimes"]]
+    assert ["leak" in own for own in kinds] == [True, False]

@@ -186,3 +186,29 @@ def test_an_if_on_a_number_gets_a_verdict_from_both_branches(scan):
     result = scan(save(graph), NEW)
     assert result.verdicts == ["ok"]
     assert gaps(result) == ""
+
+
+def test_tensors_before_a_selection_are_compared_where_it_keeps_nothing(scan):
+    graph = FOREST.replace(
+        "(int64[N] label, float[N, 2] p)", "(int64[2, K] kept) <float cut = {2}>"
+    )
+    graph = graph[:-1] + "high = Greater(p, cut) kept = NonZero(high) }"
+    assert scan(save(graph), f"{REGRESSED},{NEW}").verdicts == ["differs", "ok"]
+
+
+def test_a_valid_sample_that_no_release_runs_is_the_models_failure(scan):
+    graph = """g (float[N, 1, h, w] x) => (float[] y) {
+        y = Conv <auto_pad = "SAME_UPPER", dilations = [2, 2]> (x, k)
+    }"""
+    result = scan(save(model(graph, weights={"k": normal(1, 1, 3, 3)})), f"{OLD},{NEW}")
+    assert (result.code, result.verdicts) == (1, ["run_failed", "run_failed"])
+
+
+def test_the_runtimes_own_warning_is_kept_and_changes_no_verdict(scan, ortmatrix):
+    graph = """g (float[1, 1, 8, 8] x) => (float[1, 1, 2, 2] y)
+        <float[1, 4] boxes = {0, 0, 5, 5}, int64[1] image = {0}> {
+        y = RoiAlign <mode = "max", output_height = 2, output_width = 2> (x, boxes, image)
+    }"""
+    row = scan(save(graph, opset=16), NEW).rows[NEW]
+    assert (row["verdict"], "incorrect" in row["warnings"][0]) == ("ok", True)
+    assert "incorrect" in ortmatrix("scan", "model.onnx", "--runtime", NEW, "--no-sweep").words

@@ -11,6 +11,8 @@ from ortmatrix.results.evidence import Gap
 # These change no answer of a sound runtime, so they make it no other one.
 _NEUTRAL_OPTIONS = ("threads", "mem_reuse", "mem_pattern")
 
+Soundness = Literal["sound", "refused", "unproven"]
+
 
 @dataclass(frozen=True)
 class ReferenceRuntime:
@@ -56,7 +58,9 @@ class Baseline:
     is_random: bool
     # Of one run, on the largest sample.
     work: float
-    soundness: Literal["sound", "refused", "unproven"] = "sound"
+    soundness: Soundness = "sound"
+    # Every sample was refused, in the same words.
+    has_one_refusal: bool = False
     # For each generated ordinary sample: its batch, then the other sizes of our choosing.
     sizes: tuple[tuple[int, ...], ...] = ()
     # Sentences on the samples that it does not accept.
@@ -71,6 +75,8 @@ class Baseline:
     # The samples on which the reference died, and the runtime that gave their outputs in its place.
     crashed: tuple[int, ...] = ()
     stand_in: ReferenceRuntime | None = None
+    # Where every output is empty or constant: the same for the tensors before the selection.
+    inner: "Baseline | None" = None
     expected: tuple[Values, ...] = field(default=(), repr=False)
     expected_from: str | None = None
 

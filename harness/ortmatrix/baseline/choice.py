@@ -11,6 +11,7 @@ import onnx
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.coverage import gaps_in
+from ortmatrix.baseline.inner import inner_baseline
 from ortmatrix.baseline.search import BaselineSearch
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.model.facts import dims_of
@@ -63,6 +64,7 @@ def find_baseline(
     candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
     if expected or not options.baseline:
         found = search.find(candidates)
+        found = found if model.is_ort_format else search.vouched_for(found, onnx_reference())
     elif options.baseline == REFERENCE:
         model.require_graph("give to onnx.reference")
         found = _required(search, ReferenceRuntime(onnx_reference()))
@@ -74,6 +76,7 @@ def find_baseline(
         found,
         expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
         expected_from=str(options.expect) if expected else None,
+        inner=inner_baseline(model, found, search.prober),
         gaps=tuple(gaps_in(model, found, search.prober)),
     )
 

@@ -15,7 +15,7 @@ from onnx import (
 )
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import elements
+from ortmatrix.compare.comparison import has_one_value
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
@@ -37,22 +37,10 @@ def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
         other = baseline.stand_in and not sample.edge and f"; {baseline.stand_in.name} stood in"
         yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}{other or ''}.")
     yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
-    if names := _constant_inputs(baseline):
+    inputs = [sample.values for sample in baseline.samples]
+    if names := [name for name in inputs[0].names() if has_one_value(inputs, name)]:
         what = f"Only one value was tried for {listing(names)}."
         yield Gap(kind="constant_input", what=what)
-
-
-def _constant_inputs(baseline: Baseline) -> list[str]:
-    def is_constant(name: str) -> bool:
-        given = (s.values[name] for s in baseline.samples if name in s.values.names())
-        arrays = (array for array in map(elements, given) if array.size)
-        if (first := next(arrays, None)) is None:
-            return False
-        if np.all(first == first[0]):
-            return all(np.all(array == first[0]) for array in arrays)
-        return len(baseline.samples) > 1 and all(np.array_equal(a, first) for a in arrays)
-
-    return list(filter(is_constant, baseline.samples[0].values.names()))
 
 
 def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:

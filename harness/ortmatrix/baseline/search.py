@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime, Soundness
 from ortmatrix.baseline.selection import MIN_SAMPLES, SampleSearch, Selection
+from ortmatrix.compare.comparison import has_nan
 from ortmatrix.errors import UnavailableError
 from ortmatrix.files import digest_of
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.recipes import Recipe
 from ortmatrix.inputs.source import InputSource
+from ortmatrix.model.workload import LIGHT
 from ortmatrix.options.table import Options
 from ortmatrix.paths import code_digest
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.protocol import SampleRun, Trial
+from ortmatrix.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
 
 
@@ -45,7 +47,22 @@ class BaselineSearch:
         recipes = tuple(replace(first, number=number) for number in range(wanted))
         refusal = refusal or Selection()
         baseline = self._unrun(replace(refusal, recipes=recipes))
-        return replace(baseline, soundness="refused" if refusal.was_refused else "unproven")
+        soundness: Soundness = "refused" if refusal.refusals else "unproven"
+        return replace(baseline, soundness=soundness, has_one_refusal=refusal.refusals == 1)
+
+    def vouched_for(self, baseline: Baseline, witness: Environment) -> Baseline:
+        """Where no release runs a sample, call the samples sound if the witness runs them.
+
+        It is slow and too lenient with sizes. So it is asked only of a light model, which the
+        runtime refused in the same words whatever the sizes and values. Its outputs go unused.
+        """
+        if not baseline.has_one_refusal or baseline.work > LIGHT / 5:
+            return baseline
+        with suppress(UnavailableError):
+            outputs = self.prober.ask(witness, baseline.trial(baseline.samples)).outputs
+            if outputs and not any(map(has_nan, outputs)):
+                return replace(baseline, soundness="sound")
+        return baseline
 
     def with_stand_in(self, baseline: Baseline, others: Sequence[ReferenceRuntime]) -> Baseline:
         """Take the outputs of ordinary samples that killed the baseline from another runtime."""

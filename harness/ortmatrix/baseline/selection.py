@@ -28,8 +28,8 @@ class Selection:
     cut_ordinary: int = 0
     cut_edges: int = 0
     has_loaded: bool = False
-    # The runtime answered some sample with an error, where it might have crashed or hung.
-    was_refused: bool = False
+    # How many different errors the runtime answered with, where it might have crashed or hung.
+    refusals: int = 0
     is_repeatable: bool = True
 
 
@@ -64,7 +64,9 @@ class SampleSearch:
             cut_ordinary=sum(not recipe.edge for recipe in self._cut),
             cut_edges=sum(bool(recipe.edge) for recipe in self._cut),
             has_loaded=True,
-            was_refused=any(o.status == "error" and not is_host_fault(o) for o in outcomes),
+            refusals=len(
+                {o.message for o in outcomes if o.status == "error" and not is_host_fault(o)}
+            ),
             is_repeatable=not self._cut and (bool(base) or not is_host_bound),
         )
 
@@ -110,7 +112,7 @@ class SampleSearch:
         for turn, recipe in enumerate(untried):
             if not (rejected := self._add(recipe, self._allows_nan)):
                 return
-            if not turn:
+            if not turn and not recipe.is_optional:
                 self._drop(*rejected)
 
     def _add_edge(self, recipe: Recipe) -> None:
@@ -165,7 +167,8 @@ class SampleSearch:
             what = f"{count(1 + len(others), 'sample')} dropped, such as {shapes}"
             yield f"{what}: the baseline " + (f"rejects it ({why})." if why else "gives NaN.")
         if self._refused_edges:
-            yield f"Edge samples that the baseline rejects: {listing(self._refused_edges, 30)}."
+            conditions = listing(dict.fromkeys(self._refused_edges), 30)
+            yield f"Edge samples that the baseline rejects: {conditions}."
 
 
 def _are_all_blank(run: SampleRun) -> bool:

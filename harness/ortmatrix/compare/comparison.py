@@ -89,6 +89,17 @@ def blank_outputs(outputs: Values) -> dict[str, str]:
     return blank
 
 
+def has_one_value(samples: Sequence[Values], name: str) -> bool:
+    """Whether it holds one number throughout, or is the same in several samples."""
+    given = (sample[name] for sample in samples if name in sample.names())
+    arrays = (array for array in map(elements, given) if array.size)
+    if (first := next(arrays, None)) is None:
+        return False
+    if np.all(first == first[0]):
+        return all(np.all(array == first[0]) for array in arrays)
+    return len(samples) > 1 and all(np.array_equal(array, first) for array in arrays)
+
+
 def has_nan(outputs: Values) -> bool:
     arrays = (elements(value) for _, value in outputs.items())
     return any(is_float(array) and bool(np.isnan(array).any()) for array in arrays)

@@ -60,7 +60,9 @@ class Diagnoser:
         return Diagnosis(reason, tuple(replace(f, summary=statement(f.summary)) for f in findings))
 
     def cautions(self, environment: Environment, found: Assessment) -> tuple[Caution, ...]:
-        edges = tuple(self._edge_caution(environment, edge) for edge in found.edges)
+        # A condition can be tried on two shapes, and gets one caution.
+        by_condition = {result.edge: result for result in found.edges}
+        edges = tuple(self._edge_caution(environment, edge) for edge in by_condition.values())
         if not (found.saturates and (saturation := self.measurer.saturation)):
             return edges
         advice = session_advice(EXACT_PRODUCTS, environment.deployment.package)

@@ -97,7 +97,7 @@ class Search:
         measurer, environment = self._candidate.measurer, runtime.environment
         trial = measurer.trial(runtime.stage(self._candidate.proto), environment, thorough=True)
         trial = replace(trial, samples=tuple(s for s in trial.samples if s.edge is None))
-        seen = measurer.measure(environment, trial, runtime.prober)
+        seen = measurer.measure(environment, trial, runtime.prober, self._candidate.proto)
         found, answer = seen.found, seen.answer
         if found.verdict in ("ok", "unverified", "unavailable"):
             return None

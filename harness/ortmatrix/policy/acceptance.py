@@ -59,7 +59,7 @@ def hidden_by(row: RuntimeResult) -> str:
 
 
 def _could_show(entry: Acceptance, row: RuntimeResult) -> bool:
-    return entry.cause not in ("slower", "memory") or row.cost is not None
+    return entry.cause not in ("slower", "memory", "leak") or row.cost is not None
 
 
 def _flaw_of(caution: Caution) -> _Flaw:

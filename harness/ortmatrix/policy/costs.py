@@ -2,7 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ortmatrix.policy.thresholds import MEMORY_FACTOR, MEMORY_STEP_MB, SLOWER_FACTOR, SLOWER_STEP_MS
+from ortmatrix.policy.thresholds import (
+    LEAK_KB,
+    MEMORY_FACTOR,
+    MEMORY_STEP_MB,
+    SLOWER_FACTOR,
+    SLOWER_LOAD_FACTOR,
+    SLOWER_LOAD_STEP_MS,
+    SLOWER_STEP_MS,
+)
 from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
 from ortmatrix.results.versions import release_order
 from ortmatrix.wording import figure
@@ -12,6 +20,11 @@ def is_slower(cost: Cost, than: Cost) -> bool:
     """By a large step, and in every round."""
     is_large = cost.run_ms > max(SLOWER_FACTOR * than.run_ms, than.run_ms + SLOWER_STEP_MS)
     return is_large and cost.run_ms_low > than.run_ms_high
+
+
+def _loads_slower(cost: Cost, than: Cost) -> bool:
+    least = max(SLOWER_LOAD_FACTOR * than.load_ms, than.load_ms + SLOWER_LOAD_STEP_MS)
+    return cost.load_ms > least and (cost.load_ms_low or 0) > (than.load_ms_high or than.load_ms)
 
 
 def _is_larger(cost: Cost, than: Cost) -> bool:
@@ -32,6 +45,15 @@ def cost_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
     shapes = matrix.measurement_of(row).timed_on or ""
     if row.cost and (older := faster_release(row, matrix)) and older.cost:
         yield slower_caution(row.cost, older.cost, older.id, shapes)
+    if row.cost and (older := _stepped_from(row, matrix, _loads_slower)) and older.cost:
+        ours, theirs = row.cost.load_ms, older.cost.load_ms
+        summary = f"{figure(ours)} ms to load, against {figure(theirs)} on {older.id}."
+        yield Caution(kind="slower", when="it loads", summary=summary)
+    if row.cost and (growth := row.cost.growth_kb or 0) >= LEAK_KB:
+        summary = (
+            f"Memory keeps growing, by {figure(growth)} kB in every {row.cost.growth_runs:,} runs."
+        )
+        yield Caution(kind="leak", when="it serves many requests", summary=summary)
     if row.cost and (older := _stepped_from(row, matrix, _is_larger)) and older.cost:
         summary = (
             f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "

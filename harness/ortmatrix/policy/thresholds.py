@@ -57,3 +57,7 @@ HANG_FACTOR = 10
 # A cost must be this many times as large, and this much larger, before anyone would act on it.
 SLOWER_FACTOR, SLOWER_STEP_MS = 2, 0.2
 MEMORY_FACTOR, MEMORY_STEP_MB = 1.5, 48
+# A load happens once, and its time varies more between releases.
+SLOWER_LOAD_FACTOR, SLOWER_LOAD_STEP_MS = 4, 500
+# Memory leaks if it grows this much in every stretch of runs. Allocators move by a few pages.
+LEAK_KB = 100

@@ -17,6 +17,8 @@ _PADDING = re.compile(
     # Every input and output of a node that it has named already.
     r'| : \(".*?\) -> \(".*?\)(?= , Error)'
 )
+_LOG_LINE = re.compile(r"\[[WEF]:onnxruntime:.*?\] +(.*)")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CLUTTER = (
     r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
     r"(Can't create a session|failed to call OrtRun\(\))\.?( ERROR_CODE: \d+, ERROR_MESSAGE:)?",
@@ -38,3 +40,8 @@ def gist(message: str) -> str:
     for clutter in _CLUTTER:
         text = re.sub(clutter, " ", text)
     return clip(" ".join(text.split()).rstrip("."), _GIST_CHARACTERS) or "it gave no reason"
+
+
+def warnings_in(log: str) -> list[str]:
+    """The messages in onnxruntime's log, without their times, colours and places in its source."""
+    return [clip(without_padding(text), 500) for text in _LOG_LINE.findall(_COLOUR.sub("", log))]

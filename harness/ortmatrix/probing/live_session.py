@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from ortmatrix.errors import OptionUnavailableError
+from ortmatrix.probing.gist import warnings_in
 from ortmatrix.probing.process import DiedError, Probe, ProbePool
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
@@ -15,6 +16,7 @@ from ortmatrix.results.evidence import OK, Outcome
 
 _MOST_DEATHS = 6
 _MOST_VARIANTS = 8
+_MOST_WARNINGS = 100
 # An edge sample can make a model loop, so it gets a share of the time limit, and at least this
 # many seconds, or this many times what the first sample took.
 _EDGE_SHARE, _EDGE_SECONDS, _EDGE_FACTOR = 1 / 6, 20, 20
@@ -28,6 +30,7 @@ class LiveSession:
         self._timeout = environment.launcher.patience(timeout)
         self._probe: Probe | None = None
         self._first_seconds = 0.0
+        self._warnings: dict[str, None] = {}
         self.opening = self._open()
 
     def run(self, sample: Sample) -> SampleRun:
@@ -43,6 +46,7 @@ class LiveSession:
             return SampleRun(run=death.outcome, seconds=limit)
         ran = msgspec.convert(said, SampleRun)
         self._first_seconds = self._first_seconds or ran.seconds
+        self._read_log(is_wanted=not sample.edge)
         return replace(ran, outputs=Values.at(path)) if ran.run.ok else ran
 
     def ask(self, command: str, limit: float | None = None, **arguments: object) -> dict[str, Any]:
@@ -54,7 +58,10 @@ class LiveSession:
             raise
 
     def complete(self) -> Answer:
-        """Run the trial. Edge samples come last, so that any harm they do touches no verdict."""
+        return replace(self._run_trial(), warnings=tuple(self._warnings)[:_MOST_WARNINGS])
+
+    def _run_trial(self) -> Answer:
+        """Edge samples come last, so that any harm they do touches no verdict."""
         if not self.opening.load.ok:
             return self.opening
         ordinary = [sample for sample in self._trial.samples if sample.edge is None]
@@ -111,6 +118,7 @@ class LiveSession:
             if death.outcome.status == "crash":
                 raise
             return Answer(load=death.outcome)
+        self._read_log(is_wanted=not self._trial.stamp)
         if "unable" not in said and said["load"]["status"] == "ok":
             probe.has_held_a_model = True
         else:
@@ -119,6 +127,10 @@ class LiveSession:
         if "unable" in said:
             raise OptionUnavailableError(said["unable"])
         return msgspec.convert(said, Answer)
+
+    def _read_log(self, *, is_wanted: bool) -> None:
+        if self._probe and (log := self._probe.new_log()) and is_wanted:
+            self._warnings |= dict.fromkeys(warnings_in(log))
 
     def _survives(self, samples: Sequence[Sample]) -> bool:
         """Whether a new session can be freed after these samples alone."""

@@ -85,7 +85,7 @@ class Probe:
         self.is_new = True
         # A model that has been open can leave values in memory that hide a later fault.
         self.has_held_a_model = False
-        self._children = workspace.children
+        self._children, self._logged = workspace.children, 0
         self._folder = workspace.new_path()
         self._folder.mkdir()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -102,12 +102,21 @@ class Probe:
     def ask(self, command: str, timeout: float, **arguments: object) -> dict[str, Any]:
         if self.is_new:
             self._await_start()
+        if command == "open":  # What came before is about the import, or another model.
+            self.new_log()
         assert self._process.stdin
         with suppress(OSError, ValueError):  # Its death shows in the answer.
             line = json.dumps({"command": command, **arguments}, default=str)
             self._process.stdin.write(line.encode() + b"\n")
             self._process.stdin.flush()
         return self._answer(timeout)
+
+    def new_log(self) -> str:
+        """What it has written to standard error since the last call."""
+        with (self._folder / "ortmatrix.log").open("rb") as log:
+            log.seek(self._logged)
+            self._logged += len(text := log.read())
+        return text.decode(errors="replace")
 
     def stop(self) -> None:
         self.is_usable = False

@@ -117,6 +117,7 @@ class Trial:
             "threads": _SERVER_THREADS if self.samples else 1,
             "entries": entries,
             "seed": self.seed,
+            "logs": not self.stamp and not self.is_alone,
             # Before 1.24, only a profile tells which nodes a provider took.
             "profile": self.profile or (deployment.provider != CPU and bool(self.samples)),
         }
@@ -149,6 +150,8 @@ class Answer:
     gives: tuple[Port, ...] = ()
     # One for each of the trial's samples, up to where it stopped.
     runs: tuple[SampleRun, ...] = ()
+    # What the runtime logged as it loaded the model and ran the ordinary samples.
+    warnings: tuple[str, ...] = ()
     placed: tuple[tuple[str, str], ...] | None = None
     # Each operator that ran, with its microseconds.
     profile: tuple[tuple[str, int], ...] = ()

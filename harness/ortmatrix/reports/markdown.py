@@ -36,6 +36,7 @@ def render_markdown(matrix: Matrix, name: str = "") -> str:
     facts += [f"Compared: {text}" for text in phrases.comparisons_in(matrix)]
     facts += [f"Timed on: {how.timed_on}." for how in matrix.measurements if how.timed_on]
     facts += [f"Not exercised: {text}" for text in phrases.not_exercised_in(matrix)]
+    facts += [f"Logged by {text}" for text in phrases.warning_lines(matrix)]
     facts += dict.fromkeys(
         f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
         f"by ortmatrix {m.tool_version}."

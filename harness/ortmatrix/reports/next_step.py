@@ -82,7 +82,7 @@ def _for_rows(
             flags = (*flags, "--baseline", faster.id)
         if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
             flags = (*flags, "--tolerance", f"{caution.size / 2:.1g}")
-        if caution.kind != "memory":
+        if caution.kind not in ("memory", "leak") and caution.when != "it loads":
             return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 

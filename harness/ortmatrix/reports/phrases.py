@@ -1,12 +1,13 @@
 """What every format says around its tables."""
 
+import re
 from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import baseline_names, pairs_where
-from ortmatrix.reports.series import SeriesView, Span, series_in
+from ortmatrix.reports.series import SeriesView, Span, ids_folded, series_in
 from ortmatrix.results.matrix import (
     Caution,
     Cost,
@@ -90,6 +91,15 @@ def caution_lines(matrix: Matrix) -> list[str]:
         for series in every
         for span, cautions in series.cautions()
     ]
+
+
+def warning_lines(matrix: Matrix) -> list[str]:
+    """What runtimes that work logged. Messages that differ only in a name or a number are one."""
+    kinds: dict[str, tuple[str, dict[str, None]]] = {}
+    for row in (row for row in matrix.runtimes if row.load.ok and not row.run.failed):
+        for text in row.warnings:
+            kinds.setdefault(re.sub(r"'[^']*'|\S*\d\S*", "", text), (text, {}))[1][row.id] = None
+    return [f"{ids_folded(list(ids))}: {sentence(text)}" for text, ids in kinds.values()]
 
 
 def not_exercised_in(matrix: Matrix) -> list[str]:

@@ -29,6 +29,7 @@ def render_terminal(matrix: Matrix, page: Path | None = None) -> str:
     gaps = phrases.not_exercised_in(matrix)
     more = [f"And {len(gaps) - _MOST_GAPS} more, in the report."] * (len(gaps) > _MOST_GAPS)
     lines += [labelled("Not run", " ".join(gaps[:_MOST_GAPS] + more))] if gaps else []
+    lines += [labelled("Logged", text) for text in phrases.warning_lines(matrix)[:_MOST_GAPS]]
     lines += [labelled("Note", note) for note in phrases.notes_in(matrix)]
     lines += [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
     lines += [to_copy("Report", str(page))] if page else []

@@ -13,6 +13,7 @@ from ortmatrix.results.matrix import Matrix
 # These are for people to read. Programs act on the others, such as `path` and `id`.
 _PROSE_KEYS = (
     "message", "summary", "reason", "remedy", "workaround", "notes", "not_exercised", "what",
+    "warnings",
 )  # fmt: skip
 
 

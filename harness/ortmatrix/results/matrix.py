@@ -29,7 +29,7 @@ Cause = Literal[
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
     "output_differs", "unstable", "provider", "host", "unknown",
 ]  # fmt: skip
-CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift"]
+CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift", "leak"]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
 Dim = int | str | None
 
@@ -84,6 +84,11 @@ class Cost:
     run_ms_high: float
     # None where the system does not tell.
     peak_mb: float | None
+    load_ms_low: float | None = None
+    load_ms_high: float | None = None
+    # Over three stretches of `growth_runs` runs each: the least that resident memory grew in one.
+    growth_kb: float | None = None
+    growth_runs: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +122,7 @@ class RuntimeResult:
     cost: Cost | None = None
     max_opset: int | None = None
     gaps: tuple[Gap, ...] = ()
+    warnings: tuple[str, ...] = ()
     metrics: Figures = field(default_factory=dict, hash=False)
     # What the verdict rests on, so that it can be judged again. The first release kept none.
     observed: Evidence | None = None

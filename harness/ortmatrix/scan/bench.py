@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
 from typing import TypeVar
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.errors import UnavailableError
+from ortmatrix.model.workload import LIGHT
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.process import DiedError, ProbePool
@@ -21,6 +23,7 @@ Result = TypeVar("Result")
 # The lowest and highest of five bound their median with 94% confidence.
 ROUNDS = 5
 _SECONDS_A_ROUND = 0.1
+_MOST_GROWTH_RUNS = 3000
 # glibc would reserve 64 MB for each thread that happens to allocate.
 _ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 
@@ -32,8 +35,19 @@ class _Round:
     run: float
 
 
+@dataclass(frozen=True)
+class _Memory:
+    peak: int | None = None
+    growth: int | None = None
+    runs: int | None = None
+
+
 def largest_sample(baseline: Baseline) -> Sample:
-    return max(baseline.ordinary, key=lambda sample: os.path.getsize(sample.values.path))
+    return max(baseline.ordinary, key=_size)
+
+
+def _size(sample: Sample) -> int:
+    return os.path.getsize(sample.values.path)
 
 
 class Bench:
@@ -45,6 +59,12 @@ class Bench:
             model=baseline.model, samples=(self.sample,), seed=baseline.seed, is_alone=True
         )
         self._prober = prober
+        self._growth_runs = max(3, min(_MOST_GROWTH_RUNS, int(LIGHT / max(baseline.work, 1))))
+        self._smallest = (
+            min(baseline.ordinary, key=_size)
+            if baseline.work > LIGHT / _MOST_GROWTH_RUNS
+            else self.sample
+        )
 
     def costs(self, environments: Sequence[Environment], rounds: int = ROUNDS) -> list[Cost | None]:
         """None for one that did not get through every round."""
@@ -57,7 +77,7 @@ class Bench:
         )
         timed = workspace.stage(title, lambda n: self._in(environments[n], self._time), turns, 1)
         peaks = workspace.parallel(
-            lambda one: self._in(one, self._peak, _ONE_ARENA), environments, self._prober.jobs
+            lambda one: self._in(one, self._memory, _ONE_ARENA), environments, self._prober.jobs
         )
         by_runtime = ([r for n, r in zip(turns, timed, strict=True) if n == m] for m in numbers)
         return list(map(_cost, by_runtime, peaks))
@@ -85,25 +105,40 @@ class Bench:
         times = live.ask("time", inputs=self.sample.values.path, seconds=_SECONDS_A_ROUND)["times"]
         return _Round(live.opening.seconds, first.seconds, median(times))
 
-    def _peak(self, live: LiveSession) -> int | None:
+    def _memory(self, live: LiveSession) -> _Memory:
         for _ in range(2):  # The second run takes all its memory as one block.
             live.ask("time", inputs=self.sample.values.path, seconds=0)
-        grown: int | None = live.ask("memory")["grown"]
-        return grown
+        peak, runs = live.ask("memory")["grown"], self._growth_runs
+        # The first stretch only lets the allocators settle.
+        sizes = [
+            live.ask("grow", inputs=self._smallest.values.path, runs=runs)["resident"]
+            for _ in range(4)
+        ]
+        if None in sizes:
+            return _Memory(peak)
+        return _Memory(peak, min(after - before for before, after in pairwise(sizes)), runs)
 
 
-def _cost(timed: Sequence[_Round | None], peak: int | None) -> Cost | None:
+def _cost(timed: Sequence[_Round | None], memory: _Memory | None) -> Cost | None:
     rounds = [one for one in timed if one]
     if len(rounds) < len(timed):
         return None
-    runs = [one.run for one in rounds]
+    runs, loads, memory = (
+        [one.run for one in rounds],
+        [one.load for one in rounds],
+        memory or _Memory(),
+    )
     return Cost(
-        load_ms=_ms(median(one.load for one in rounds)),
+        load_ms=_ms(median(loads)),
         first_run_ms=_ms(median(one.first_run for one in rounds)),
         run_ms=_ms(median(runs)),
         run_ms_low=_ms(min(runs)),
         run_ms_high=_ms(max(runs)),
-        peak_mb=None if peak is None else round(peak / 1e6, 1),
+        peak_mb=None if memory.peak is None else round(memory.peak / 1e6, 1),
+        load_ms_low=_ms(min(loads)),
+        load_ms_high=_ms(max(loads)),
+        growth_kb=None if memory.growth is None else round(memory.growth / 1e3),
+        growth_runs=memory.runs,
     )
 
 

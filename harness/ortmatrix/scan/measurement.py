@@ -16,7 +16,7 @@ from ortmatrix.results.session import Session
 from ortmatrix.results.versions import minor_of
 from ortmatrix.scan.prepared_model import PreparedModel
 from ortmatrix.version import VERSION
-from ortmatrix.wording import did_you_mean
+from ortmatrix.wording import did_you_mean, listing
 from ortmatrix.workspace.machine import this_host
 
 
@@ -30,6 +30,13 @@ def measurement_of(
     baseline, tolerance, options = measurer.baseline, measurer.tolerance, prepared.options
     notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
     notes += _baseline_notes(baseline, rows) if baseline else []
+    inner = baseline.inner.outputs[0] if baseline and baseline.inner else None
+    compared = [output.name for output in prepared.facts.outputs] + (inner.names() if inner else [])
+    if inner:
+        notes.append(
+            "Every output is empty or constant on these samples, so the tensors before them were "
+            f"compared too: {listing(inner.names())}."
+        )
     gaps = (gap.what for row in rows for gap in row.gaps)
     return Measurement(
         tool_version=VERSION,
@@ -40,7 +47,7 @@ def measurement_of(
         inputs=_input_facts(baseline, prepared) if baseline else None,
         baseline=_baseline_facts(baseline, measurer) if baseline else None,
         tolerance=tolerance.relative_l2 if baseline else None,
-        tolerances={o.name: tolerance.of(o.name) for o in prepared.facts.outputs if baseline},
+        tolerances={name: tolerance.of(name) for name in compared if baseline},
         limits=tolerance.limits if baseline else {},
         run_flags=options.run_flags(),
         notes=tuple(dict.fromkeys(notes)),
@@ -92,6 +99,10 @@ def _baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | N
 
 
 def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[str]:
+    if baseline.has_one_refusal and baseline.soundness == "sound":
+        return [
+            "No release runs the generated samples, and onnx.reference does, so they are valid."
+        ]
     if not baseline.has_outputs:
         rejected = [row for row in rows if row.works and row.run.failed][-1:]
         return [f"{r.id} said of the generated inputs: {gist(r.run.message)}." for r in rejected]

@@ -110,8 +110,8 @@ class RowMaker:
 
     def _measured(self, deployment: Deployment, environment: Environment) -> Row:
         trial = self.measurer.trial(as_shipped(self.model), environment, thorough=self.thorough)
-        seen, build = self.measurer.measure(environment, trial, self.prober), environment.build
-        evidence, found = seen.evidence, seen.found
+        seen = self.measurer.measure(environment, trial, self.prober, self.model.proto)
+        evidence, found, build = seen.evidence, seen.found, environment.build
         ordinary = (seen.answer.runs[result.sample].outputs for result in evidence.ordinary)
         outputs = list(filter(None, ordinary)) if evidence.run.ok else []
         is_apart = found.verdict == "differs" or found.reason in ("noise", "no_baseline")
@@ -134,6 +134,7 @@ class RowMaker:
             node=build.node,
             max_opset=build.max_opset,
             metrics=evidence.metrics,
+            warnings=seen.answer.warnings,
             gaps=tuple(self._gaps(evidence, deployment, trial)),
             cached=seen.answer.cached,
             observed=condensed(evidence, self.measurer.tolerance),
