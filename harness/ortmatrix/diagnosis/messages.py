@@ -15,6 +15,7 @@ from ortmatrix.wording import clip
 
 BUFFER_MISMATCH = "attempting to re-use buffer"
 NO_EXTERNAL_WEIGHTS = "this build cannot read external weights; they must be inside the file"
+FIX_DOES_THAT = "`ortmatrix fix` does that."
 _NO_REASON = "this web build gives no reason, but `ortmatrix explain` finds the node"
 _NAMED_OPERATOR = (
     r"while running (\w+) node",
@@ -85,6 +86,13 @@ def _run_error(text: str, op: str | None, is_silent: bool) -> Finding:
             summary="the JavaScript API cannot return an output that is a sequence or a map",
             workaround="Export with tensor outputs only; in skl2onnx, options={'zipmap': False}.",
         )
+    if "Dilation not supported for AutoPadType" in text:
+        return Finding(
+            cause="bad_attribute",
+            op=op or "Conv",
+            summary="it cannot run a convolution that has both dilations and auto_pad SAME",
+            workaround=f"Spell out the padding: {FIX_DOES_THAT}",
+        )
     why = _NO_REASON if is_silent else gist(text)
     return Finding(cause="run_error", op=op, summary=f"{op or 'it'} fails at run time: {why}")
 
@@ -96,7 +104,7 @@ def _host_fault(text: str) -> Finding:
             op="StringNormalizer",
             summary=f"this machine lacks the locale {locale[1]}, which StringNormalizer needs",
             workaround=f"Install it here and where you deploy: `locale-gen {locale[1]}` on Ubuntu. "
-            "The release is not at fault.",
+            f"The release is not at fault. Or use the locale C.UTF-8: {FIX_DOES_THAT}",
         )
     workaround = "Free some memory, raise the limit, lower --jobs, or use smaller inputs."
     return Finding(cause="host", summary="this machine ran out of memory", workaround=workaround)
@@ -143,6 +151,18 @@ def _graph_refusal(text: str, op: str | None, is_silent: bool) -> Finding:
         return finding("bad_attribute", found[2], f"its {found[2]} has no attribute '{found[1]}'")
     if found := re.search(r"Required attribute \S+ is missing|Mismatched attribute type.*", text):
         return finding("bad_attribute", op, f"{op or 'a node'}: {gist(found[0])}")
+    if "Batchwise recurrent operations" in text:
+        op = next((name for name in ("LSTM", "GRU", "RNN") if name in text.upper()), op)
+        summary = f"it has no {op} with the batch first (layout=1)"
+        workaround = f"Transpose it to put time first: {FIX_DOES_THAT}"
+        return Finding(cause="bad_attribute", op=op, summary=summary, workaround=workaround)
+    if "Cannot parse data from external tensors" in text:
+        return Finding(
+            cause="external_constant",
+            op=op,
+            summary=f"a constant that {op or 'a node'} needs for its shape lies in external data",
+            workaround=f"Keep small tensors in the model's own file: {FIX_DOES_THAT}",
+        )
     if "External data path" in text or "escapes model directory" in text:
         return finding("unknown", None, "it refuses weights that are reached through a symlink")
     if re.search("model_path must not be empty|MountedFiles is not available", text):

@@ -138,8 +138,6 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
         return "too_old", "Newer releases could not be measured here, and may work."
     if finding.session or row.findings[-1].session:
         return "everywhere", "No measured release works with these options."
-    search = "" if finding.workaround else "`ortmatrix explain` finds the node at fault."
-    return (
-        "everywhere",
-        f"No measured release works. {_MODEL_ADVICE.get(finding.cause, search)}".strip(),
-    )
+    search = "" if finding.nodes else "`ortmatrix explain` finds the node at fault."
+    advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
+    return "everywhere", f"No measured release works. {advice}".strip()

@@ -27,7 +27,7 @@ Standing = Literal["met", "not_met", "unknown"]
 Cause = Literal[
     "ir_too_new", "opset_too_new", "unused_import", "op_undefined", "unknown_op", "no_kernel",
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
-    "output_differs", "unstable", "provider", "host", "unknown",
+    "output_differs", "unstable", "provider", "host", "external_constant", "unknown",
 ]  # fmt: skip
 CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift", "leak"]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
