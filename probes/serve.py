@@ -127,6 +127,17 @@ class Runtime:
             value_files.fetch(self._ort, self._session, value_files.read(self._ort, inputs))
         return {"resident": memory_use()["VmRSS"] or None}
 
+    def defaults(self, op: str, domain: str) -> dict[str, Any]:
+        """The default of each optional attribute of an operator, as a protobuf in hex."""
+        schemas: Any = getattr(self._ort.capi._pybind_state, "get_all_operator_schema", list)()
+        return {
+            name: attribute._default_value.hex()
+            for schema in schemas
+            if (schema.name, schema.domain) == (op, domain)
+            for name, attribute in schema.attributes.items()
+            if not attribute.required
+        }
+
     def close(self) -> dict[str, Any]:
         session, self._session = self._session, None
         events = profiled_nodes(session) if self._step["profile"] else []

@@ -96,3 +96,13 @@ def ids(ortmatrix):
         return [entry["id"] for entry in answer.json["runtimes"]]
 
     return run
+
+
+@pytest.fixture
+def fix(ortmatrix, pythons):
+    def run(path, target, *flags):
+        return ortmatrix(
+            "fix", path, "--target", target, "-o", "out.onnx", "--format", "json", *flags
+        )
+
+    return run

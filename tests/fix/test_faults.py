@@ -54,16 +54,6 @@ CEILING = """g (float[1, 1, N] x) => (float[1, 1, M] y) {
 ATTENTION = "g (float[B, 2, T, 4] x) => (float[B, 2, T, 4] y) { y = Attention(x, x, x) }"
 
 
-@pytest.fixture
-def fix(ortmatrix, pythons):
-    def run(path, target, *flags):
-        return ortmatrix(
-            "fix", path, "--target", target, "-o", "out.onnx", "--format", "json", *flags
-        )
-
-    return run
-
-
 def unoptimised(path, **feed):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -118,7 +108,7 @@ def test_unsigned_weights_give_the_exact_products_on_any_cpu():
     weights = np.random.default_rng(0).integers(-128, 128, (64, 16)).astype(np.int8)
     proto, x = model(SIGNED_PRODUCTS, weights={"w": weights}), normal(5, 64)
     [exact] = onnx.reference.ReferenceEvaluator(proto).run(None, {"x": x})
-    assert shift_weights(proto) == [
+    assert [step.text for step in shift_weights(proto)] == [
         "Shifted the int8 weights of 1 MatMulInteger node to uint8, exactly."
     ]
     np.testing.assert_allclose(unoptimised(save(proto), x=x)[0], exact, rtol=1e-5)

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from ortmatrix.fix import CannotRewriteError, search
+from ortmatrix.fix.changes import Step
 from ortmatrix.fix.ir_version import lower_ir_version
 from ortmatrix.fix.opset import lower_opset
 from ortmatrix.model.graph import opsets_of, set_opset
@@ -99,7 +100,7 @@ def test_names_axes_metadata_and_external_weights_are_kept(fix):
 def test_a_rewrite_that_changes_results_is_refused(fix, monkeypatch):
     def restamp_across_13(proto, domain, *_):
         set_opset(proto, domain, 12)
-        return ["Restamped."]
+        return [Step("Restamped.")]
 
     monkeypatch.setattr(search, "lower_opset", restamp_across_13)
     result = fix(save(SOFTMAX, opset=21))
@@ -123,7 +124,7 @@ def test_axes_and_split_sizes_are_converted_for_opset_17(pythons):
     }"""
     proto, x = model(graph, opset=18), normal(2, 5)
     expected = run_directly(pythons[NEW], save(proto), x=x)
-    assert "converted 2 nodes" in lower_opset(proto, "", 17)[-1]
+    assert "converted 2 nodes" in lower_opset(proto, "", 17)[-1].text
     assert run_directly(pythons[NEW], save(proto), x=x) == expected
 
 

@@ -141,7 +141,7 @@ def test_wider_integers_overflow_as_the_narrow_ones_do(op):
 def test_a_type_that_holds_less_says_what_it_loses(op, kind):
     stand_ins = list(in_other_types(model(one_node(f"{op}(x)", f"{kind}[3] x", result=kind))))
     assert stand_ins
-    assert all(not one.is_exact and "it loses" in one.step for one in stand_ins)
+    assert all(one.loss for one in stand_ins)
 
 
 def test_a_value_that_the_older_opset_lacks_is_never_just_restamped():

@@ -136,6 +136,8 @@ def build_parser() -> argparse.ArgumentParser:
     fix.add_argument("-o", "--out", metavar="OUT", type=Path, required=True, help="the copy")
     best = "write the best copy there if it fails verification"
     fix.add_argument("--keep-rejected", metavar="FILE", type=Path, help=best)
+    loss = "permit a narrower type although some sample shows what it loses"
+    fix.add_argument("--allow-loss", action="store_true", help=loss)
     _add_options(fix, ["targets", "all_patches", *_RUNNING], required="targets")
 
     targets = command(

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
@@ -16,7 +17,12 @@ from ortmatrix.model.graph import (
 )
 from ortmatrix.model.inference import types_of, without_local_functions
 from ortmatrix.model.randomness import RANDOM_OPS
-from ortmatrix.policy.thresholds import FLOAT16_TOLERANCE, FLOAT32_TOLERANCE, QUANTISED_TOLERANCE
+from ortmatrix.policy.thresholds import (
+    EXACT_STEP_FACTOR,
+    FLOAT16_TOLERANCE,
+    FLOAT32_TOLERANCE,
+    QUANTISED_TOLERANCE,
+)
 from ortmatrix.policy.tolerance import Tolerance
 
 _HALF_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
@@ -78,6 +84,14 @@ def tolerance_for(model: ModelProto, override: float | None) -> Tolerance:
         labels=frozenset(label_pickers(model)),
         empty=frozenset(name for name, kind in outputs.items() if 0 in (dims_of(kind) or ())),
     )
+
+
+def tolerance_for_step(alone: ModelProto, *, is_tight: bool) -> Tolerance:
+    """The tolerance for one node on fixed inputs, where quantisation has no noise to amplify."""
+    usual = tolerance_for(alone, None)
+    has_bytes = alone.graph.node[0].op_type.startswith("QLinear")
+    own = FLOAT16_TOLERANCE if usual.half or has_bytes else FLOAT32_TOLERANCE
+    return replace(usual, relative_l2=own * (EXACT_STEP_FACTOR if is_tight else 1), by_value={})
 
 
 def _is_quantised(node: NodeProto) -> bool:

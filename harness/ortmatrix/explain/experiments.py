@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortmatrix.diagnosis.findings import header_of
 from ortmatrix.diagnosis.messages import read_failure
@@ -14,10 +14,12 @@ from ortmatrix.model.model import Model
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.probing.control import FLOOR_IR, FLOOR_OPSET
+from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.model_file import ModelFile, staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.probing.values import Sample, Values
+from ortmatrix.results.deployment import ONNXRUNTIME
 from ortmatrix.results.matrix import Finding
 
 _HIGHEST_OPSET_TRIED = 64
@@ -67,6 +69,18 @@ class Experimenter:
         header = replace(header_of(proto), op_types=self.model.op_types | op_types_in(proto))
         phase = "running" if answer.load.ok else "loading"
         return read_failure(answer.failure or answer.load, phase, header, self.environment.build)
+
+    def defaults_of(self, node: NodeProto) -> dict[str, AttributeProto]:
+        """Each optional attribute in the runtime's own schema; one with no default is empty."""
+
+        def ask(live: LiveSession) -> dict[str, str]:
+            return dict(live.ask("defaults", op=node.op_type, domain=node.domain))
+
+        if self.environment.build.package != ONNXRUNTIME.name:
+            return {}
+        trial = Trial(model=self.stage(_bare(FLOOR_IR, "", FLOOR_OPSET)))
+        found = self.prober.drive(self.environment, trial, ask)
+        return {name: AttributeProto.FromString(bytes.fromhex(found[name])) for name in found}
 
     @cached_property
     def ceilings(self) -> Ceilings:

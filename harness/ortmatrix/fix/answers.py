@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ortmatrix.diagnosis.messages import FIX_DOES_THAT
 from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.verification import Verification
 from ortmatrix.policy.needs import needed_rows
@@ -34,32 +35,28 @@ def left_alone(matrix: Matrix) -> Repair:
     )
 
 
-def success(
-    matrix: Matrix, candidate: Candidate, found: Verification, out: Path, weights: Sequence[str]
-) -> Repair:
+def success(matrix: Matrix, found: Verification, out: Path, weights: Sequence[str]) -> Repair:
     beside = [f"Keep its weights beside it: {listing(weights)}."] if weights else []
-    gaps = [f"Not exercised: {text}" for text in matrix.measurements[0].not_exercised]
     again = command_line(["ortmatrix", "scan", path_argument(str(out))])
     return Repair(
         out=str(out),
-        steps=tuple(candidate.steps),
+        steps=tuple(found.steps),
         verified_on=tuple(row.id for row in found.rows),
         summary=f"{out.name} works on {_names(matrix)}.",
         remedy=f"See where else it works: `{again}`.",
-        notes=(*_cautions(found.rows), *found.proof, *gaps, *beside),
+        notes=(*_cautions(found.rows), *found.proof, *beside),
         exit_code=0,
     )
 
 
-def refusal(
-    matrix: Matrix, candidate: Candidate, rows: Sequence[RuntimeResult], objections: Sequence[str]
-) -> Repair:
-    """`rows` are the best copy's; the original's if no rewrite fitted."""
+def refusal(matrix: Matrix, candidate: Candidate, found: Verification) -> Repair:
+    """`found` is about the best copy; about the original if no rewrite fitted."""
     obstacle = [sentence(f"No rewrite fits: {candidate.obstacle}")] if candidate.obstacle else []
+    remedy = next((one.remedy for one in found.objections if one.remedy), None)
     return replace(
-        nothing_written(matrix, [*objections, *obstacle]),
-        steps=tuple(candidate.steps),
-        remedy=_way_out(matrix, rows),
+        nothing_written(matrix, [*(one.text for one in found.objections), *obstacle]),
+        steps=tuple(found.steps),
+        remedy=remedy or _way_out(matrix, found.rows),
     )
 
 
@@ -76,7 +73,7 @@ def _way_out(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
         return "Verify it against your own outputs: --inputs FILE --expect FILE."
     row, path = failing[0], path_argument(matrix.model.path)
     explain = f"`{command_line(['ortmatrix', 'explain', path, '--runtime', row.id])}`"
-    if row.findings[-1].workaround:
+    if row.findings[-1].workaround and FIX_DOES_THAT not in row.findings[-1].workaround:
         return row.findings[-1].workaround
     opset = min(one.max_opset or 0 for one in failing)
     if matrix.model.opsets.get("", 0) > opset and not row.load.ok:
@@ -84,6 +81,9 @@ def _way_out(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
             f"Export again at opset {opset} or lower (PyTorch: opset_version={opset}; skl2onnx: "
             f"target_opset={opset}), without what remains. {explain} names the nodes."
         )
+    baseline = matrix.measurements[0].baseline
+    if not (baseline and baseline.ran_on):
+        return f"No release was seen to run the original. {explain} names the nodes at fault."
     scan = command_line(["ortmatrix", "scan", path])
     return f"Use another release: `{scan}` finds those that work, and {explain} the nodes at fault."
 

@@ -1,12 +1,13 @@
 """Writing the nodes that stand in for one node."""
 
 import itertools
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from ortmatrix.fix.splicing import CONVERTED, Replacement
+from ortmatrix.fix.changes import CONVERTED, Replacement
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import attribute_of, constants_of, copy_of, opsets_of, replace_nodes
 from ortmatrix.model.inference import types_of
@@ -23,6 +24,7 @@ class Draft:
     def __init__(self, alone: ModelProto, opset: int) -> None:
         """The new nodes are written for `opset`, whichever the old one was written for."""
         self.node, self.opset = alone.graph.node[0], opset
+        self.keeps_zeros = opset >= 14
         self._alone, self._types, self._constants = alone, types_of(alone), constants_of(alone)
         self._nodes: list[NodeProto] = []
         self._numbers = itertools.count()
@@ -61,13 +63,15 @@ class Draft:
         self._nodes.append(helper.make_node(op, list(map(self._name, inputs)), names, **attributes))
         return names
 
-    def again(self, *inputs: Operand, without: str = "", **attributes: Any) -> list[str]:
+    def again(
+        self, *inputs: Operand, without: Collection[str] = (), **attributes: Any
+    ) -> list[str]:
         """The old node, on other inputs or with other attributes."""
         node = self.node
         names = self.several(len(node.output), node.op_type, *inputs, **attributes)
         new = self._nodes[-1]
         new.domain = node.domain
-        new.attribute.extend(a for a in node.attribute if a.name not in (without, *attributes))
+        new.attribute.extend(a for a in node.attribute if a.name not in (*without, *attributes))
         new.output[:] = [name if old else "" for name, old in zip(names, node.output, strict=True)]
         return names
 
@@ -81,10 +85,10 @@ class Draft:
         return self("Gather", self("Shape", value), axis)
 
     def reshaped(self, value: Operand, shape: Operand) -> str:
-        """A size of 0 stays 0, where the opset can say so."""
-        return self("Reshape", value, shape, **({"allowzero": 1} if self.opset >= 14 else {}))
+        """A size of 0 stays 0. It needs `keeps_zeros`."""
+        return self("Reshape", value, shape, allowzero=1)
 
-    def finish(self, *results: str, step: str = CONVERTED) -> Replacement:
+    def finish(self, *results: str, step: str = CONVERTED, loss: str = "") -> Replacement:
         renamed = {new: old for new, old in zip(results, self.node.output, strict=True) if old}
         for node in self._nodes:
             node.input[:] = [renamed.get(name, name) for name in node.input]
@@ -93,7 +97,7 @@ class Draft:
         replace_nodes(proto.graph, self._nodes)
         if "" not in opsets_of(proto):
             proto.opset_import.add(domain="", version=FLOOR_OPSET)
-        return Replacement(proto, step)
+        return Replacement(proto, step, loss)
 
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str):

@@ -10,8 +10,9 @@ from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.slicing import Part, smallest_part
 from ortmatrix.fix import CannotRewriteError
 from ortmatrix.fix.barriers import Barrier, insert_barriers, neighbours_by_value, places_in
+from ortmatrix.fix.changes import Step, steps_of
 from ortmatrix.fix.names import make_names_unique
-from ortmatrix.fix.splicing import rewrite_nodes, steps_of
+from ortmatrix.fix.splicing import rewrite_nodes
 from ortmatrix.fix.stand_ins import for_a_faulty_kernel
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.inference import without_local_functions
@@ -19,7 +20,7 @@ from ortmatrix.probing.values import Values
 from ortmatrix.wording import count, listing
 
 # Given a model, and whether to change every place that is like the one found.
-Rewrite = Callable[[ModelProto, bool], list[str]]
+Rewrite = Callable[[ModelProto, bool], list[Step]]
 _MOST_NODES = 16
 
 
@@ -29,7 +30,7 @@ class PatternBreaker:
     def __init__(self) -> None:
         self._seen: set[tuple[str, ...]] = set()
 
-    def break_up(self, model: ModelProto, inputs: Values | None, fault: Fault) -> list[str]:
+    def break_up(self, model: ModelProto, inputs: Values | None, fault: Fault) -> list[Step]:
         flat = copy_of(without_local_functions(model))
         make_names_unique(flat)
         part = smallest_part(flat, inputs, fault)
@@ -79,7 +80,7 @@ def _rewrites(part: Part) -> Iterator[Rewrite]:
     yield from (*barriers, *stand_ins) if len(part.nodes) > 1 else (*stand_ins, *barriers)
 
 
-def _with_barrier(value: str, barrier: Barrier, model: ModelProto, everywhere: bool) -> list[str]:
+def _with_barrier(value: str, barrier: Barrier, model: ModelProto, everywhere: bool) -> list[Step]:
     neighbours = neighbours_by_value(model)
     if value not in neighbours:
         return []
@@ -88,18 +89,18 @@ def _with_barrier(value: str, barrier: Barrier, model: ModelProto, everywhere: b
     insert_barriers(model, set(values), barrier)
     places = count(len(values), "more place" if everywhere else "place")
     maker, *readers = neighbours[value]
+    joining = f"joining {maker} with {listing(readers)}, in {places}"
     return [
-        f"Kept the optimiser from joining {maker} with {listing(readers)}, in "
-        f"{places}, by a node that passes the value on unchanged."
+        Step(f"Kept the optimiser from {joining}, by a node that passes the value on unchanged.")
     ]
 
 
 def _with_stand_in(
     op: str, outputs: list[str], number: int, model: ModelProto, everywhere: bool
-) -> list[str]:
-    tally = rewrite_nodes(
+) -> list[Step]:
+    changes = rewrite_nodes(
         model,
         lambda node: node.op_type == op and (everywhere or list(node.output) == outputs),
         lambda alone: next(islice(for_a_faulty_kernel(alone), number, None), None),
     )
-    return steps_of(tally)
+    return steps_of(changes)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from onnx import ModelProto, TypeProto
 
 from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.changes import Step
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import all_graphs, all_nodes, all_tensors, int_attribute
 
@@ -12,7 +13,7 @@ from ortmatrix.model.graph import all_graphs, all_nodes, all_tensors, int_attrib
 _LAST_TYPE_OF_IR = {8: 16, 9: 20, 10: 22, 11: 23, 12: 24, 13: 26, 14: 28}
 
 
-def lower_ir_version(model: ModelProto, highest: int) -> list[str]:
+def lower_ir_version(model: ModelProto, highest: int) -> list[Step]:
     before = model.ir_version
     for feature, needed in _features(model):
         if needed > highest:
@@ -20,7 +21,9 @@ def lower_ir_version(model: ModelProto, highest: int) -> list[str]:
                 f"it uses {feature}, which needs IR {needed}; the target reads up to IR {highest}"
             )
     model.ir_version = highest
-    return [f"Lowered the IR version from {before} to {highest}; nothing needs the newer one."]
+    return [
+        Step(f"Lowered the IR version from {before} to {highest}; nothing needs the newer one.")
+    ]
 
 
 def _features(model: ModelProto) -> Iterator[tuple[str, int]]:

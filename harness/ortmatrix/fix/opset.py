@@ -1,14 +1,15 @@
 """Lower an opset, node by node, so that a node whose definition is the same stays untouched."""
 
-from collections import Counter
+import math
 from functools import cache
 
 from onnx import AttributeProto, ModelProto, NodeProto, defs, helper, version_converter
 
 from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.changes import CONVERTED, Change, Replacement, Step, steps_of
 from ortmatrix.fix.equivalents import equivalent
 from ortmatrix.fix.expansion import expanded
-from ortmatrix.fix.splicing import CONVERTED, FindTypes, Replacement, rewrite_nodes, steps_of
+from ortmatrix.fix.splicing import FindTypes, rewrite_nodes
 from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
 from ortmatrix.model.inference import types_of, with_types
 from ortmatrix.model.schemas import schema_at
@@ -18,7 +19,7 @@ from ortmatrix.wording import count, domain_name, listing
 # The same node computes something else on the two sides of these opsets.
 _NEW_MEANING = {
     "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "RoiAlign": 16, "DFT": 20, "GridSample": 20,
-    "GroupNormalization": 21, "BitShift": 28,
+    "GroupNormalization": 21, "BitShift": 28, "Mod": 28,
 }  # fmt: skip
 # And so it does with these values of an attribute, which an older runtime may even pass over.
 _NEW_VALUES: dict[tuple[str, str, bytes | int], int] = {
@@ -26,7 +27,7 @@ _NEW_VALUES: dict[tuple[str, str, bytes | int], int] = {
     ("ScatterND", "reduction", b"max"): 18, ("ScatterND", "reduction", b"min"): 18,
     ("Pad", "mode", b"wrap"): 19, ("AveragePool", "ceil_mode", 1): 22,
     ("Resize", "coordinate_transformation_mode", b"half_pixel_symmetric"): 19,
-    ("MaxPool", "ceil_mode", 1): 22,
+    ("MaxPool", "ceil_mode", 1): 22, ("LabelEncoder", "keys_floats", b"NaN"): 4,
 }  # fmt: skip
 # Between these opsets, every other new definition only adds types, inputs or attributes.
 _ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
@@ -34,20 +35,22 @@ _ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
 
 def lower_opset(
     model: ModelProto, domain: str, target: int, find_types: FindTypes = types_of
-) -> list[str]:
+) -> list[Step]:
     source = opsets_of(model)[domain]
-    tally = _lower(model, domain, source, target, find_types)
-    converted = {op: tally.pop((step, op)) for step, op in list(tally) if step == CONVERTED}
-    how = "no other node needed a change" if tally else "no node needed a change"
+    changes = _lower(model, domain, source, target, find_types)
+    converted = tuple(change for change in changes if change.after.step == CONVERTED)
+    how = "no other node needed a change" if changes else "no node needed a change"
     if converted:
-        how = f"converted {count(sum(converted.values()), 'node')} ({listing(converted)})"
+        ops = listing(dict.fromkeys(change.op for change in converted))
+        how = f"converted {count(len(converted), 'node')} ({ops})"
     lowering = f"Lowered {domain_name(domain)} from opset {source} to {target}; {how}."
-    return [*steps_of(tally), lowering]
+    others = (change for change in changes if change.after.step != CONVERTED)
+    return [*steps_of(others), Step(lowering, converted)]
 
 
 def _lower(
     model: ModelProto, domain: str, source: int, target: int, find_types: FindTypes = types_of
-) -> Counter[tuple[str, str]]:
+) -> list[Change]:
     def is_affected(node: NodeProto) -> bool:
         return domain_key(node.domain) == domain and not _is_unaffected(node, source, target)
 
@@ -56,6 +59,7 @@ def _lower(
         exists = schema_at(op, domain, target) is not None
         opset = opsets_of(alone).get("", FLOOR_OPSET) if domain else target
         if result := _without_new_defaults(alone, source, target) or equivalent(alone, opset):
+            set_opset(result.proto, domain, target)
             return result
         # Where the meaning changed, the definition is a safer guide than the converter.
         body = expanded(alone)
@@ -72,9 +76,9 @@ def _lower(
         how = "as it is used here has no equal" if exists else "does not exist"
         raise CannotRewriteError(f"{op} {how} in opset {target}, and cannot be expanded")
 
-    tally = rewrite_nodes(model, is_affected, lowered, find_types)
+    changes = rewrite_nodes(model, is_affected, lowered, find_types)
     set_opset(model, domain, target)
-    return tally
+    return changes
 
 
 @cache
@@ -103,7 +107,10 @@ def _is_unaffected(node: NodeProto, source: int, target: int) -> bool:
 
 
 def _has_new_value(node: NodeProto, source: int, target: int) -> bool:
-    since = (_NEW_VALUES.get((node.op_type, a.name, a.s or a.i), 0) for a in node.attribute)
+    def value(attribute: AttributeProto) -> bytes | int:
+        return b"NaN" if any(map(math.isnan, attribute.floats)) else attribute.s or attribute.i
+
+    since = (_NEW_VALUES.get((node.op_type, a.name, value(a)), 0) for a in node.attribute)
     return any(target < opset <= source for opset in since)
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from onnx import ModelProto, NodeProto
+from onnx import AttributeProto, ModelProto, NodeProto
 
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.operators import kind_of, known_types
 from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.changes import Replacement, Step, steps_of
 from ortmatrix.fix.opset import lower_opset
-from ortmatrix.fix.splicing import Replacement, rewrite_nodes, steps_of
+from ortmatrix.fix.splicing import rewrite_nodes
 from ortmatrix.fix.stand_ins import for_a_refusal
 from ortmatrix.fix.unsigned_weights import PRODUCTS, shift_weights
 from ortmatrix.model.graph import copy_of, opsets_of, subgraphs
@@ -27,11 +29,15 @@ def replace_refused_nodes(
     op: str | None,
     runtimes: Sequence[Experimenter],
     reference: Experimenter | None,
-) -> list[str]:
+) -> list[Step]:
     """`op` is the operator that the refusal names, if it names one of the model's."""
     if any(function.name == op for function in model.functions):
         model.CopyFrom(without_local_functions(model))
-        return [] if model.functions else [f"Inlined the local functions: a runtime refuses {op}."]
+        return (
+            []
+            if model.functions
+            else [Step(f"Inlined the local functions: a runtime refuses {op}.")]
+        )
     replacer = _Replacer(runtimes, reference)
     if op and (steps := replacer.mend_operator(model, op)):
         return steps
@@ -43,7 +49,7 @@ class _Replacer:
         self._runtimes, self._reference = runtimes, reference
         self._taken: dict[Hashable, bool] = {}
 
-    def mend_operator(self, model: ModelProto, op: str) -> list[str]:
+    def mend_operator(self, model: ModelProto, op: str) -> list[Step]:
         for rewrite in (_with_unsigned_weights, _at_an_older_opset):
             changed = copy_of(model)
             with suppress(CannotRewriteError):
@@ -52,7 +58,7 @@ class _Replacer:
                     return steps
         return self.replace_in(model, op, _MOST_DEPTH)
 
-    def replace_in(self, model: ModelProto, op: str | None, depth: int) -> list[str]:
+    def replace_in(self, model: ModelProto, op: str | None, depth: int) -> list[Step]:
         def is_wanted(node: NodeProto) -> bool:
             return (
                 op in (None, node.op_type)
@@ -70,14 +76,20 @@ class _Replacer:
             self._taken[kind] = self._is_taken(alone)
         if self._taken[kind]:
             return None
-        choices = list(for_a_refusal(alone))
+        choices = list(for_a_refusal(alone, self._defaults(alone.graph.node[0])))
         if plain := next((one for one in choices if self._is_taken(one.proto)), None):
             return plain
         for choice in choices if depth > 1 else ():
             steps = self.replace_in(choice.proto, None, depth - 1)
             if steps and self._is_taken(choice.proto):
-                return Replacement(choice.proto, " ".join([choice.step, *steps]))
+                text = " ".join([choice.step, *(step.text for step in steps)])
+                loss = choice.loss or next((step.loss for step in steps if step.loss), "")
+                return Replacement(choice.proto, text, loss)
         return None
+
+    def _defaults(self, node: NodeProto) -> dict[str, AttributeProto]:
+        is_contrib = node.domain == "com.microsoft"
+        return self._reference.defaults_of(node) if self._reference and is_contrib else {}
 
     def _is_taken(self, proto: ModelProto) -> bool:
         """A fusion that goes wrong is another finding, with another rewrite."""
@@ -91,11 +103,11 @@ class _Replacer:
         )
 
 
-def _with_unsigned_weights(model: ModelProto, op: str) -> list[str]:
+def _with_unsigned_weights(model: ModelProto, op: str) -> list[Step]:
     return shift_weights(model, [op]) if op in PRODUCTS else []
 
 
-def _at_an_older_opset(model: ModelProto, op: str) -> list[str]:
+def _at_an_older_opset(model: ModelProto, op: str) -> list[Step]:
     """Kernels lag behind the opsets that a release reads, so the older definition may have one."""
     opset = opsets_of(model).get("", 0)
     schema = schema_at(op, "", opset)
@@ -103,4 +115,5 @@ def _at_an_older_opset(model: ModelProto, op: str) -> list[str]:
     if older < FLOOR_OPSET or not schema_at(op, "", older):
         return []
     *others, lowering = lower_opset(model, "", older)
-    return [*others, f"{lowering} A runtime has no kernel for {op} at opset {opset}."]
+    why = f"A runtime has no kernel for {op} at opset {opset}."
+    return [*others, replace(lowering, text=f"{lowering.text} {why}")]

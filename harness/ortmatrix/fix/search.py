@@ -10,6 +10,7 @@ from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.fault import Fault, signature
 from ortmatrix.explain.operators import known_types
 from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.changes import Step
 from ortmatrix.fix.faulty_patterns import PatternBreaker
 from ortmatrix.fix.ir_version import lower_ir_version
 from ortmatrix.fix.opset import lower_opset
@@ -20,7 +21,7 @@ from ortmatrix.fix.unused_imports import drop_unused_imports
 from ortmatrix.fix.unused_weights import drop_unused_weights
 from ortmatrix.fix.zip_map import drop_zip_maps, expecting_tensors
 from ortmatrix.measurer import Measurer
-from ortmatrix.model.graph import copy_of, opsets_of
+from ortmatrix.model.graph import opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.policy.assess import Assessment
@@ -35,9 +36,11 @@ class Candidate:
     proto: ModelProto
     # What holds the copy against the original.
     measurer: Measurer
-    steps: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     # Why no rewrite could go further.
     obstacle: str = ""
+    # How many of the steps made a model that ran nowhere into the one that `measurer` holds.
+    first_steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,10 @@ class Search:
     """Fits the header to the ceilings, then answers each fault that is left with one rewrite."""
 
     def __init__(
-        self, runtimes: Sequence[Experimenter], reference: Experimenter | None, measurer: Measurer
+        self, runtimes: Sequence[Experimenter], reference: Experimenter | None, start: Candidate
     ) -> None:
         self._runtimes, self._reference, self._model = runtimes, reference, runtimes[0].model
-        self._candidate = Candidate(copy_of(self._model.proto), measurer)
+        self._candidate = start
         self._breaker = PatternBreaker()
 
     def run(self, *, for_exact_products: bool) -> Candidate:
@@ -76,7 +79,9 @@ class Search:
         needs_one_file = not all(runtime.reads_external_weights for runtime in self._runtimes)
         if self._model.weight_files and needs_one_file and self._model.total_bytes < MAX_FILE_BYTES:
             embed(candidate.proto)
-            candidate.steps.append("Moved the weights into the file: the target reads no other.")
+            candidate.steps.append(
+                Step("Moved the weights into the file: the target reads no other.")
+            )
         return candidate
 
     def _fit_header(self) -> None:
@@ -104,7 +109,7 @@ class Search:
         runs = (answer.runs[found.sample.sample],) if found.sample else ()
         return _Problem(runtime, found, replace(answer, runs=runs))
 
-    def _answers(self, problem: _Problem) -> Iterator[list[str]]:
+    def _answers(self, problem: _Problem) -> Iterator[list[Step]]:
         """Each rewrite that the problem calls for, with its steps if it changed anything."""
         candidate, runtime, answer = self._candidate, problem.runtime, problem.answer
         proto = candidate.proto
@@ -145,7 +150,7 @@ class Search:
         outputs = baseline.outputs_for(sample)
         return sample.values.shapes() | (outputs.shapes() if outputs else {})
 
-    def _break_pattern(self, problem: _Problem) -> list[str]:
+    def _break_pattern(self, problem: _Problem) -> list[Step]:
         measurer, result = self._candidate.measurer, problem.found.sample
         assert measurer.baseline
         fault = Fault(

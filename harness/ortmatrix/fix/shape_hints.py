@@ -4,21 +4,22 @@ from collections.abc import Mapping
 
 from onnx import ModelProto
 
+from ortmatrix.fix.changes import Step
 from ortmatrix.model.graph import all_graphs
 from ortmatrix.wording import count
 
 
-def drop_shape_hints(model: ModelProto) -> list[str]:
+def drop_shape_hints(model: ModelProto) -> list[Step]:
     """Types stay: onnx cannot infer them past an operator that it lacks."""
     hints = [value.type.tensor_type for graph in all_graphs(model) for value in graph.value_info]
     shaped = [hint for hint in hints if hint.HasField("shape")]
     for hint in shaped:
         hint.ClearField("shape")
     step = f"Dropped the shape hints of {count(len(shaped), 'inner value')}; no result needs them."
-    return [step] if shaped else []
+    return [Step(step)] if shaped else []
 
 
-def rename_shared_axes(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
+def rename_shared_axes(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> list[Step]:
     """`shapes` has the inputs and outputs of one run. A name stays with its first size."""
     names: dict[str, dict[int, str]] = {}
     steps = []
@@ -33,4 +34,4 @@ def rename_shared_axes(model: ModelProto, shapes: Mapping[str, tuple[int, ...]])
                     "stood for two sizes."
                 )
                 axis.dim_param = own
-    return steps
+    return list(map(Step, steps))

@@ -1,12 +1,11 @@
 """Replacing nodes of a model, each by the nodes of a small model of its own."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
 from ortmatrix.fix import CannotRewriteError
+from ortmatrix.fix.changes import Change, Replacement
 from ortmatrix.fix.names import Names, make_names_unique
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.graph import (
@@ -20,18 +19,8 @@ from ortmatrix.model.graph import (
     replace_nodes,
 )
 from ortmatrix.model.inference import types_of, without_local_functions
-from ortmatrix.wording import count
 
-CONVERTED = "Converted {}."
 FindTypes = Callable[[ModelProto], Mapping[str, TypeProto]]
-
-
-@dataclass(frozen=True)
-class Replacement:
-    proto: ModelProto
-    # What was done, with {} for the nodes, as in "3 Gelu nodes".
-    step: str = CONVERTED
-    is_exact: bool = True
 
 
 def fixed_constants(model: ModelProto) -> dict[str, TensorProto]:
@@ -45,11 +34,11 @@ def rewrite_nodes(
     is_wanted: Callable[[NodeProto], bool],
     rewritten: Callable[[ModelProto], Replacement | None],
     find_types: FindTypes = types_of,
-) -> Counter[tuple[str, str]]:
-    """Counts the nodes that were replaced, by step and operator."""
-    tally: Counter[tuple[str, str]] = Counter()
+) -> list[Change]:
+    """Replace each wanted node for which `rewritten` has a replacement."""
+    changes: list[Change] = []
     if not any(map(is_wanted, all_nodes(model))):
-        return tally
+        return changes
     inner = (node for f in model.functions for body in nested_bodies(f) for node in body.node)
     if any(map(is_wanted, inner)):  # A function's body has no types until it is inlined.
         model.CopyFrom(without_local_functions(model))
@@ -65,9 +54,9 @@ def rewrite_nodes(
         types = {name: known.get(name, TypeProto()) for name in (*reads(node), *node.output)}
         outputs = [name for name in node.output if name]
         alone = extract(model, [node], outputs=outputs, constants=constants, types=types)
-        if (result := rewritten(alone) if alone else None) is None:
+        if alone is None or (result := rewritten(alone)) is None:
             return [node]
-        tally[result.step, node.op_type] += 1
+        changes.append(Change(alone, result))
         for domain in {domain_key(n.domain) for n in result.proto.graph.node} - {*opsets_of(model)}:
             model.opset_import.add(domain=domain, version=opsets_of(result.proto)[domain])
         return list(_spliced(node, result.proto.graph, names))
@@ -76,11 +65,7 @@ def rewrite_nodes(
     for body in reversed(list(all_bodies(model))):
         if any(map(is_wanted, body.node)):
             replace_nodes(body, [new for node in body.node for new in replacement(node)])
-    return tally
-
-
-def steps_of(tally: Counter[tuple[str, str]]) -> list[str]:
-    return [step.replace("{}", count(n, f"{op} node"), 1) for (step, op), n in tally.items()]
+    return changes
 
 
 def _spliced(old: NodeProto, graph: GraphProto, names: Names) -> Iterator[NodeProto]:

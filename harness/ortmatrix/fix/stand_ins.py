@@ -1,38 +1,48 @@
 """Everything that can stand in for a node, in the model's own opset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from onnx import AttributeProto, ModelProto
+from onnx import AttributeProto, ModelProto, helper
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
 from ortmatrix.fix.equivalents import equivalent
 from ortmatrix.fix.expansion import expanded
-from ortmatrix.fix.splicing import Replacement
 from ortmatrix.fix.wider_types import in_other_types
-from ortmatrix.model.graph import opsets_of
+from ortmatrix.model.graph import opsets_of, text_of
 from ortmatrix.probing.control import FLOOR_OPSET
+from ortmatrix.wording import listing
 
 
 def for_a_faulty_kernel(alone: ModelProto) -> Iterator[Replacement]:
-    yield from filter(None, [equivalent(alone, opsets_of(alone).get("", FLOOR_OPSET))])
+    opset = opsets_of(alone).get("", FLOOR_OPSET)
+    yield from filter(None, [equivalent(alone, opset, is_for_all=True) or equivalent(alone, opset)])
     yield from filter(None, [expanded(alone)])
 
 
-def for_a_refusal(alone: ModelProto) -> Iterator[Replacement]:
+def for_a_refusal(
+    alone: ModelProto, defaults: Mapping[str, AttributeProto]
+) -> Iterator[Replacement]:
     """The least change first, but whatever is exact before anything that loses."""
-    yield from _without_idle_attributes(alone)
+    yield from _without_idle_attributes(alone, defaults)
     retyped = list(in_other_types(alone))
-    yield from (one for one in retyped if one.is_exact)
-    yield from for_a_faulty_kernel(alone)
-    yield from (one for one in retyped if not one.is_exact)
+    choices = [*retyped, *for_a_faulty_kernel(alone)]
+    yield from sorted(choices, key=lambda choice: bool(choice.loss))
 
 
-def _without_idle_attributes(alone: ModelProto) -> Iterator[Replacement]:
-    """onnxruntime's own operators gain attributes with no new opset, and 0 switches those off."""
-    node = alone.graph.node[0]
-    for attribute in node.attribute if node.domain == "com.microsoft" else ():
-        is_number = attribute.type in (AttributeProto.INT, AttributeProto.FLOAT)
-        if is_number and not attribute.i and not attribute.f:
-            new = Draft(alone, FLOOR_OPSET)
-            step = f"Dropped {attribute.name}=0 from {{}}: older releases lack that attribute."
-            yield new.finish(*new.again(*node.input, without=attribute.name), step=step)
+def _without_idle_attributes(
+    alone: ModelProto, defaults: Mapping[str, AttributeProto]
+) -> Iterator[Replacement]:
+    """onnxruntime's own operators gain attributes with no new opset: drop one, or all, at default.
+
+    Where the schema names no default, kernels take 0. The proof of the step measures that.
+    """
+    node, idle = alone.graph.node[0], {}
+    for attribute in (attribute for attribute in node.attribute if attribute.name in defaults):
+        default, value = defaults[attribute.name], helper.get_attribute_value(attribute)
+        if value == (helper.get_attribute_value(default) if default.type else 0):
+            idle[attribute.name] = text_of(value) if isinstance(value, bytes) else value
+    for names in dict.fromkeys(filter(None, [*((name,) for name in idle), tuple(idle)])):
+        new, dropped = Draft(alone, FLOOR_OPSET), listing(f"{n}={idle[n]}" for n in names)
+        step = f"Dropped {dropped} from {{}}: that is the default, and older releases lack it."
+        yield new.finish(*new.again(*node.input, without=names), step=step)

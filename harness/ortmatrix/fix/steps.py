@@ -6,11 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.destinations import free_paths, require_replaceable
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.files import folder_beside, move_together
 from ortmatrix.fix import answers
+from ortmatrix.fix.runnable import make_runnable
 from ortmatrix.fix.search import Candidate, Search
-from ortmatrix.fix.verification import objections_of, verify
+from ortmatrix.fix.verification import Objection, Verification, Verifier, objections_of
+from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import open_model
 from ortmatrix.model.writing import weight_names, write_variant
 from ortmatrix.policy.needs import needed_rows, rows_of
@@ -20,7 +23,7 @@ from ortmatrix.results.matrix import RuntimeResult
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.plan import Plan
-from ortmatrix.scan.prepared_model import PreparedModel
+from ortmatrix.scan.prepared_model import PreparedModel, prepare_model
 from ortmatrix.scan.rows import RowMaker
 from ortmatrix.scan.steps import Scan, run_scan
 from ortmatrix.wording import sentence
@@ -32,16 +35,27 @@ def repair(
     environments: Environments,
     out: Path,
     rejected: Path | None = None,
+    allows_loss: bool = False,
 ) -> Repair:
     """`rejected` is for a copy that fails verification."""
     prepared.model.require_graph("rewrite")
     for file in filter(None, (out, rejected)):
         require_replaceable(file, prepared.files)
+        if file.suffix.lower() == ".ort":
+            raise OrtmatrixError(
+                f"onnxruntime reads a file with the suffix .ort as another format, so {file} "
+                "would not load.",
+                f"Name it {file.with_suffix('.onnx')}.",
+            )
     # No older release is measured for a pin: the copy must work on what the target installs.
     targets = tuple(replace(target, fallbacks=()) for target in plan.targets)
     needs = tuple(dict.fromkeys(one for target in targets for one in target.needs))
-    scan = run_scan(prepared, Plan(needs, targets, plan.implied), environments)
-    result = _without_rewriting(scan, environments) or _by_rewriting(scan, out, rejected)
+    plan = Plan(needs, targets, plan.implied)
+    scan = run_scan(prepared, plan, environments)
+    start = _starting_point(scan, plan, environments)
+    result = _without_rewriting(scan, start, environments) or _by_rewriting(
+        scan, start, out, rejected, allows_loss
+    )
     caveats = dict.fromkeys(target.caveat for target in scan.matrix.targets if target.caveat)
     return replace(result, notes=(*result.notes, *caveats))
 
@@ -50,30 +64,59 @@ def _saturates(rows: Sequence[RuntimeResult]) -> bool:
     return any(caution.kind == "cpu" for row in rows for caution in row.cautions)
 
 
-def _without_rewriting(scan: Scan, environments: Environments) -> Repair | None:
-    matrix, prepared, rows = scan.matrix, scan.prepared, needed_rows(scan.matrix)
+def _starting_point(scan: Scan, plan: Plan, environments: Environments) -> Candidate:
+    """The model itself. If no release runs it, a copy that one may run, with its own baseline."""
+    prepared, baseline = scan.prepared, scan.measurer.baseline
+    proto = copy_of(prepared.model.proto)
+    if baseline is None or baseline.reference:
+        return Candidate(proto, scan.measurer)
+    rows = [*scan.matrix.runtimes, _on_the_primary(scan, environments)]
+    if not (steps := make_runnable(proto, [finding for row in rows for finding in row.findings])):
+        return Candidate(copy_of(prepared.model.proto), scan.measurer)
+    path = environments.workspace.new_path() / prepared.model.path.name
+    path.parent.mkdir()
+    write_variant(proto, weight_names(prepared.model, path), path)
+    runnable = prepare_model(path, replace(prepared.options, cache=False), environments)
+    measurer = run_scan(runnable, plan, environments).measurer
+    return Candidate(proto, measurer, steps, first_steps=len(steps))
+
+
+def _on_the_primary(scan: Scan, environments: Environments) -> RuntimeResult:
+    maker = RowMaker(scan.prepared.model, scan.measurer, scan.prepared.prober)
+    return maker.result_on(environments.prepare(PRIMARY))
+
+
+def _without_rewriting(scan: Scan, start: Candidate, environments: Environments) -> Repair | None:
+    matrix, rows = scan.matrix, needed_rows(scan.matrix)
     unmet = [sentence(f"{t.name}: {t.reason}") for t in matrix.targets if not t.met]
     if not unmet:
         return None if _saturates(rows) else answers.left_alone(matrix)
     refusal = answers.nothing_written(matrix, unmet)
     if not all(target.needs for target in matrix.targets):
         return replace(refusal, remedy="Choose a target that has a wheel.")
-    if missing := [row for row in rows if row.verdict == "unavailable"]:
+    if missing := [
+        row
+        for row in rows
+        if row.verdict == "unavailable" and not (start.steps and scan.rows[row.id].environment)
+    ]:
         return replace(refusal, remedy=missing[0].findings[0].remedy, exit_code=3)
     if unstartable := [row for row in rows if scan.rows[row.id].environment is None]:
         return replace(refusal, remedy=f"No model runs there. {unstartable[0].findings[0].remedy}")
-    if scan.measurer.baseline is None or not scan.measurer.baseline.has_outputs:
-        maker = RowMaker(prepared.model, scan.measurer, prepared.prober)
-        primary = maker.result_on(environments.prepare(PRIMARY))
-        remaining = (*unmet, *objections_of([primary]))
+    if start.measurer.baseline is None or not start.measurer.baseline.has_outputs:
+        remaining = (
+            *unmet,
+            *(one.text for one in objections_of([_on_the_primary(scan, environments)])),
+        )
         return replace(
             refusal, remaining=remaining, remedy=answers.NO_BASELINE, exit_code=matrix.exit_code
         )
     return None
 
 
-def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
-    matrix, model, baseline = scan.matrix, scan.prepared.model, scan.measurer.baseline
+def _by_rewriting(
+    scan: Scan, start: Candidate, out: Path, rejected: Path | None, allows_loss: bool
+) -> Repair:
+    matrix, model, baseline = scan.matrix, scan.prepared.model, start.measurer.baseline
     prober = scan.prepared.prober.for_experiments()
     # In the order that the targets name them, which `verified_on` keeps.
     rows = list({r.id: r for target in matrix.targets for r in rows_of(target, matrix)}.values())
@@ -85,24 +128,22 @@ def _by_rewriting(scan: Scan, out: Path, rejected: Path | None) -> Repair:
     candidate = Search(
         [Experimenter(model, environment, prober) for environment in environments],
         Experimenter(model, standard, prober) if standard else None,
-        scan.measurer,
+        start,
     ).run(for_exact_products=for_exact_products)
     if not candidate.steps:
-        return answers.refusal(matrix, candidate, rows, objections_of(rows))
+        return answers.refusal(matrix, candidate, Verification(rows, (), objections_of(rows)))
     # Beside OUT, so that the very files that were verified can be renamed into place.
     with folder_beside(out) as folder:
         files = write_variant(candidate.proto, weight_names(model, out), folder / out.name)
-        found = verify(
-            open_model(files[-1], prober.workspace), candidate, model, environments, prober
-        )
-        objections = found.objections
+        copy = open_model(files[-1], prober.workspace)
+        found = Verifier(copy, candidate, environments, prober, allows_loss).verify()
         if for_exact_products and _saturates(found.rows):
-            objections = ["Its 8-bit products still saturate."]
+            found = replace(found, objections=[Objection("Its 8-bit products still saturate.")])
         as_shipped(model).require_unchanged()
-        if not objections:
+        if not found.objections:
             move_together({file: out.parent / file.name for file in files})
-            return answers.success(matrix, candidate, found, out, [f.name for f in files[:-1]])
-    refusal = answers.refusal(matrix, candidate, found.rows, objections)
+            return answers.success(matrix, found, out, [file.name for file in files[:-1]])
+    refusal = answers.refusal(matrix, candidate, found)
     return replace(refusal, rejected=_kept(candidate, scan, rejected)) if rejected else refusal
 
 

@@ -6,10 +6,12 @@ from collections.abc import Collection
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
+from ortmatrix.fix.changes import Step
 from ortmatrix.fix.names import Names, make_names_unique
-from ortmatrix.fix.splicing import fixed_constants, steps_of
+from ortmatrix.fix.splicing import fixed_constants
 from ortmatrix.model.graph import all_graphs
 from ortmatrix.model.weights import array_of
+from ortmatrix.wording import count
 
 # Which inputs are the weights, their zero point, and the scale whose shape that must have.
 PRODUCTS: dict[str, tuple[int, int, int | None]] = {
@@ -17,10 +19,9 @@ PRODUCTS: dict[str, tuple[int, int, int | None]] = {
     "QLinearMatMul": (3, 5, 4), "DequantizeLinear": (0, 2, 1), "DynamicQuantizeMatMul": (1, 3, 2),
     "MatMulIntegerToFloat": (1, 5, 3), "QGemm": (3, 5, 4), "QAttention": (1, 7, 4),
 }  # fmt: skip
-_STEP = "Shifted the int8 weights of {} to uint8, exactly."
 
 
-def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> list[str]:
+def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> list[Step]:
     make_names_unique(model)
     constants, names = fixed_constants(model), Names(model)
     signed = {name for name, tensor in constants.items() if tensor.data_type == TensorProto.INT8}
@@ -35,7 +36,7 @@ def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> 
             model.graph.initializer.append(numpy_helper.from_array(moved, shifted[name, shape]))
         return shifted[name, shape]
 
-    tally: Counter[tuple[str, str]] = Counter()
+    tally: Counter[str] = Counter()
     for node in [n for graph in all_graphs(model) for n in graph.node if n.op_type in ops]:
         weights, zero, scale_at = PRODUCTS[node.op_type]
         inputs = [*node.input, *[""] * (zero + 1 - len(node.input))]
@@ -44,5 +45,6 @@ def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> 
             shape = tuple(scale.dims) if scale and not inputs[zero] else ()
             inputs[weights], inputs[zero] = unsigned(inputs[weights]), unsigned(inputs[zero], shape)
             node.input[:] = inputs
-            tally[_STEP, node.op_type] += 1
-    return steps_of(tally)
+            tally[node.op_type] += 1
+    nodes = (count(number, f"{op} node") for op, number in tally.items())
+    return [Step(f"Shifted the int8 weights of {own} to uint8, exactly.") for own in nodes]

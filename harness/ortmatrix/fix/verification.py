@@ -1,11 +1,16 @@
-"""Whether a copy, as it is written, works on every target and still on the baseline."""
+"""Whether a copy may be written: each step holds, and it works on the baseline and every target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ortmatrix.compare.comparison import agree
+from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.compare.comparison import agree, distance
+from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.fix.large_samples import with_large_samples
 from ortmatrix.fix.search import Candidate
+from ortmatrix.fix.step_proof import Deviation, StepProof, StepProver
 from ortmatrix.fix.unused_weights import drop_unused_weights
+from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import as_shipped
@@ -19,13 +24,25 @@ _HEADER_PROOF = (
     "Not every output could be compared on {}. The proof there is only this: no node or weight "
     "changed, the copy runs, and on the baseline it agrees with the original."
 )
+_ALLOW_LOSS = "If your values are never that large or that close together, pass --allow-loss."
+_NO_EDGES = "If your inputs are never like that, pass --no-edges."
+_OTHER_TRUTH = "To take onnx.reference as the truth, pass --baseline reference."
+_EXPECT = "onnx.reference has faults too. To verify against your own outputs: --inputs --expect."
+
+
+@dataclass(frozen=True)
+class Objection:
+    text: str
+    remedy: str = ""
 
 
 @dataclass(frozen=True)
 class Verification:
     rows: Sequence[RuntimeResult]
+    # Each step, with its figure if it loses precision.
+    steps: Sequence[str]
     # Empty if the copy may be written.
-    objections: Sequence[str]
+    objections: Sequence[Objection]
     proof: Sequence[str] = ()
 
 
@@ -33,53 +50,180 @@ def is_verified(row: RuntimeResult) -> bool:
     return row.verdict == "ok" and not row.not_compared
 
 
-def objections_of(rows: Sequence[RuntimeResult]) -> list[str]:
-    return [sentence(f"{row.id}: {row.reason}") for row in rows if not is_verified(row)]
+def objections_of(rows: Sequence[RuntimeResult]) -> list[Objection]:
+    return [Objection(sentence(f"{row.id}: {row.reason}")) for row in rows if not is_verified(row)]
 
 
-def verify(
-    copy: Model,
-    candidate: Candidate,
-    original: Model,
-    environments: Sequence[Environment],
-    prober: Prober,
-) -> Verification:
-    measurer, baseline = candidate.measurer, candidate.measurer.baseline
-    assert baseline
-    maker = RowMaker(copy, measurer, prober, thorough=True)
-    rows = prober.workspace.parallel(maker.result_on, environments, prober.jobs)
-    doubtful = [row for row in rows if not is_verified(row)]
-    do_all_run = all(row.works and row.run.ok for row in doubtful)
-    if doubtful and not (do_all_run and _is_same_but_for_header(copy, candidate, original, prober)):
-        return Verification(rows, objections_of(rows))
-    if baseline.reference:
-        reference = baseline.reference.environment
-        reference = replace(reference, deployment=replace(reference.deployment, release="baseline"))
-        again = RowMaker(copy, measurer, prober).result_on(reference)
-        if not again.works:
-            return Verification(rows, [sentence(f"On {baseline.reference.name}: {again.reason}")])
-    proof = []
-    if compared := list(filter(is_verified, rows)):
-        differences = (d for row in compared for d in row.differences if d.excuse != "cpu")
-        worst = max((difference.size or 0 for difference in differences), default=0)
-        proof.append(
-            f"On {count(len(baseline.ordinary), 'sample')}, each run again and again, it agrees "
-            f"with the original on {baseline.name}: relative L2 at most {worst:.2g}, within "
-            f"{measurer.tolerance.relative_l2:g}."
+@dataclass(frozen=True)
+class Verifier:
+    copy: Model
+    candidate: Candidate
+    targets: Sequence[Environment]
+    prober: Prober
+    allows_loss: bool
+
+    def verify(self) -> Verification:
+        measurer, baseline = self.candidate.measurer, self._baseline_without_expect()
+        proofs = self._step_proofs(baseline)
+        objections = [one for n, proof in enumerate(proofs) for one in self._against(proof, n)]
+        notes = list(_notes(proofs))
+        shows_loss = self.allows_loss and any(proof.step.loss for proof in proofs)
+        if shows_loss and baseline.reference:
+            measurer, note = self._accepting_the_loss(baseline)
+            notes.append(note)
+        maker = RowMaker(self.copy, measurer, self.prober, thorough=True)
+        rows = self.prober.workspace.parallel(maker.result_on, self.targets, self.prober.jobs)
+        doubtful = [row for row in rows if not is_verified(row)]
+        if doubtful and not (all(r.works and r.run.ok for r in doubtful) and self._is_relabelled()):
+            objections += objections_of(rows)
+        if not objections and not shows_loss:
+            objections += self._against_on_the_baseline(baseline, proofs)
+        if compared := list(filter(is_verified, rows)):
+            notes.insert(0, _agreement(compared, measurer))
+        if doubtful:
+            notes.append(_HEADER_PROOF.format(listing(f"{r.id} ({r.reason})" for r in doubtful)))
+        unseen = (*baseline.rejections, *(gap.what for gap in baseline.gaps))
+        notes += (f"Not exercised: {text}" for text in unseen)
+        return Verification(rows, list(map(_with_figure, proofs)), objections, notes)
+
+    @property
+    def _baseline(self) -> Baseline:
+        assert self.candidate.measurer.baseline
+        return self.candidate.measurer.baseline
+
+    def _baseline_without_expect(self) -> Baseline:
+        """What the original itself gives, on large values too if a step loses precision."""
+        baseline = replace(self._baseline, expected=(), expected_from=None)
+        if not any(step.loss for step in self.candidate.steps):
+            return baseline
+        return with_large_samples(baseline, self.candidate.measurer.model, self.prober)
+
+    def _measurer_for(self, baseline: Baseline) -> Measurer:
+        own = self.candidate.measurer
+        return Measurer(own.model, baseline, own.tolerance, self.prober)
+
+    def _step_proofs(self, baseline: Baseline) -> list[StepProof]:
+        plain = self.targets[0].with_session({"optimization": "off"})
+        environment = baseline.reference.environment if baseline.reference else plain
+        runtime = Experimenter(self.candidate.measurer.model, environment, self.prober)
+        prover = StepProver(self.candidate.proto, baseline, runtime)
+        # The user's own outputs outrank those of onnx.reference.
+        trusts = not self._baseline.expected
+        return [prover.prove(step, trusts_witness=trusts) for step in self.candidate.steps]
+
+    def _against(self, proof: StepProof, number: int) -> Iterator[Objection]:
+        """The first sample that speaks against a step."""
+        step, is_only_proof = proof.step, number < self.candidate.first_steps
+        if is_only_proof and step.changes and not proof.truths and not self._baseline.expected:
+            yield Objection(f"{step.text} Nothing runs the old node to compare with.", _EXPECT)
+
+        def is_excused(one: Deviation) -> bool:
+            is_runtimes_doing = one.is_backed and (one.sample.edge or proof.is_witnessed)
+            return bool(is_runtimes_doing or (step.loss and self.allows_loss and not one.fails))
+
+        against = (one for one in proof.deviations if not is_excused(one))
+        if one := next(against, None):
+            side = " onnx.reference sides with the copy." * one.is_backed
+            text = (
+                f"{step.text} The result {one.how} {_place(one)}, where the original works.{side}"
+            )
+            yield Objection(text, _remedy(one, proof))
+
+    def _against_on_the_baseline(
+        self, baseline: Baseline, proofs: Sequence[StepProof]
+    ) -> Iterator[Objection]:
+        """What goes wrong there is the copy's doing, and not a target's."""
+        if (reference := baseline.reference) is None:
+            return
+        deployment = replace(reference.environment.deployment, release="baseline")
+        maker = RowMaker(self.copy, self._measurer_for(baseline), self.prober)
+        row = maker.result_on(replace(reference.environment, deployment=deployment))
+        if not row.works:
+            yield Objection(sentence(f"On {reference.name}: {row.reason}"))
+        settled = {one.sample.edge for proof in proofs for one in proof.deviations}
+        settled |= {one.edge for one in baseline.samples if not baseline.outputs_for(one)}
+        remedy = _ALLOW_LOSS if any(proof.step.loss for proof in proofs) else _NO_EDGES
+        for caution in row.cautions:
+            if caution.kind == "edge_input" and caution.when not in settled:
+                where = f"On {reference.name}, the original works when {caution.when}"
+                yield Objection(f"{where}, and the copy does not: {caution.summary}", remedy)
+
+    def _accepting_the_loss(self, baseline: Baseline) -> tuple[Measurer, str]:
+        """Make the copy's own outputs on the baseline the standard, and say how far those are."""
+        assert baseline.reference
+        file, tolerance = as_shipped(self.copy), self.candidate.measurer.tolerance
+        runs = self.prober.ask(
+            baseline.reference.environment, baseline.trial(baseline.samples, file)
+        ).runs
+        pairs = [(a.outputs, b.outputs) for a, b in zip(baseline.runs, runs, strict=False)]
+        worst = max((distance(a, b, tolerance) for a, b in pairs if a and b), default=0)
+        note = f"With the loss allowed, its outputs are up to {worst:.2g} from the original's."
+        if len(runs) == len(baseline.runs):
+            baseline = replace(baseline, runs=runs, inner=None, expected_from="the copy itself")
+        return self._measurer_for(baseline), note
+
+    def _is_relabelled(self) -> bool:
+        """Whether only the header changed, and the baseline gives the same outputs for it."""
+        measurer, baseline = self.candidate.measurer, self._baseline
+        before = copy_of(measurer.model.proto)
+        drop_unused_weights(before)
+        if self.candidate.proto.graph != before.graph or not baseline.reference:
+            return False
+        trial = baseline.trial(baseline.ordinary, as_shipped(self.copy))
+        after = self.prober.ask(baseline.reference.environment, trial).outputs or []
+        pairs = zip(baseline.outputs, after, strict=False)
+        return bool(after) and all(
+            old and agree(old, new, measurer.tolerance) for old, new in pairs
         )
-    if doubtful:
-        proof.append(_HEADER_PROOF.format(listing(f"{r.id} ({r.reason})" for r in doubtful)))
-    return Verification(rows, (), proof)
 
 
-def _is_same_but_for_header(
-    copy: Model, candidate: Candidate, original: Model, prober: Prober
-) -> bool:
-    before, baseline = copy_of(original.proto), candidate.measurer.baseline
-    drop_unused_weights(before)
-    if candidate.proto.graph != before.graph or not baseline or not baseline.reference:
-        return False
-    trial = baseline.trial(baseline.ordinary, as_shipped(copy))
-    after = prober.ask(baseline.reference.environment, trial).outputs or []
-    pairs, tolerance = zip(baseline.runs, after, strict=False), candidate.measurer.tolerance
-    return bool(after) and all(r.outputs and agree(r.outputs, new, tolerance) for r, new in pairs)
+def _place(deviation: Deviation) -> str:
+    sample = deviation.sample
+    return f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
+
+
+def _remedy(deviation: Deviation, proof: StepProof) -> str:
+    if proof.step.loss and not deviation.fails:
+        return _ALLOW_LOSS
+    if deviation.sample.edge:
+        return _NO_EDGES
+    return _OTHER_TRUTH if deviation.is_backed else _EXPECT * proof.is_witnessed
+
+
+def _with_figure(proof: StepProof) -> str:
+    if not (loss := proof.step.loss):
+        return proof.step.text
+    figure = f" On the samples, its result moves by up to {proof.worst:.2g}." * bool(proof.truths)
+    return f"{proof.step.text} That is not exact: it loses {loss}.{figure}"
+
+
+def _agreement(rows: Sequence[RuntimeResult], measurer: Measurer) -> str:
+    assert measurer.baseline
+    differences = (d for row in rows for d in row.differences if d.excuse != "cpu")
+    worst = max((difference.size or 0 for difference in differences), default=0)
+    within = "its limits" if measurer.tolerance.limits else f"{measurer.tolerance.relative_l2:g}"
+    return (
+        f"On {count(len(measurer.baseline.ordinary), 'sample')}, it agrees with "
+        f"{measurer.baseline.name}: relative L2 at most {worst:.2g}, within {within}."
+    )
+
+
+def _notes(proofs: Sequence[StepProof]) -> Iterator[str]:
+    def ops(chosen: Iterable[StepProof]) -> str:
+        return listing(dict.fromkeys(one.op for proof in chosen for one in proof.step.changes))
+
+    if exact := [proof for proof in proofs if proof.truths and not proof.step.loss]:
+        worst = max(proof.worst for proof in exact)
+        yield f"At its own outputs, each rewrite of {ops(exact)} is within {worst:.2g} of the node."
+    if witnessed := [proof for proof in proofs if proof.is_witnessed]:
+        yield f"No release runs the original {ops(witnessed)}, so onnx.reference was the truth."
+    if unproven := [proof for proof in proofs if proof.step.changes and not proof.truths]:
+        yield f"The new nodes for {ops(unproven)} were checked only as part of the whole copy."
+    for proof in proofs:
+        side = "onnx.reference sides with the copy."
+        if proof.is_witnessed:
+            side = (
+                "onnx.reference gives the same for both, so it is the runtime that it differs from."
+            )
+        for one in {one.sample.edge: one for one in proof.deviations if one.is_backed}.values():
+            yield f"The rewrite of {ops([proof])} {one.how} {_place(one)}. {side}"

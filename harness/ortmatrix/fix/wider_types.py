@@ -1,12 +1,12 @@
 """Compute a node in another type, where a runtime has no kernel for its own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from onnx import ModelProto, TensorProto, defs
+import numpy as np
+from onnx import ModelProto, TensorProto, defs, helper
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import domain_key, opsets_of, subgraphs
 from ortmatrix.model.schemas import schema_at
@@ -23,6 +23,7 @@ _WRAPPING = {
     "Abs", "Add", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "CumSum", "Div", "Einsum",
     "MatMul", "Mod", "Mul", "Neg", "ReduceProd", "ReduceSum", "Sub",
 }  # fmt: skip
+RETYPED = _PICKING | _WRAPPING
 # The type is their whole meaning.
 _ABOUT_TYPES = {"BitCast", "Cast", "CastLike"}
 _SMALL = ["INT32", "INT64", "FLOAT"]
@@ -67,11 +68,26 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
             for name in node.input
         ]
         results = [
-            new.cast(result, element) if name and variables[name] == variable else result
+            new.cast(_in_range(new, result, other), element)
+            if name and variables[name] == variable
+            else result
             for name, result in zip(node.output, new.again(*inputs), strict=True)
         ]
         step = _step(element_name(element), other, loss)
-        yield replace(new.finish(*results, step=step), is_exact=not loss)
+        yield new.finish(*results, step=step, loss=loss)
+
+
+def _in_range(new: Draft, result: str, wide: str) -> str:
+    """The extreme of no values is the type's own bound, which differs for the wider type."""
+    if (op := new.node.op_type) not in ("ReduceMax", "ReduceMin"):
+        return result
+    own = new.like(new.node.input[0], 0).dtype
+    kind = helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(wide))
+    if own.kind not in "biu" or not np.can_cast(own, kind):
+        return result
+    low, high = (0, 1) if own.kind == "b" else (np.iinfo(own).min, np.iinfo(own).max)
+    bound = np.array(low if op == "ReduceMax" else high, kind)
+    return new(op.removeprefix("Reduce"), result, bound)
 
 
 def _variables(
@@ -94,5 +110,5 @@ def _stand_ins(op: str, own: str) -> dict[str, str]:
 def _step(own: str, other: str, loss: str) -> str:
     done = f"Computed {{}} in {other.lower()}, for want of a kernel for {own.lower()}"
     if loss:
-        return f"{done}. That is not exact: it loses {loss}."
+        return f"{done}."
     return f"{done}; the result is rounded once." if "FLOAT" in own else f"{done}; that is exact."

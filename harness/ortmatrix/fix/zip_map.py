@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
+from ortmatrix.fix.changes import Step
 from ortmatrix.measurer import Measurer
 from ortmatrix.model.facts import map_labels
 from ortmatrix.model.graph import copy_of, opsets_of
@@ -16,7 +17,7 @@ from ortmatrix.probing.values import Value, Values
 from ortmatrix.wording import listing
 
 
-def drop_zip_maps(model: ModelProto) -> list[str]:
+def drop_zip_maps(model: ModelProto) -> list[Step]:
     zipped = map_labels(model)
     for node in (node for node in model.graph.node if set(node.output) & set(zipped)):
         node.op_type, node.domain = "Identity", ""
@@ -27,8 +28,10 @@ def drop_zip_maps(model: ModelProto) -> list[str]:
     if zipped and "" not in opsets_of(model):
         model.opset_import.add(domain="", version=FLOOR_OPSET)
     return [
-        f"Dropped the ZipMap of '{name}', which changes that output's type: it is now a float "
-        f"tensor with a row for each input, and columns for {listing(map(str, labels), 12)}."
+        Step(
+            f"Dropped the ZipMap of '{name}', which changes that output's type: it is now a float "
+            f"tensor with a row for each input, and columns for {listing(map(str, labels), 12)}."
+        )
         for name, labels in zipped.items()
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from ortmatrix.model.graph import all_nodes, copy_of, reads
+from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, reads, replace_nodes
 
 
 def extract(
@@ -46,6 +46,17 @@ def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
     shown = {output.name for output in model.graph.output}
     exposed.graph.output.extend(ValueInfoProto(name=name) for name in sorted(set(names) - shown))
     return exposed
+
+
+def up_to(model: ModelProto, names: Sequence[str]) -> ModelProto | None:
+    """A copy that computes only these values. None if one is not in the main graph."""
+    index, front = GraphIndex(model.graph.node), copy_of(model)
+    if not {*index.place, *(value.name for value in model.graph.input)} >= set(names):
+        return None
+    replace_nodes(front.graph, index.producers(index.sources(names)))
+    del front.graph.output[:]
+    front.graph.output.extend(ValueInfoProto(name=name) for name in names)
+    return front
 
 
 def _add_called_functions(model: ModelProto, source: ModelProto) -> None:

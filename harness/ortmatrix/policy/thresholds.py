@@ -7,6 +7,8 @@ from ortmatrix.results.evidence import Metric
 FLOAT32_TOLERANCE = 1e-4
 FLOAT16_TOLERANCE = 1e-2
 QUANTISED_TOLERANCE = 0.15
+# One node against its exact rewrite, on the same inputs: only their own rounding differs.
+EXACT_STEP_FACTOR = 0.2
 
 # A difference that a user would want to hear of, even within the tolerance.
 NOTICEABLE = 1e-2

@@ -27,6 +27,6 @@ def run(arguments: argparse.Namespace) -> int:
                 "--keep-rejected names OUT, which only a verified copy may be.",
                 "Name another file.",
             )
-        result = repair(prepared, plan, environments, out, rejected)
+        result = repair(prepared, plan, environments, out, rejected, arguments.allow_loss)
     print(to_json(result) if arguments.format == "json" else render_repair(result))
     return result.exit_code

@@ -3,14 +3,15 @@
 import numpy as np
 from onnx import TensorProto
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
 
 # ReduceSum has taken computed axes since opset 13.
 REDUCTIONS = (
     "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
     "ReduceMin", "ReduceProd", "ReduceSumSquare",
 )  # fmt: skip
+_KEEP_ONE_VALUE = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")
 
 
 def reduction(new: Draft) -> Replacement | None:
@@ -26,9 +27,11 @@ def reduction(new: Draft) -> Replacement | None:
     if fixed is not None and (fixed.size or not is_idle_without):
         named = {"axes": fixed.reshape(-1).tolist()} if fixed.size else {}
         return new.finish(new(op, data, keepdims=keeps, **named))
+    if fixed is not None and op in _KEEP_ONE_VALUE:
+        return new.finish(new("Identity", data))
     if fixed is not None:
         return new.finish(new(op, new("Unsqueeze", data, [0]), keepdims=0, axes=[0]))
-    if not dims:
+    if not dims or not new.keeps_zeros:
         return None
     rank, shape = len(dims), new("Shape", data)
     places = new("Mod", new("Reshape", axes, [-1]), rank)
@@ -47,13 +50,13 @@ def reduction(new: Draft) -> Replacement | None:
 
 def split(new: Draft) -> Replacement | None:
     parts, data = new.attribute("num_outputs"), new.node.input[0]
-    if parts is None or new.opset >= 18:
+    if parts != len(new.node.output) or new.inputs(2)[1] or new.opset >= 18:
         return None
     size = new.size_of(data, [new.attribute("axis", 0)])
     each = new("Div", new("Add", size, parts - 1), parts)
     last = new("Sub", size, new("Mul", each, parts - 1))
     sizes = new.joined(*[each] * (parts - 1), last)
-    return new.finish(*new.again(data, sizes, without="num_outputs"))
+    return new.finish(*new.again(data, sizes, without=["num_outputs"]))
 
 
 def pad(new: Draft) -> Replacement | None:

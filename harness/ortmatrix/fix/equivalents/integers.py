@@ -2,8 +2,8 @@
 
 from onnx import TensorProto
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.weights import element_bits
 
@@ -42,7 +42,9 @@ def bit_shift(new: Draft) -> Replacement | None:
 def floored_mod(new: Draft) -> Replacement | None:
     """Before opset 28, floats have only the remainder with the sign of the dividend."""
     dividend, divisor = new.inputs(2)
-    if new.attribute("fmod") or not new.element(divisor) or _is_integer(new.element(divisor)):
+    if new.attribute("fmod") or _is_integer(new.element(divisor)):
+        return new.finish(*new.again(dividend, divisor))
+    if not new.element(divisor):
         return None
     rest = new("Mod", dividend, divisor, fmod=1)
     zero = new.like(divisor, 0)

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
+from ortmatrix.probing.control import FLOOR_OPSET
 
 _OLD_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 _FIRST_GRID_SAMPLE, _RENAMED_AT = 16, 20
+# The places of the weights, and of the data's zero point.
+CONVS = {"Conv": (1, None), "ConvInteger": (1, 2), "QLinearConv": (3, 2)}
 
 
 def grid_sample(new: Draft) -> Replacement | None:
@@ -57,14 +60,17 @@ def deform_conv(new: Draft) -> Replacement | None:
     return new.finish(result, step="Rewrote {} as GridSample and Conv, which round differently.")
 
 
-def pool_without_idle_window(new: Draft) -> Replacement | None:
+def pool(new: Draft) -> Replacement | None:
     """With ceil_mode, older releases add a last window that starts beyond the image."""
     image, rank = new.node.input[0], len(new.attribute("kernel_shape", ()))
     if not new.attribute("ceil_mode"):
         return None
-    if new.attribute("auto_pad", "NOTSET").startswith("SAME"):  # That alone decides the size.
-        return new.finish(*new.again(image, without="ceil_mode"))
     strides, axes = np.array(new.attribute("strides", [1] * rank)), list(range(2, 2 + rank))
+    if new.attribute("auto_pad", "NOTSET").startswith("SAME"):
+        # That alone decides the size, unless windows have holes in or between them.
+        is_dense = max(new.attribute("dilations", [1])) == 1
+        is_dense &= bool((strides <= new.attribute("kernel_shape")).all())
+        return new.finish(*new.again(image, without=["ceil_mode"])) if is_dense else None
     before = np.array(new.attribute("pads", [0] * rank)[:rank])
     windows = new("Div", new("Add", new.size_of(image, axes), before + strides - 1), strides)
     results = [
@@ -72,3 +78,29 @@ def pool_without_idle_window(new: Draft) -> Replacement | None:
         for name, result in zip(new.node.output, new.again(image), strict=True)
     ]
     return new.finish(*results, step="Cut off the windows of {} that start in the padding.")
+
+
+def same_padding(new: Draft) -> Replacement | None:
+    """No release works out the padding of a convolution that has dilations."""
+    (weights, zero), inputs = CONVS[new.node.op_type], new.inputs(4)
+    mode, dilations = new.attribute("auto_pad", ""), np.array(new.attribute("dilations", [1]))
+    kernel = new.attribute("kernel_shape") or (new.dims(inputs[weights]) or (None,) * 3)[2:]
+    is_known = all(isinstance(size, int) for size in kernel)
+    if not mode.startswith("SAME") or (dilations == 1).all() or not is_known:
+        return None
+    span, is_lower = (np.array(kernel) - 1) * dilations, int(mode == "SAME_LOWER")
+    strides = np.array(new.attribute("strides", [1] * len(kernel)))
+    step = "Spelled out the padding of {}: no release works it out beside dilations."
+    if (strides == 1).all():
+        before = (span + is_lower) // 2
+        pads = [*before.tolist(), *(span - before).tolist()]
+        return new.finish(*new.again(*new.node.input, without=["auto_pad"], pads=pads), step=step)
+    if new.opset < FLOOR_OPSET:
+        return None
+    # The last window starts this far before the last pixel.
+    rest = new("Mod", new("Sub", new.size_of(inputs[0], list(range(2, 2 + len(span)))), 1), strides)
+    total = new("Max", new("Sub", span, rest), 0)
+    first = new("Div", new("Add", total, is_lower), 2)
+    amounts = new.joined([0, 0], first, [0, 0], new("Sub", total, first))
+    padded = new("Pad", inputs[0], amounts, *([inputs[zero]] if zero else []))
+    return new.finish(*new.again(padded, *new.node.input[1:], without=["auto_pad"]), step=step)

@@ -3,9 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.expansion import EXPANDED
-from ortmatrix.fix.splicing import Replacement
 from ortmatrix.model.weights import element_bits
 
 
@@ -13,7 +12,7 @@ def layer_normalization(new: Draft) -> Replacement | None:
     """ONNX's own definition cannot broadcast the gain, and loses the variance of a large mean."""
     (data, gain, bias), axis = new.inputs(3), new.attribute("axis", -1)
     element, rank = new.element(data), len(new.dims(data) or ())
-    if not element or any(new.node.output[1:]) or (axis >= 0 and not rank):
+    if not element or (axis >= 0 and not rank):
         return None
     axes = list(range(axis - rank if axis >= 0 else axis, 0))
 
@@ -28,13 +27,15 @@ def layer_normalization(new: Draft) -> Replacement | None:
     wide = new.cast(data, TensorProto.FLOAT) if is_narrow else data
     epsilon = new.attribute("epsilon", 1e-5)
     epsilon = np.array(epsilon, np.float32) if is_narrow else new.like(data, epsilon)
-    centred = new("Sub", wide, mean(wide))
-    normal = new(
-        "Div", centred, new("Sqrt", new("Add", mean(new("Mul", centred, centred)), epsilon))
-    )
+    average = mean(wide)
+    centred = new("Sub", wide, average)
+    spread = new("Sqrt", new("Add", mean(new("Mul", centred, centred)), epsilon))
+    normal = new("Div", centred, spread)
     result = new("Mul", new.cast(normal, element) if is_narrow else normal, gain)
-    result = new("Add", result, bias) if bias else result
-    return new.finish(result, *new.node.output[1:], step=EXPANDED)
+    results = [new("Add", result, bias) if bias else result]
+    stash = new.attribute("stash_type", TensorProto.FLOAT)
+    results += [new.cast(average, stash), new.cast(new("Reciprocal", spread), stash)]
+    return new.finish(*results[: len(new.node.output)], step="Rewrote {} as means and products.")
 
 
 def dequantize_weights(new: Draft) -> Replacement | None:
@@ -42,12 +43,7 @@ def dequantize_weights(new: Draft) -> Replacement | None:
     weights, scale, zero = new.inputs(3)
     values, scales, zeros = (new.constant(name) for name in (weights, scale, zero))
     block, axis = new.attribute("block_size", 0), new.attribute("axis", 1)
-    if (
-        values is None
-        or scales is None
-        or (zero and zeros is None)
-        or new.attribute("output_dtype")
-    ):
+    if values is None or scales is None or (zero and zeros is None):
         return None
     if values.dtype.name not in ("int4", "uint4", *(("int8", "uint8") if block else ())):
         return None
@@ -56,7 +52,9 @@ def dequantize_weights(new: Draft) -> Replacement | None:
     def for_each_weight(given: str) -> str:
         if block:
             return new("Gather", given, np.arange(values.shape[axis]) // block, axis=axis)
-        return new("Reshape", given, [-1] + [1] * (values.ndim - 1 - axis % values.ndim))
+        is_one = scales.size == 1
+        shape = [] if is_one else [-1] + [1] * (values.ndim - 1 - axis % values.ndim)
+        return new("Reshape", given, shape)
 
     result = new.cast(values.astype(byte), new.element(scale))
     if zeros is not None:

@@ -2,8 +2,8 @@
 
 from onnx import TensorProto, helper
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
 
 _REWRITTEN = "Rewrote {} in older operators."
 
@@ -11,7 +11,7 @@ _REWRITTEN = "Rewrote {} in older operators."
 def cum_prod(new: Draft) -> Replacement | None:
     """A Scan multiplies in the same order, and so rounds alike."""
     data, axis = new.inputs(2)
-    if not (element := new.element(data)):
+    if not (element := new.element(data)) or not new.keeps_zeros:
         return None
     shape = new("Shape", data)
     start = new("Mod", new("Reshape", new.cast(axis), [1]), new("Shape", shape))
@@ -21,7 +21,10 @@ def cum_prod(new: Draft) -> Replacement | None:
         return new("ReduceProd", new.joined([1], new("Slice", shape, first, last)))
 
     before, after = size([0], start), size(end, [2**31])
-    rows = new.reshaped(data, new.joined(before, size(start, end), after))
+    sizes = new.joined(before, size(start, end), after)
+    # Scan divides by the size of an empty tensor, so such an axis gets a filler.
+    filler = new.joined([0] * 3, new.cast(new("Equal", sizes, 0)))
+    rows = new("Pad", new.reshaped(data, sizes), filler)
     so_far, factor, product, result = (f"{new.node.output[0]}{new.new_name()}" for _ in range(4))
     steps = [
         helper.make_node("Mul", [so_far, factor], [product]),
@@ -35,7 +38,7 @@ def cum_prod(new: Draft) -> Replacement | None:
     _, products = new.several(
         2,
         "Scan",
-        new("Expand", new.like(data, 1), new.joined(before, after)),
+        new("Expand", new.like(data, 1), new.size_of(rows, [0, 2])),
         rows,
         body=helper.make_graph(steps, "product", ports[:2], ports[2:]),
         num_scan_inputs=1,
@@ -44,7 +47,7 @@ def cum_prod(new: Draft) -> Replacement | None:
         scan_input_directions=direction,
         scan_output_directions=direction,
     )
-    return new.finish(new.reshaped(products, shape), step=_REWRITTEN)
+    return new.finish(new.reshaped(new("Slice", products, [0] * 3, sizes), shape), step=_REWRITTEN)
 
 
 def tensor_scatter(new: Draft) -> Replacement | None:
@@ -70,3 +73,21 @@ def reverse_sequence(new: Draft) -> Replacement:
     data, lengths = new.inputs(2)
     results = new.again(data, new("Max", lengths, 1))
     return new.finish(*results, step="Raised lengths of 0 to 1 in {}, which means the same.")
+
+
+def time_first(new: Draft) -> Replacement | None:
+    """No release runs LSTM, GRU or RNN with the batch first."""
+    if not new.attribute("layout"):
+        return None
+    # The data and the first states; then all states, and the last ones.
+    inputs = [
+        new("Transpose", name, perm=[1, 0, 2]) if name and place in (0, 5, 6) else name
+        for place, name in enumerate(new.node.input)
+    ]
+    results = [
+        name and new("Transpose", result, perm=[1, 0, 2] if place else [2, 0, 1, 3])
+        for place, (name, result) in enumerate(
+            zip(new.node.output, new.again(*inputs, without=["layout"]), strict=True)
+        )
+    ]
+    return new.finish(*results, step="Transposed {} to put time first: no release has layout=1.")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
+from ortmatrix.fix.changes import Replacement
 from ortmatrix.fix.draft import Draft
-from ortmatrix.fix.splicing import Replacement
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _STEP = "Rewrote {} as TreeEnsembleRegressor."
-_LOSES_PRECISION = " Its scores pass through float32, so they lose precision beyond 7 digits."
+_LOSS = "precision beyond 7 digits, since its scores pass through float"
 
 
 def tree_ensemble(new: Draft) -> Replacement | None:
@@ -35,7 +35,7 @@ def tree_ensemble(new: Draft) -> Replacement | None:
         **columns,
     )
     result = scores if element == TensorProto.FLOAT else new.cast(scores, element)
-    return new.finish(result, step=_STEP + _LOSES_PRECISION * is_double)
+    return new.finish(result, step=_STEP, loss=_LOSS * is_double)
 
 
 def _regressor_columns(new: Draft) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+"""Holding each rewritten node against the old one, at its own outputs and on the same inputs."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from onnx import ModelProto, TensorProto
+
+from ortmatrix.baseline.baseline import Baseline
+from ortmatrix.baseline.choice import onnx_reference
+from ortmatrix.compare.comparison import agree, compare
+from ortmatrix.compare.precision import tolerance_for_step
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.explain.experiments import Experimenter
+from ortmatrix.explain.operators import kind_of
+from ortmatrix.fix.changes import Change, Step
+from ortmatrix.inputs.generator import Generator
+from ortmatrix.model.extraction import up_to
+from ortmatrix.model.facts import required_inputs
+from ortmatrix.model.inference import types_of
+from ortmatrix.model.randomness import is_random
+from ortmatrix.probing.gist import gist
+from ortmatrix.probing.protocol import SampleRun, Trial
+from ortmatrix.probing.values import Sample, Values
+
+_FEW_ELEMENTS_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Deviation:
+    # Of the whole model, where the node's inputs came from one.
+    sample: Sample
+    # Such as "is 0.5 off" or "crashes".
+    how: str
+    fails: bool = False
+    # onnx.reference gives for the old node what the new ones give: on the runtime if that ran the
+    # old node too, and else on onnx.reference itself.
+    is_backed: bool = False
+
+
+@dataclass(frozen=True)
+class StepProof:
+    step: Step
+    # What ran the old nodes; empty if nothing could.
+    truths: tuple[str, ...]
+    deviations: tuple[Deviation, ...]
+    # The largest relative L2 on an ordinary sample, or on any if the step loses precision.
+    worst: float
+
+    @property
+    def is_witnessed(self) -> bool:
+        return onnx_reference().build.package in self.truths
+
+
+class StepProver:
+    def __init__(self, copy: ModelProto, baseline: Baseline, runtime: Experimenter) -> None:
+        """`runtime` runs the copy, and the old nodes where it can."""
+        self._copy, self._baseline, self._runtime = copy, baseline, runtime
+        self._witness = replace(runtime, environment=onnx_reference())
+
+    def prove(self, step: Step, *, trusts_witness: bool) -> StepProof:
+        """One node stands for all with its operator, types, attributes and integer constants."""
+        kinds = {_kind(change): change for change in reversed(step.changes)}
+        proofs = [self._prove(step, change, trusts_witness) for change in kinds.values()]
+        truths = [truth for proof in proofs for truth in proof.truths]
+        return StepProof(
+            step,
+            tuple(dict.fromkeys(truths)) if len(truths) == len(proofs) else (),
+            tuple(deviation for proof in proofs for deviation in proof.deviations),
+            max((proof.worst for proof in proofs), default=0),
+        )
+
+    def _prove(self, step: Step, change: Change, trusts_witness: bool) -> StepProof:
+        inputs = {} if is_random(change.before) else self._inputs_of(change.before)
+        truth, expected = self._runtime, self._outputs(self._runtime, change.before, inputs)
+        if not expected and trusts_witness:  # On edge samples, it and a runtime often part ways.
+            ordinary = {sample: values for sample, values in inputs.items() if not sample.edge}
+            truth, expected = self._witness, self._outputs(self._witness, change.before, ordinary)
+        if not expected:
+            return StepProof(step, (), (), 0)
+        given = self._run(self._runtime, change.after.proto, map(inputs.__getitem__, expected))
+        deviations, worst, loses = [], 0.0, bool(change.after.loss)
+        for (sample, old), run in zip(expected.items(), given, strict=False):
+            if run.outputs is None:
+                how = "crashes" if run.run.status == "crash" else "fails"
+                deviations.append(Deviation(sample, f"{how} ({gist(run.run.message)})", fails=True))
+                continue
+            tolerance = tolerance_for_step(change.before, is_tight=not (sample.edge or loses))
+            tolerance = tolerance.on_edges() if sample.edge and not loses else tolerance
+            found = tolerance.worst_by_output(compare(old, run.outputs, tolerance).differences)
+            if found and (loses or not sample.edge):
+                worst = max(worst, found[0].size or 0)
+            if found and tolerance.is_exceeded_by(found[0]):
+                other = change.before if truth is self._runtime else change.after.proto
+                [second] = self._run(self._witness, other, [inputs[sample]])
+                side = run.outputs if truth is self._runtime else old
+                is_backed = bool(second.outputs and agree(second.outputs, side, tolerance))
+                how = f"differs ({found[0].detail})"
+                deviations.append(Deviation(sample, how, is_backed=is_backed))
+        return StepProof(step, (truth.environment.build.package,), tuple(deviations), worst)
+
+    def _outputs(
+        self, on: Experimenter, proto: ModelProto, inputs: Mapping[Sample, Values]
+    ) -> dict[Sample, Values]:
+        runs = self._run(on, proto, inputs.values()) if inputs else ()
+        return {s: run.outputs for s, run in zip(inputs, runs, strict=False) if run.outputs}
+
+    def _inputs_of(self, alone: ModelProto) -> dict[Sample, Values]:
+        """What reaches the node in the copy. Inside a subgraph, samples made for the node alone."""
+        names, samples = [v.name for v in required_inputs(alone.graph)], self._baseline.samples
+        if not names:
+            return {samples[0]: Values.write(self._runtime.prober.workspace.new_path(), {})}
+        if (front := up_to(self._copy, names)) is None:
+            return {sample: sample.values for sample in self._generated(alone)}
+        return self._outputs(self._runtime, front, {sample: sample.values for sample in samples})
+
+    def _generated(self, alone: ModelProto) -> Iterator[Sample]:
+        with suppress(OrtmatrixError):
+            generator = Generator(alone, required_inputs(alone.graph), seed=self._baseline.seed)
+            base = generator.first_that_fits()
+            recipes = [base, *generator.ordinary(base), *generator.edges(base)]
+            for number, recipe in enumerate(filter(generator.is_worth_trying, recipes)):
+                path = self._runtime.prober.workspace.new_path()
+                values = Values.write(path, generator.make(recipe))
+                yield Sample(values, number, recipe.edge.when if recipe.edge else None)
+
+    def _run(
+        self, on: Experimenter, proto: ModelProto, inputs: Iterable[Values]
+    ) -> Sequence[SampleRun]:
+        """Each as an edge sample, so that one that fails does not end the trial."""
+        samples = tuple(Sample(values, number, "proof") for number, values in enumerate(inputs))
+        trial = Trial(model=on.stage(proto), samples=samples, seed=self._baseline.seed)
+        answer = on.prober.ask(on.environment, trial)
+        return answer.runs or [SampleRun(run=answer.load)] * len(samples)
+
+
+def _kind(change: Change) -> Hashable:
+    graph = change.before.graph
+    constants = (
+        (tuple(t.dims), t.raw_data, tuple(t.int64_data))
+        if t.data_type == TensorProto.INT64 and t.ByteSize() < _FEW_ELEMENTS_BYTES
+        else len(t.dims)
+        for t in graph.initializer
+    )
+    return kind_of(graph.node[0], types_of(change.before)), tuple(constants)
