@@ -201,6 +201,8 @@ def outputs_of(make, proto, feed):
 
 def are_same(ours, theirs, is_a_sum=False):
     def is_same(a, b):
+        if a.dtype.kind == "f" and a.dtype != b.dtype:
+            return False
         if a.shape != b.shape or a.dtype.kind != "f":
             return np.array_equal(a, b)
         near = 1e-2 if a.dtype == np.float16 else 1e-4

@@ -54,6 +54,14 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
     probe = Draft(alone, opset)
     variables = _variables(node.input, schema.inputs) | _variables(node.output, schema.outputs)
     by_variable = {variables[name]: probe.element(name) for name in node.input if name}
+
+    def follows(output: str, variable: str) -> bool:
+        """An output with a variable of its own can take an input's type by default."""
+        is_free = variables[output] not in by_variable
+        return variables[output] == variable or (
+            is_free and probe.element(output) == by_variable[variable]
+        )
+
     choices = [
         (loss, variable, element, other)
         for variable, element in by_variable.items()
@@ -69,7 +77,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
         ]
         results = [
             new.cast(_in_range(new, result, other), element)
-            if name and variables[name] == variable
+            if name and follows(name, variable)
             else result
             for name, result in zip(node.output, new.again(*inputs), strict=True)
         ]
