@@ -1,6 +1,8 @@
 // The probe for onnxruntime-web and onnxruntime-node. It speaks the protocol of serve.py:
 //
-//     node probe.mjs PACKAGE FOLDER
+//     node probe.mjs PACKAGE FOLDER [BROWSER BUNDLE ADAPTER]
+//
+// With the last three, the model runs on WebGPU in a page of that browser.
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { createRequire } from "node:module";
@@ -8,101 +10,43 @@ import path from "node:path";
 import readline from "node:readline";
 import { Worker } from "node:worker_threads";
 
+import { BrowserRunner } from "./browser.mjs";
+import { Runner } from "./runner.mjs";
 import { stamp } from "./stamp.mjs";
 
+const CPU = "CPUExecutionProvider";
 const PROBE_FAULT = 70;
 const ABORTED = 134;
 const RESTART_ABOVE_BYTES = 1.5e9;
 const LEVELS = { all: "all", extended: "extended", basic: "basic", off: "disabled" };
-const TYPES = [
-  [1, "float32", Float32Array], [2, "uint8", Uint8Array], [3, "int8", Int8Array],
-  [4, "uint16", Uint16Array], [5, "int16", Int16Array], [6, "int32", Int32Array],
-  [7, "int64", BigInt64Array], [9, "bool", Uint8Array], [10, "float16", Uint16Array],
-  [11, "float64", Float64Array], [12, "uint32", Uint32Array], [13, "uint64", BigUint64Array],
-  [21, "uint4", Uint8Array], [22, "int4", Int8Array],
-];
 
-const [packageName, folder] = process.argv.slice(2);
+const [packageName, folder, browser, bundle, adapter] = process.argv.slice(2);
 const scratch = process.cwd();
 const isWeb = packageName === "onnxruntime-web";
 const root = path.join(folder, "node_modules", packageName);
 const { version } = JSON.parse(fs.readFileSync(path.join(root, "package.json"), "utf8"));
 const [major, minor] = version.split(".").map(Number);
 const isAtLeast = (wanted) => major > 1 || minor >= wanted;
-let printed = [];
-
-// Values, as raw bytes followed by a JSON index
 
 class Unable extends Error {}
 
-function decode(ort, entry, data) {
-  if (entry.strings) return new ort.Tensor("string", entry.strings, entry.shape);
-  const [, name, Elements] = TYPES.find(([number]) => number === entry.type) ?? [];
-  if (!name) throw new TypeError("the JavaScript API cannot pass an input of this type");
-  const { buffer } = new Uint8Array(data.subarray(entry.offset, entry.offset + entry.size));
-  try {
-    return new ort.Tensor(name, new Elements(buffer), entry.shape);
-  } catch (error) {
-    // Some releases insist on Float16Array wherever it exists.
-    if (name !== "float16" || !globalThis.Float16Array) throw error;
-    return new ort.Tensor(name, new Float16Array(buffer), entry.shape);
-  }
+function die(words, code = ABORTED) {
+  fs.writeSync(2, `${words}\n`);
+  process.exit(code);
 }
 
-function readValues(ort, file) {
-  const data = fs.readFileSync(file);
-  const size = Number(data.readBigUInt64LE(data.length - 8));
-  const index = JSON.parse(data.subarray(data.length - 8 - size, data.length - 8));
-  const given = Object.entries(index).filter(([, entry]) => entry !== null);
-  return Object.fromEntries(given.map(([name, entry]) => [name, decode(ort, entry, data)]));
-}
-
-function encode(tensor, file) {
-  if (tensor.type === "string") return { strings: [...tensor.data], shape: tensor.dims };
-  const [type] = TYPES.find(([, name]) => name === tensor.type) ?? [];
-  if (!type) return { unfetched: "the JavaScript API cannot return it" };
-  const { buffer, byteOffset, byteLength } = tensor.data;
-  const offset = fs.fstatSync(file).size;
-  fs.appendFileSync(file, new Uint8Array(buffer, byteOffset, byteLength));
-  return { type, shape: tensor.dims, offset, size: byteLength };
-}
-
-function writeValues(values, name) {
-  const file = fs.openSync(name, "w");
-  const index = Object.fromEntries(Object.entries(values).map(([k, v]) => [k, encode(v, file)]));
-  const text = Buffer.from(JSON.stringify(index));
-  const length = Buffer.alloc(8);
-  length.writeBigUInt64LE(BigInt(text.length));
-  fs.appendFileSync(file, Buffer.concat([text, length]));
-  fs.closeSync(file);
-}
-
-// Loading and running
-
-function importRuntime() {
+function runnerInThisProcess() {
   process.env.ORT_DISABLE_TELEMETRY = "1";
   // Older web builds take a global fetch as proof of a browser, and fetch their own file by path.
   if (isWeb && !isAtLeast(17)) delete globalThis.fetch;
-  // They also print the reason for a refusal and throw something that lacks it.
+  const runner = new Runner();
   console.log = console.warn = console.error = (...words) => {
-    printed.push(words.join(" "));
-    fs.writeSync(2, `${printed.at(-1)}\n`); // The harness reads warnings from the log.
+    runner.printed.push(words.join(" "));
+    fs.writeSync(2, `${words.join(" ")}\n`); // The harness reads warnings from the log.
   };
-  const ort = createRequire(path.join(folder, "probe.js"))(packageName);
-  if (isWeb) ort.env.wasm.numThreads = 1;
-  return ort;
-}
-
-function failure(error) {
-  // After a trap the WebAssembly instance is unusable, which is what a crash is on the web.
-  if (error instanceof WebAssembly.RuntimeError) {
-    fs.writeSync(2, `${error.message}\n`);
-    process.exit(ABORTED);
-  }
-  const isBare = !(error instanceof Error);
-  const text = isBare ? `the WebAssembly build threw a bare number (${error})` : error.message;
-  const message = [text, ...printed.filter((line) => !line.includes("[W:"))].join("\n");
-  return { status: "error", error_type: isBare ? "Number" : error.name, message };
+  runner.ort = createRequire(path.join(folder, "probe.js"))(packageName);
+  if (isWeb) runner.ort.env.wasm.numThreads = 1;
+  return runner;
 }
 
 function modelSource(step) {
@@ -148,7 +92,7 @@ function sessionOptions(step) {
     throw new Unable(`this release of ${packageName} takes no ${Object.keys(entries).join(", ")}`);
   }
   const options = {
-    executionProviders: [isWeb ? "wasm" : "cpu"],
+    executionProviders: [step.provider !== CPU ? "webgpu" : isWeb ? "wasm" : "cpu"],
     intraOpNumThreads: isWeb ? 1 : (threads ?? step.threads),
     extra: { ...step.entries, ...entries },
   };
@@ -164,8 +108,7 @@ function sessionOptions(step) {
   return options;
 }
 
-const now = () => performance.now() / 1000;
-let ort, session, restingBytes;
+let runner, started, restingBytes;
 
 const COMMANDS = {
   describe() {
@@ -174,65 +117,41 @@ const COMMANDS = {
     return { package: packageName, version, node, binary, files: [process.execPath] };
   },
 
-  async open(step) {
-    printed = [];
-    const source = modelSource(step);
-    const options = sessionOptions(step);
+  adapter: () => ({ ...started, browser: started.refusal ? null : runner.version }),
+
+  open(step) {
+    const [source, options] = [modelSource(step), sessionOptions(step)];
     restingBytes = process.memoryUsage.rss();
-    const started = now();
-    try {
-      session = await ort.InferenceSession.create(source, options);
-    } catch (error) {
-      return { load: failure(error) };
-    }
-    const named = (names) => names.map((name) => ({ name }));
-    const ports = { takes: named(session.inputNames), gives: named(session.outputNames) };
-    return { load: { status: "ok" }, ...ports, seconds: now() - started };
+    return runner.open({ source, options, provider: step.profile && step.provider });
   },
 
   async run({ inputs, outputs }) {
-    let values, seconds;
-    try {
-      const feed = readValues(ort, inputs);
-      const started = now();
-      values = await session.run(feed);
-      seconds = now() - started;
-    } catch (error) {
-      return { run: failure(error) };
-    }
-    writeValues(values, outputs);
-    return { run: { status: "ok" }, seconds };
+    const { pieces, ...answer } = await runner.run({ inputs: fs.readFileSync(inputs) });
+    for (const piece of pieces ?? []) fs.appendFileSync(outputs, piece);
+    return answer;
   },
 
-  async time({ inputs, seconds }) {
-    const [feed, times, end] = [readValues(ort, inputs), [], now() + seconds];
-    do {
-      const started = now();
-      await session.run(feed);
-      times.push(now() - started);
-    } while (now() < end);
-    return { times };
-  },
+  time: ({ inputs, seconds }) => runner.time({ inputs: fs.readFileSync(inputs), seconds }),
 
   // WebAssembly reserves gigabytes whatever the model, so only resident memory says anything.
-  memory: () => ({ grown: process.resourceUsage().maxRSS * 1024 - restingBytes }),
+  memory: () => ({ grown: browser ? null : process.resourceUsage().maxRSS * 1024 - restingBytes }),
 
   // The garbage collector makes resident memory say nothing of a leak.
   grow: () => ({ resident: null }),
 
-  async close() {
-    await session.release?.();
-    return {};
-  },
+  close: () => runner.close(),
 };
 
 const say = (line) => new Promise((done) => process.stdout.write(`\n${JSON.stringify(line)}\n`, done));
 
 async function serve() {
   // The main thread can be stuck in a model, so another one notices a killed harness.
-  const watch = `setInterval(() => process.ppid === ${process.ppid} || process.kill(process.pid, 9), 500)`;
+  const all = process.platform === "win32" ? process.pid : -process.pid;
+  const watch = `setInterval(() => process.ppid === ${process.ppid} || process.kill(${all}, 9), 500)`;
   new Worker(watch, { eval: true }).unref();
-  ort = importRuntime();
+  const script = path.join(root, "dist", bundle ?? "");
+  runner = browser ? new BrowserRunner(browser, script, adapter === "software", die) : runnerInThisProcess();
+  started = await runner.start?.();
   await say({ answer: {} });
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const { command, ...given } = JSON.parse(line);
@@ -250,8 +169,5 @@ async function serve() {
 
 serve().then(
   () => process.exit(0),
-  (error) => {
-    fs.writeSync(2, `${error?.message ?? error}\n`);
-    process.exit(PROBE_FAULT);
-  },
+  (error) => die(error?.message ?? error, error instanceof WebAssembly.RuntimeError ? ABORTED : PROBE_FAULT),
 );
