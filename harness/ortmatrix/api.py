@@ -24,6 +24,7 @@ def scan_model(
     provider: str | None = None,
     cpu: str | Sequence[str] | None = None,
     emulate: bool = True,
+    adapter: str = "software",
     session: Mapping[str, object] | None = None,
     accept: Sequence[Mapping[str, object]] = (),
     strict: bool = False,

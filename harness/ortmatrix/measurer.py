@@ -314,4 +314,4 @@ def _placement(answer: Answer, provider: str) -> Placement | None:
     nodes = [(owner, op) for owner, op in answer.placed if not op.startswith("Memcpy")]
     fell_back = [op for owner, op in nodes if owner != provider]
     taken = len(nodes) - len(fell_back)
-    return Placement(taken=taken, total=len(nodes), fell_back=tuple(sorted(set(fell_back))))
+    return Placement(taken=taken, total=len(nodes), fell_back=tuple(sorted(set(fell_back) - {""})))

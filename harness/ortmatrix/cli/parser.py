@@ -155,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
         "runtimes", "What a selector means, and what is built.", "", "'>=1.18' --format json"
     )
     runtimes.add_argument("selectors", metavar="R", nargs="*", help=SELECTOR_HELP)
-    _add_options(runtimes, ["targets", "all_patches", "cpu", "emulate", "offline"])
+    _add_options(runtimes, ["targets", "all_patches", "provider", "cpu", "emulate", "offline"])
 
     report = command(
         "report",

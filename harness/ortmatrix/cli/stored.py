@@ -12,8 +12,7 @@ from ortmatrix.policy.merge import merge
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.session import DEFAULT_SESSION, session_of
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.scan.plan import with_ids
-from ortmatrix.targets.resolve import TargetResolver
+from ortmatrix.scan.plan import resolver_for, with_ids
 
 
 def judged_again(
@@ -27,9 +26,7 @@ def judged_again(
     sessions = {session_of(row.session) for row in matrix.runtimes}
     session = options.session or (sessions.pop() if len(sessions) == 1 else DEFAULT_SESSION)
     if wanted := arguments.targets or ([] if targets else config.options_for(model)["targets"]):
-        resolver = TargetResolver(
-            catalogue=catalogue, names=config.target_names, all_patches=options.all_patches
-        )
+        resolver = resolver_for(options, catalogue, config.target_names)
         targets = tuple(resolver.resolve(text).unjudged(provider, session) for text in wanted)
     elif arguments.provider or arguments.session:
         targets = tuple(

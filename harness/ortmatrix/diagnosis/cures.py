@@ -98,6 +98,8 @@ class CureSearch:
     def _outlasts_them_all(self, environment: Environment) -> bool:
         """One trial rules them all out for a faulty kernel, which is the usual case."""
         everything = {k: v for cure in (_OFF, *_STEADYING) for k, v in cure.settings.items()}
+        if not environment.launcher.takes_paths:  # JavaScript has no such option.
+            del everything["mem_reuse"]
         found = self._retried(environment.with_session(everything), is_screening=True)
         return found is not None and found.verdict == self.fault.verdict
 

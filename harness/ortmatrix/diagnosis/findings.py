@@ -130,7 +130,7 @@ class Diagnoser:
             cause="provider",
             op=own[0] if len(placement.fell_back) == 1 and own else None,
             summary=f"{provider} took none of {count(placement.total, 'node')}; all ran on the CPU",
-            workaround="Use the CPU package, or export with operators that the provider has.",
+            workaround="Run it on the CPU, or export with operators that the provider has.",
         )
 
 
@@ -138,7 +138,8 @@ def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[F
     deployment = environment.deployment
     if not cure.settings and cure.cause is None:
         return [replace(symptom, summary=f"{symptom.summary}; {cure.words}")]
-    advice = session_advice(cure.settings, deployment.package) if cure.settings else f"use {CPU}"
+    on_the_cpu = "use the provider 'wasm'" if deployment.package.is_in_browser else f"use {CPU}"
+    advice = session_advice(cure.settings, deployment.package) if cure.settings else on_the_cpu
     cured = replace(
         symptom, workaround=f"To stay on this release, {advice}.", session=cure.settings
     )

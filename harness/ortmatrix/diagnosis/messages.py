@@ -8,7 +8,7 @@ from onnx import defs
 
 from ortmatrix.model.graph import domain_key
 from ortmatrix.probing.gist import gist
-from ortmatrix.probing.protocol import LOCALE_FAULT, Build, is_host_fault
+from ortmatrix.probing.protocol import ADAPTER_FAULT, LOCALE_FAULT, Build, is_host_fault
 from ortmatrix.results.evidence import Outcome
 from ortmatrix.results.matrix import Cause, Finding
 from ortmatrix.wording import clip
@@ -67,6 +67,11 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
     elif outcome.status == "timeout":
         workaround = "If it is only slow, raise --timeout."
         finding = Finding(cause="timeout", summary=f"{text} while {phase}", workaround=workaround)
+    elif outcome.error_type == ADAPTER_FAULT:
+        workaround = "Scan it with --adapter hardware, on a GPU like your users'."
+        finding = Finding(
+            cause="host", summary=f"{text}, which the model needs", workaround=workaround
+        )
     elif is_host_fault(outcome):
         finding = _host_fault(text)
     elif phase == "running":

@@ -66,8 +66,8 @@ def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
         return None
     other = baseline.reference.environment
     other = replace(other, deployment=replace(other.deployment, session=runtime.session))
-    is_comparable = runtime.build.package == other.build.package and not (
-        runtime.deployment.cpu or other.deployment.cpu
+    is_comparable = runtime.build.package == other.build.package and (
+        runtime.launcher.slowness == other.launcher.slowness == 1
     )
     if not is_comparable or runtime.build.version == other.build.version:
         return None

@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options.limits import METRICS, parse_limits
 from ortmatrix.options.providers import provider_named
 from ortmatrix.options.session import parse_session
+from ortmatrix.results.deployment import Adapter
 from ortmatrix.wording import as_list, listing
 
 
@@ -105,6 +106,12 @@ def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, 
     return {n: tuple(_SIZE.check(size, f"{flag} {n}") for size in s) for n, s in shapes.items()}
 
 
+def _check_adapter(kind: str, flag: str) -> str:
+    if kind not in get_args(Adapter):
+        raise OrtmatrixError(f"{flag} cannot be '{kind}'.", "Write software or hardware.")
+    return kind
+
+
 _SIZE = number(int, "N", 0)
 SWITCH = Form(stored=bool)
 RUNTIME = Form(stored=str, metavar="R", read=str)
@@ -121,6 +128,7 @@ PROVIDER = Form(
     read=str,
     check=lambda name, _: name and provider_named(name) and name,
 )
+ADAPTER = Form(stored=str, metavar="KIND", read=str, check=_check_adapter)
 DIMS = Form(
     stored=dict[str, int],
     metavar="NAME=N",

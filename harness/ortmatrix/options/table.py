@@ -11,13 +11,14 @@ from typing import Any, Literal, Self
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options import forms
 from ortmatrix.options.forms import SWITCH, Form, GivenValues, names, number
+from ortmatrix.results.deployment import Adapter
 from ortmatrix.results.matrix import Acceptance
 from ortmatrix.results.session import DEFAULT_SESSION, Session
 
 REFERENCE = "reference"
 SELECTOR_HELP = (
-    "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, node:, openvino: or "
-    "gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
+    "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, webgpu:, jsep:, "
+    "node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
 )
 _SESSION_HELP = (
     "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config "
@@ -96,6 +97,9 @@ class Options:
     session: Session = _option(
         DEFAULT_SESSION, "--session", forms.SESSION, _DEPLOYMENT, _SESSION_HELP,
         key="model", changes="run")
+    adapter: Adapter = _option(
+        "software", "--adapter", forms.ADAPTER, _DEPLOYMENT,
+        "for WebGPU: software (the default), or hardware for this machine's GPU", changes="run")
     cpu: tuple[str, ...] = _option(
         (), "--cpu", names("CPU"), _DEPLOYMENT, "emulate this Arm core for all that is selected")
     emulate: bool = _option(

@@ -28,8 +28,7 @@ def rows_by_need(target: TargetResult, releases: Sequence[str], matrix: Matrix) 
     """
 
     def measured(need: str) -> list[RuntimeResult]:
-        wanted = replace(from_id(need), session=session_of(target.session))
-        wanted = replace(wanted, provider=target.provider or wanted.provider)
+        wanted = replace(from_id(need), session=session_of(target.session)).on(target.provider)
         return [row for row in matrix.runtimes if row.deployment == wanted]
 
     def from_own_platform(need: str, platform: str | None) -> list[RuntimeResult]:

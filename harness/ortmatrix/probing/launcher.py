@@ -1,12 +1,15 @@
 """How a probe starts in an environment. Nothing above this asks what kind of process it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.paths import PROBES
+from ortmatrix.results.deployment import Adapter
 
 # Measured under QEMU: runs take 50 to 130 times as long, and a start about 25 times.
 _EMULATION_SLOWNESS = 100
+# A software adapter, against WebAssembly.
+_SOFTWARE_SLOWNESS = 50
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ def reference_launcher(python: str) -> Launcher:
 
 def node_launcher(node: str, package: str, folder: Path) -> Launcher:
     return Launcher((node, str(PROBES / "probe.mjs"), package, str(folder)), takes_paths=False)
+
+
+def browser_launcher(node: Launcher, browser: str, bundle: str, adapter: Adapter) -> Launcher:
+    slowness = _SOFTWARE_SLOWNESS if adapter == "software" else 1
+    return replace(node, command=(*node.command, browser, bundle, adapter), slowness=slowness)
 
 
 def emulated_launcher(qemu: Path, python: Path, packages: Path, cpu: str) -> Launcher:

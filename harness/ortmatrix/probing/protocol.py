@@ -17,6 +17,7 @@ from ortmatrix.results.matrix import Dim
 from ortmatrix.results.session import Session, Setting
 from ortmatrix.workspace.machine import machine_digest
 
+ADAPTER_FAULT = "AdapterError"
 LOCALE_FAULT = re.compile(r"Failed to construct locale with name:\s*([\w.-]*\w)")
 _MEMORY_FAULT = re.compile(
     r"bad_alloc|[Ff]ailed to allocate|[Oo]ut of memory|Cannot allocate memory"
@@ -37,6 +38,8 @@ class Build:
     python: str | None = None
     numpy: str | None = None
     node: str | None = None
+    browser: str | None = None
+    adapter: str | None = None
     binary_sha256: str = ""
     max_ir: int = 0
     max_opset: int = 0
@@ -45,7 +48,7 @@ class Build:
     @property
     def digest(self) -> str:
         facts = (self.package, self.version, self.python, self.numpy, self.node)
-        return digest_of(facts, self.binary_sha256)
+        return digest_of(facts, self.browser, self.adapter, self.binary_sha256)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,4 +183,4 @@ class Answer:
 def is_host_fault(outcome: Outcome) -> bool:
     text = f"{outcome.error_type} {outcome.message}"
     lacks_memory = _MEMORY_FAULT.search(text) and not _ABSURD_REQUEST.search(text)
-    return bool(lacks_memory or LOCALE_FAULT.search(text))
+    return bool(lacks_memory or LOCALE_FAULT.search(text) or outcome.error_type == ADAPTER_FAULT)

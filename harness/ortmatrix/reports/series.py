@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ortmatrix.policy.acceptance import hidden_by
-from ortmatrix.results.deployment import CPU, Deployment, from_id
+from ortmatrix.results.deployment import CPU, JSEP, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
 from ortmatrix.results.versions import minor_of
@@ -138,7 +138,7 @@ def _series_of(pin: Pin) -> Series:
 
 
 def series_title(series: Series, names_platform: bool) -> str:
-    provider = series.provider.removesuffix("ExecutionProvider")
+    provider = series.provider.replace(JSEP, "JSEP").removesuffix("ExecutionProvider")
     parts: Sequence[object] = (
         series.package + (f" ({provider})" if series.provider != CPU else ""),
         f"emulated {series.platform}" if series.is_emulated else names_platform and series.platform,

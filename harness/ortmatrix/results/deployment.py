@@ -1,12 +1,13 @@
 """Where a model runs: the one key for a row, a target's needs and the cache."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from ortmatrix.results.session import DEFAULT_SESSION, Session
 
 CPU = "CPUExecutionProvider"
+WEBGPU, JSEP = "WebGpuExecutionProvider", "JsExecutionProvider"
 EMULATED_PLATFORM = "Linux arm64"
 # The cores that can be emulated, by QEMU's names, and what each stands for.
 CPUS = {
@@ -17,6 +18,7 @@ CPUS = {
     "neoverse-v1": "Graviton 3",
 }
 Ecosystem = Literal["pypi", "npm"]
+Adapter = Literal["software", "hardware"]
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,37 @@ class Package:
     provider: str = CPU
     ecosystem: Ecosystem = "pypi"
 
+    @property
+    def is_in_browser(self) -> bool:
+        return self.provider in (WEBGPU, JSEP)
+
 
 ONNXRUNTIME = Package("onnxruntime")
+WEB = Package("onnxruntime-web", "web", ecosystem="npm")
 PACKAGES = {
     package.name: package
     for package in (
         ONNXRUNTIME,
         Package("onnxruntime-gpu", "gpu", "CUDAExecutionProvider"),
         Package("onnxruntime-openvino", "openvino", "OpenVINOExecutionProvider"),
-        Package("onnxruntime-web", "web", ecosystem="npm"),
+        WEB,
         Package("onnxruntime-node", "node", ecosystem="npm"),
     )
 }
+# The two WebGPU builds of the web package: its /webgpu entry, and JSEP.
+WEBGPU_ENTRY, JSEP_ENTRY = (
+    Package(WEB.name, "webgpu", WEBGPU, "npm"),
+    Package(WEB.name, "jsep", JSEP, "npm"),
+)
+# Before this release, both hold JSEP.
+FIRST_NATIVE = (1, 23)
+BY_PREFIX = {one.prefix: one for one in (*PACKAGES.values(), WEBGPU_ENTRY, JSEP_ENTRY)}
 
 
-def package_named(name: str) -> Package:
+def package_named(name: str, release: str = "") -> Package:
     """A stored file can name one that a later release added."""
-    return PACKAGES.get(name) or Package(name)
+    known = BY_PREFIX.get(release.rpartition(":")[0])
+    return known if known and known.name == name else PACKAGES.get(name) or Package(name)
 
 
 def names_in(ecosystem: Ecosystem) -> list[str]:
@@ -61,10 +77,18 @@ class Deployment:
     package: Package = field(default=ONNXRUNTIME, compare=False)
     version: str = field(default="", compare=False)
     interpreter: Path | None = field(default=None, compare=False)
+    # The kind of WebGPU adapter to ask a browser for.
+    adapter: Adapter = field(default="software", compare=False)
 
     @property
     def id(self) -> str:
         return f"{self.release}@{self.cpu}" if self.cpu else self.release
+
+    def on(self, provider: str | None) -> "Deployment":
+        """With the provider that the user chose. WebGpu stands for both of a browser's builds."""
+        if provider is None or (provider == WEBGPU and self.package.is_in_browser):
+            return self
+        return replace(self, provider=provider)
 
 
 def released(package: Package, version: str) -> Deployment:
@@ -77,7 +101,7 @@ def from_id(text: str) -> Deployment:
     before, _, cpu = text.rpartition("@")
     release, core = (before, cpu) if cpu in CPUS else (text, None)
     prefix, _, version = release.rpartition(":")
-    package = next((p for p in PACKAGES.values() if p.prefix == prefix), ONNXRUNTIME)
+    package = BY_PREFIX.get(prefix, ONNXRUNTIME)
     return Deployment(
         release=release, package=package, version=version, provider=package.provider, cpu=core
     )

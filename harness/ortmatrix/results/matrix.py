@@ -111,6 +111,8 @@ class RuntimeResult:
     python: str | None = None
     numpy: str | None = None
     node: str | None = None
+    browser: str | None = None
+    adapter: str | None = None
     cached: bool = False
     measurement: int = 0
     evidence: EvidenceLevel = "none"
@@ -134,7 +136,7 @@ class RuntimeResult:
             provider=self.provider,
             cpu=self.cpu,
             session=session_of(self.session),
-            package=package_named(self.package),
+            package=package_named(self.package, self.id),
             version=self.version,
         )
 

@@ -8,6 +8,8 @@ from packaging.version import Version
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.probing.launcher import Launcher, node_launcher, python_launcher
+from ortmatrix.probing.process import ProbePool
+from ortmatrix.probing.protocol import Environment
 from ortmatrix.results.deployment import CPU, Deployment
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.index import Release
@@ -40,6 +42,13 @@ class Backend:
     def canary_launcher(self, deployment: Deployment, folder: Path) -> Launcher:
         return self.launcher(deployment, folder)
 
+    def with_provider_started(self, environment: Environment, pool: ProbePool) -> Environment:
+        """Raises UnavailableError if the provider, which is not the CPU's, does not start."""
+        from ortmatrix.runtimes.canary import require_provider  # It imports onnx, which is slow.
+
+        require_provider(environment, pool)
+        return environment
+
 
 class WheelBackend(Backend):
     def install(
@@ -55,8 +64,9 @@ class WheelBackend(Backend):
 class NpmBackend(Backend):
     def require_fit(self, deployment: Deployment) -> None:
         if deployment.provider != CPU:
-            why = "npm packages are measured on the CPU only"
-            raise ProviderUnavailableError(deployment.provider, why, "Scan it without --provider.")
+            why = "npm packages are measured on the CPU, and the web package on WebGPU too"
+            remedy = "Scan it without --provider, or name a release as webgpu:1.24."
+            raise ProviderUnavailableError(deployment.provider, why, remedy)
         _node_program("node")
 
     def install(

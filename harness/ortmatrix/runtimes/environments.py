@@ -11,7 +11,8 @@ from ortmatrix.probing.protocol import Build, Environment
 from ortmatrix.results.deployment import CPU, Deployment
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.backends import Backend, NpmBackend, WheelBackend
-from ortmatrix.runtimes.canary import prove, require_provider
+from ortmatrix.runtimes.browsers import BrowserBackend
+from ortmatrix.runtimes.canary import prove
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.emulation import EmulatedBackend
 from ortmatrix.runtimes.installing import BentInstallError, Installer
@@ -71,13 +72,15 @@ class Environments:
         environment = Environment(
             deployment=deployment, launcher=launcher, build=build, proof=proof
         )
-        if deployment.provider != CPU:
-            require_provider(environment, self.pool)
-        return environment
+        if deployment.provider == CPU:
+            return environment
+        return backend.with_provider_started(environment, self.pool)
 
     def _backend(self, deployment: Deployment) -> Backend:
         if deployment.cpu:
             return self._emulated
+        if deployment.package.is_in_browser:
+            return BrowserBackend(self._installer)
         return {"pypi": WheelBackend, "npm": NpmBackend}[deployment.package.ecosystem](
             self._installer
         )

@@ -12,7 +12,15 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import CPUS, ONNXRUNTIME, PACKAGES, Deployment, Package, released
+from ortmatrix.results.deployment import (
+    BY_PREFIX,
+    CPUS,
+    ONNXRUNTIME,
+    PACKAGES,
+    Deployment,
+    Package,
+    released,
+)
 from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.interpreters import python_in
@@ -21,8 +29,8 @@ from ortmatrix.wording import did_you_mean, listing
 PRIMARY = Deployment(release="primary", interpreter=Path(sys.executable))
 DEFAULT_FROM = Version("1.15")
 OLDEST = Version("1.8")
-_PREFIXES = {package.prefix or package.name: package for package in PACKAGES.values()} | PACKAGES
-SELECTOR_WORDS = ("latest", "primary", *(f"{p.prefix}:" for p in PACKAGES.values() if p.prefix))
+_PREFIXES = BY_PREFIX | PACKAGES
+SELECTOR_WORDS = ("latest", "primary", *(f"{prefix}:" for prefix in BY_PREFIX if prefix))
 _FORMS = "Use 1.17, 1.17.1, '>=1.18,<1.24', latest, primary, web:1.22, or a path to a Python."
 
 

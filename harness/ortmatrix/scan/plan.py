@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 from ortmatrix.options.providers import provider_named
 from ortmatrix.options.table import Options
-from ortmatrix.results.deployment import EMULATED_PLATFORM, Deployment
+from ortmatrix.results.deployment import EMULATED_PLATFORM, WEBGPU, Deployment
 from ortmatrix.results.matrix import Acceptance, TargetResult
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.targets.target import Target
+from ortmatrix.targets.webgpu import in_browsers
 from ortmatrix.workspace.machine import this_host
 
 
@@ -23,11 +24,11 @@ class Plan:
 
     def under(self, options: Options) -> "Plan":
         """With the user's provider and session."""
-        chosen = options.provider and provider_named(options.provider)
+        chosen = provider_named(options.provider) if options.provider else None
 
         def with_terms(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
             return tuple(
-                replace(one, provider=chosen or one.provider, session=options.session)
+                replace(one.on(chosen), session=options.session, adapter=options.adapter)
                 for one in deployments
             )
 
@@ -38,14 +39,27 @@ class Plan:
         return tuple(target.unjudged(provider, options.session) for target in self.targets)
 
 
+def resolver_for(
+    options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]]
+) -> TargetResolver:
+    is_for_webgpu = bool(options.provider and provider_named(options.provider) == WEBGPU)
+    return TargetResolver(
+        catalogue=catalogue,
+        names=names,
+        all_patches=options.all_patches,
+        is_for_webgpu=is_for_webgpu,
+    )
+
+
 def make_plan(
     options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]] = {}
 ) -> Plan:
     """`names` are the user's own names for targets."""
     every, cpus = options.all_patches, [cpu_named(cpu) for cpu in options.cpu]
-    resolver = TargetResolver(catalogue=catalogue, names=names, all_patches=every)
+    resolver = resolver_for(options, catalogue, names)
     targets = [resolver.resolve(target) for target in dict.fromkeys(options.targets)]
     selected = select_all(options.runtimes, catalogue, all_patches=every)
+    selected = in_browsers(selected) if resolver.is_for_webgpu else selected
     if not options.runtimes and not options.targets:
         selected = default_runtimes(catalogue, all_patches=every)
     if cpus:

@@ -132,6 +132,8 @@ class RowMaker:
             python=build.python,
             numpy=build.numpy,
             node=build.node,
+            browser=build.browser,
+            adapter=build.adapter,
             max_opset=build.max_opset,
             metrics=evidence.metrics,
             warnings=seen.answer.warnings,

@@ -136,11 +136,11 @@ class _Steps:
             return maker.grouped(self._workspace.parallel(maker.diagnosed, rows, self._prober.jobs))
 
     def measure_costs(self, rows: list[Row], maker: RowMaker) -> list[Row]:
-        """Time each runtime under --bench. An emulator's times say nothing of the real CPU's."""
+        """Time each runtime under --bench. Times on an emulator or a software adapter mislead."""
         running = {
             row.result.id: row.environment
             for row in rows
-            if row.environment and row.result.run.ok and not row.result.emulated
+            if row.environment and row.result.run.ok and row.environment.launcher.slowness == 1
         }
         if not (self._options.bench and running and (baseline := maker.measurer.baseline)):
             return rows

@@ -62,5 +62,5 @@ def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
         needs=tuple(needs),
         is_closed=True,
         about=f"transformers.js {release.version} depends on {listing(release.ships)}.",
-        note="The web build was measured as WebAssembly under Node, not in a browser or on WebGPU.",
+        imports_webgpu_entry=True,
     )

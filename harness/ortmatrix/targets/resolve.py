@@ -14,6 +14,7 @@ from ortmatrix.targets.platforms import named_platforms, platform_target
 from ortmatrix.targets.products import transformers_js_target, triton_target
 from ortmatrix.targets.project_files import file_target, reader_for
 from ortmatrix.targets.target import Target, joined, versions_of
+from ortmatrix.targets.webgpu import for_the_web
 from ortmatrix.wording import did_you_mean
 
 PRODUCTS: dict[str, Callable[[str, Catalogue], Target]] = {
@@ -29,12 +30,16 @@ class TargetResolver:
     # The user's own names, from [tool.ortmatrix.targets].
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     all_patches: bool = False
+    is_for_webgpu: bool = False
 
     def resolve(self, text: str) -> Target:
         if text in self.names:
             others = {name: meaning for name, meaning in self.names.items() if name != text}
             inner = replace(self, names=others)
             return joined(text, [inner.resolve(part) for part in self.names[text]])
+        return for_the_web(self._built_in(text), is_for_webgpu=self.is_for_webgpu)
+
+    def _built_in(self, text: str) -> Target:
         kind, _, version = text.partition(":")
         if kind.lower() in PRODUCTS:
             return replace(PRODUCTS[kind.lower()](version, self.catalogue), name=text)

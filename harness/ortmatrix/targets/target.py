@@ -25,6 +25,8 @@ class Target:
     on_cpus: tuple[Deployment, ...] = ()
     # It can install nothing newer than its needs.
     is_closed: bool = False
+    # It takes onnxruntime-web/webgpu, and never the package's main entry.
+    imports_webgpu_entry: bool = False
     platform: str | None = None
     about: str = ""
     # How what is measured departs from what is deployed.
