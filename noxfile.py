@@ -12,7 +12,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_existing_virtualenvs = True
 nox.options.sessions = ["lint", "tests"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-BENCHMARKS = ("slow", "scale", "operators", "mutants", "healthy", "rewrites")
+BENCHMARKS = ("folder", "slow", "scale", "operators", "mutants", "healthy", "rewrites")
 
 
 def install(session: nox.Session, extra: str = "") -> None:

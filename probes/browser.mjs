@@ -59,10 +59,35 @@ export class BrowserRunner {
     return process.platform === "win32" ? this.agent : execFileSync(this.browser, ["--version"], { stdio: "pipe" }).toString().trim();
   }
 
-  open = (given) => this.#ask("open", given);
-  run = (given) => this.#ask("run", given);
+  async open(given) {
+    if (this.isSpoilt) await this.#reload();
+    const { placed, ...answer } = await this.#ask("open", given);
+    Object.assign(this, { opening: given, placed });
+    return answer;
+  }
+
+  // After a failed run, JSEP can loop for ever on the next call.
+  async run(given) {
+    if (this.isSpoilt) await this.open(this.opening);
+    const answer = await this.#ask("run", given);
+    this.isSpoilt = answer.run.status !== "ok";
+    return answer;
+  }
+
   time = (given) => this.#ask("time", given);
-  close = () => this.#ask("close", {});
+
+  async close() {
+    if (!this.isSpoilt) await this.#ask("close", {});
+    return { placed: this.placed };
+  }
+
+  async #reload() {
+    this.lifeline.removeAllListeners("close");
+    this.waiting.end(JSON.stringify({ command: "reload" }));
+    await this.#said();
+    await this.#ask("start", { isSoftware: this.isSoftware });
+    this.isSpoilt = false;
+  }
 
   // Resolves to null once the page is there, or else to what the browser printed.
   async #launch(url, isSandboxed) {
@@ -100,7 +125,10 @@ export class BrowserRunner {
 
   async #serve(request, response) {
     const name = request.url.startsWith(this.base) ? request.url.slice(this.base.length) : null;
-    if (name === "alive") return response.on("close", () => this.onDeath("the browser's page crashed"));
+    if (name === "alive") {
+      this.lifeline = response.on("close", () => this.onDeath("the browser's page crashed"));
+      return response.flushHeaders();
+    }
     if (name === "next") {
       [this.waiting, this.agent] = [response, request.headers["user-agent"]];
       return this.onSaid(JSON.parse(await buffer(request)));

@@ -59,19 +59,14 @@ class WebGpuRunner extends Runner {
   async open({ source, options, provider }) {
     const answer = await super.open({ source, options: { ...options, logSeverityLevel: provider ? 0 : 2 } });
     this.warnings = this.printed.filter((line) => line.includes("[W:") && !line.includes("IsAssignedToAnEp"));
-    this.placed = [];
-    let owner;
+    let [placed, owner] = [[]];
     for (const line of this.printed.filter((line) => line.includes("IsAssignedToAnEp"))) {
       const [, name, number, op] = PLACED.exec(line) ?? [];
       if (name) owner = name.startsWith("CPU") ? name : provider;
-      if (op) this.placed.push([owner, op]);
-      if (line.includes("All nodes")) this.placed = Array(Number(number)).fill([owner, ""]);
+      if (op) placed.push([owner, op]);
+      if (line.includes("All nodes")) placed = Array(Number(number)).fill([owner, ""]);
     }
-    return answer;
-  }
-
-  async close() {
-    return { ...(await super.close()), placed: this.placed };
+    return { ...answer, placed };
   }
 }
 
@@ -85,10 +80,11 @@ async function withBytes(value) {
 
 const post = (place, body) => fetch(place, { method: "POST", body });
 const runner = new WebGpuRunner(globalThis.ort);
-// It is never answered, and ends only if the page dies.
-post("alive");
+// Its body never ends, unless the page dies.
+(await post("alive")).text().catch(() => {});
 for (let said = {}; ; ) {
   const { command, given } = await (await post("next", JSON.stringify(said))).json();
+  if (command === "reload") break;
   try {
     const { pieces, ...answer } = await runner[command](await withBytes(given));
     if (pieces) await post("pieces", new Blob(pieces));
@@ -97,3 +93,4 @@ for (let said = {}; ; ) {
     said = { error: String(error?.message ?? error), isTrap: error instanceof WebAssembly.RuntimeError };
   }
 }
+location.reload();

@@ -5,17 +5,16 @@ docs/architecture.md has the protocol.
 
 from __future__ import annotations
 
-import ctypes
 import json
 import os
 import platform
-import signal
 import sys
 import time
-from typing import Any, Callable
+from typing import IO, Any, Callable
 
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))  # Python's -I leaves it out.
 
+import forking
 import probe
 import value_files
 
@@ -39,7 +38,7 @@ class Runtime:
 
     def __init__(self) -> None:
         self._ort = probe.import_runtime()
-        self._scratch = os.getcwd()
+        self._scratch = ""
         self._session: Any = None
         self._step: dict[str, Any] = {}
         self._resting: dict[str, int] = {}
@@ -66,6 +65,7 @@ class Runtime:
         }
 
     def open(self, **step: Any) -> dict[str, Any]:
+        self._scratch = self._scratch or os.getcwd()  # Not earlier: a fork has its own folder.
         source, self._step = probe.model_source(self._ort, step, self._scratch), step
         self._resting = memory_use()
         started = time.perf_counter()
@@ -214,18 +214,26 @@ def memory_use() -> dict[str, int]:
 
 def serve(start: Callable[[], object]) -> None:
     # Runtimes print to standard output, so the answers get a descriptor of their own.
-    answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    commands: IO[str] = sys.stdin
+    answers: IO[str] = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     try:
         probe.dump_no_core()
-        if sys.platform == "linux":  # No probe outlives a killed harness.
-            set_parent_death_signal = 1
-            ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+        forking.die_with_parent()
         runtime = start()
         print("\n" + json.dumps({"answer": {}}), file=answers, flush=True)
-        for line in sys.stdin:
-            given = json.loads(line)
-            answer = getattr(runtime, given.pop("command"))(**given)
+        while True:
+            given = json.loads(commands.readline() or "{}")
+            if not given:
+                break
+            command = given.pop("command")
+            if command == "fork":
+                answer, own = forking.fork(**given)
+                commands, answers = own or (commands, answers)
+            elif command == "reap":
+                answer = forking.reap(**given)
+            else:
+                answer = getattr(runtime, command)(**given)
             print(json.dumps({"answer": answer}), file=answers, flush=True)
     except Exception:
         sys.excepthook(*sys.exc_info())

@@ -37,6 +37,7 @@ def scan_model(
     seed: int = 0,
     timeout: float | None = None,
     jobs: int | None = None,
+    max_memory: str | int | None = None,
     cache: bool = True,
 ) -> Matrix:
     """Do what `ortmatrix scan` does, but print nothing, write no report and read no pyproject.toml.

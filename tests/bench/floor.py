@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ortmatrix.model.model import open_model
 from ortmatrix.probing.model_file import as_shipped, staged
+from ortmatrix.probing.pool import QUICK_LOADS
 from ortmatrix.probing.process import probe_variables
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.scan.sweep import NEWEST_OPSET
@@ -37,7 +38,12 @@ def floor_seconds(path, environments, workspace):
 
     def sweep(environment, commands):
         os.mkdir(folder := workspace.new_path())
-        options = {"cwd": folder, "env": probe_variables(), "capture_output": True, "check": True}
+        options = {
+            "cwd": folder,
+            "env": probe_variables(QUICK_LOADS),
+            "capture_output": True,
+            "check": True,
+        }
         subprocess.run(environment.launcher.command, input=commands, **options)
 
     scripts, start = list(map(script, environments)), time.perf_counter()

@@ -25,6 +25,7 @@ from support import (
     save,
     start,
     two_layers,
+    with_mock,
 )
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
@@ -43,7 +44,7 @@ def probes_running(process):
     """Those that have been busy for longer than a start takes."""
     found = []
     with suppress(psutil.Error, OSError):
-        for child in psutil.Process(process.pid).children():
+        for child in psutil.Process(process.pid).children(recursive=True):
             if (child.cmdline() or [""])[-1].endswith("serve.py") and child.cpu_times().user > 0.7:
                 found.append(child)
     return found
@@ -70,7 +71,7 @@ def test_an_interrupt_leaves_no_probe_and_no_scratch(own_cache, number):
     process, probes = stuck_scan()
     process.send_signal(number)
     assert finish(process).code == 128 + number
-    assert all(map(is_gone, probes))
+    eventually(lambda: all(map(is_gone, probes)))
     assert not scratch(own_cache)
     assert not Path("ortmatrix-report").exists()
 
@@ -274,3 +275,33 @@ def test_a_library_that_does_not_open_here_is_not_the_models_fault(scan):
     Path("notes.so").write_text("notes")
     assert scan(save(RELU), OLD, "--session", "custom_ops=broken.so").verdicts == ["unavailable"]
     assert scan("model.onnx", OLD, "--session", "custom_ops=notes.so").code == 2
+
+
+def test_a_probe_is_stopped_at_the_memory_limit_and_the_other_rows_are_whole(scan, pythons):
+    hog = "run = Session.run\nSession.run = lambda self, names, feed: (\n"
+    hog += "    [os.urandom(10**7) for _ in range(200 * (feed['x'].ndim == 2))], run(self, names, feed))[1]"
+    flags = ("--runtime", NEW, "--max-memory", "200MB", "--samples", "1", "--no-edges")
+    python = with_mock(pythons[NEW], hog)
+    for _ in range(2):
+        stopped, whole = scan(save(RELU), python, *flags).json["runtimes"]
+        assert (stopped["verdict"], stopped["cached"], whole["verdict"]) == (
+            "unavailable",
+            False,
+            "ok",
+        )
+        assert "memory limit of 200 MB" in stopped["reason"]
+        assert "--max-memory" in stopped["findings"][0]["remedy"]
+
+
+@pytest.mark.parametrize("size", ["lots", "2", "-1GB", "2 GB free"])
+def test_a_memory_size_that_cannot_be_read_is_refused(ortmatrix, size):
+    result = ortmatrix("scan", save(RELU), f"--max-memory={size}")
+    assert (result.code, "such as 500MB" in result.words) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="probes are forked only on Linux")
+def test_a_killed_parent_takes_its_child_along_and_the_sample_is_run_again(own_cache):
+    process, [child] = stuck_scan("--timeout", "2")
+    child.parent().kill()
+    eventually(lambda: is_gone(child))
+    assert finish(process).json["runtimes"][0]["run"]["status"] == "timeout"

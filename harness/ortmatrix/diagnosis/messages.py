@@ -9,7 +9,7 @@ from onnx import defs
 from ortmatrix.model.graph import domain_key
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import ADAPTER_FAULT, LOCALE_FAULT, Build, is_host_fault
-from ortmatrix.results.evidence import Outcome
+from ortmatrix.results.evidence import MEMORY_LIMIT, Outcome
 from ortmatrix.results.matrix import Cause, Finding
 from ortmatrix.wording import clip
 
@@ -72,6 +72,9 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
         finding = Finding(
             cause="host", summary=f"{text}, which the model needs", workaround=workaround
         )
+    elif outcome.error_type == MEMORY_LIMIT:
+        workaround = "If the model needs that much, raise --max-memory."
+        finding = Finding(cause="host", summary=text, workaround=workaround)
     elif is_host_fault(outcome):
         finding = _host_fault(text)
     elif phase == "running":

@@ -106,6 +106,17 @@ def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, 
     return {n: tuple(_SIZE.check(size, f"{flag} {n}") for size in s) for n, s in shapes.items()}
 
 
+def _check_memory(size: str | int, flag: str) -> int:
+    """In bytes. A number with no unit is one of bytes."""
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMGT])(I?))?B?\s*", str(size).upper())
+    power = "KMGT".index(found[2]) + 1 if found and found[2] else 0
+    if not found or (limit := float(found[1]) * (1024 if found[3] else 1000) ** power) < 1e7:
+        raise OrtmatrixError(
+            f"{flag} cannot be '{size}'.", "Write a size of 10MB or more, such as 500MB or 2GB."
+        )
+    return int(limit)
+
+
 def _check_adapter(kind: str, flag: str) -> str:
     if kind not in get_args(Adapter):
         raise OrtmatrixError(f"{flag} cannot be '{kind}'.", "Write software or hardware.")
@@ -128,6 +139,7 @@ PROVIDER = Form(
     read=str,
     check=lambda name, _: name and provider_named(name) and name,
 )
+MEMORY = Form(stored=str | int, metavar="SIZE", read=str, check=_check_memory)
 ADAPTER = Form(stored=str, metavar="KIND", read=str, check=_check_adapter)
 DIMS = Form(
     stored=dict[str, int],

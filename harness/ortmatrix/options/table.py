@@ -113,6 +113,9 @@ class Options:
     jobs: int | None = _option(
         None, "--jobs", number(int, "N", 1), _MEASURING,
         "probes at once (default: by cores and memory)", changes="nothing")
+    max_memory: int | None = _option(
+        None, "--max-memory", forms.MEMORY, _MEASURING,
+        "for each probe, as in 2GB (default: by the machine and --jobs)", changes="rows")
     timeout: float | None = _option(
         None, "--timeout", number(float, "SECONDS", 0.001), _MEASURING,
         "for each load, and each run (default 120)", key="model", changes="run")

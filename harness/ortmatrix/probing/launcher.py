@@ -1,5 +1,6 @@
 """How a probe starts in an environment. Nothing above this asks what kind of process it is."""
 
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from ortmatrix.results.deployment import Adapter
 _EMULATION_SLOWNESS = 100
 # A software adapter, against WebAssembly.
 _SOFTWARE_SLOWNESS = 50
+# Elsewhere there is no fork, or the system's libraries do not survive one.
+_FORKS = sys.platform == "linux"
 
 
 @dataclass(frozen=True)
@@ -19,20 +22,25 @@ class Launcher:
     slowness: int = 1
     # Whether the runtime is handed a path, and so has its own word on a missing file.
     takes_paths: bool = True
+    can_fork: bool = False
+    # Its memory is mostly that of processes which it starts.
+    has_children: bool = False
 
     def patience(self, seconds: float) -> float:
         """A time limit has room to spare, so it need not grow as much as the work does."""
         return seconds * max(1, self.slowness / 10)
 
 
-def python_launcher(python: Path | str, *, is_borrowed: bool = False) -> Launcher:
+def python_launcher(
+    python: Path | str, *, is_borrowed: bool = False, can_fork: bool = False
+) -> Launcher:
     # Unlike -I, -E keeps the user's site-packages; -B writes nothing into the environment.
     flags = ("-E", "-B") if is_borrowed else ("-I",)
-    return Launcher((str(python), *flags, str(PROBES / "serve.py")))
+    return Launcher((str(python), *flags, str(PROBES / "serve.py")), can_fork=can_fork and _FORKS)
 
 
 def reference_launcher(python: str) -> Launcher:
-    return Launcher((python, "-E", "-B", str(PROBES / "reference.py")))
+    return Launcher((python, "-E", "-B", str(PROBES / "reference.py")), can_fork=_FORKS)
 
 
 def node_launcher(node: str, package: str, folder: Path) -> Launcher:
@@ -41,7 +49,12 @@ def node_launcher(node: str, package: str, folder: Path) -> Launcher:
 
 def browser_launcher(node: Launcher, browser: str, bundle: str, adapter: Adapter) -> Launcher:
     slowness = _SOFTWARE_SLOWNESS if adapter == "software" else 1
-    return replace(node, command=(*node.command, browser, bundle, adapter), slowness=slowness)
+    return replace(
+        node,
+        command=(*node.command, browser, bundle, adapter),
+        slowness=slowness,
+        has_children=True,
+    )
 
 
 def emulated_launcher(qemu: Path, python: Path, packages: Path, cpu: str) -> Launcher:

@@ -9,7 +9,8 @@ import msgspec
 
 from ortmatrix.errors import OptionUnavailableError
 from ortmatrix.probing.gist import warnings_in
-from ortmatrix.probing.process import DiedError, Probe, ProbePool
+from ortmatrix.probing.pool import ProbePool
+from ortmatrix.probing.process import DiedError, Probe
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.evidence import OK, Outcome
@@ -24,10 +25,16 @@ _EDGE_SHARE, _EDGE_SECONDS, _EDGE_FACTOR = 1 / 6, 20, 20
 
 class LiveSession:
     def __init__(
-        self, pool: ProbePool, environment: Environment, trial: Trial, timeout: float
+        self,
+        pool: ProbePool,
+        environment: Environment,
+        trial: Trial,
+        timeout: float,
+        max_memory: int | None,
     ) -> None:
         self._pool, self._environment, self._trial = pool, environment, trial
         self._timeout = environment.launcher.patience(timeout)
+        self._max_memory = max_memory
         self._probe: Probe | None = None
         self._first_seconds = 0.0
         self._warnings: dict[str, None] = {}
@@ -51,6 +58,7 @@ class LiveSession:
 
     def ask(self, command: str, limit: float | None = None, **arguments: object) -> dict[str, Any]:
         assert self._probe
+        self._probe.max_memory = self._max_memory
         try:
             return self._probe.ask(command, limit or self._timeout, **arguments)
         except BaseException:

@@ -9,12 +9,31 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.files import digest_of
 from ortmatrix.probing.control import control_problem, control_trial, withdraw_proof
 from ortmatrix.probing.live_session import LiveSession
-from ortmatrix.probing.process import BrokenRuntimeError, KilledError, ProbePool, out_of_memory
+from ortmatrix.probing.pool import ProbePool
+from ortmatrix.probing.process import BrokenRuntimeError, KilledError, out_of_memory
 from ortmatrix.probing.protocol import Answer, Build, Environment, Trial
 from ortmatrix.probing.store import Store
 
 DEFAULT_TIMEOUT = 120.0
 Result = TypeVar("Result")
+
+
+class Slots:
+    """Room for so many probes at once. The models of a folder share it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._free, self._queue = threading.Semaphore(size), threading.Lock()
+
+    @contextmanager
+    def occupied(self, number: int) -> Iterator[None]:
+        with self._queue:
+            for _ in range(number):
+                self._free.acquire()
+        try:
+            yield
+        finally:
+            self._free.release(number)
 
 
 class Prober:
@@ -25,19 +44,20 @@ class Prober:
         jobs: int = 1,
         timeout: float = DEFAULT_TIMEOUT,
         store: Store | None = None,
+        max_memory: int | None = None,
     ) -> None:
         self.pool = pool
         self.workspace = pool.workspace
         self.jobs = jobs
         self.timeout = timeout
         self.store = store
+        self.max_memory = max_memory
         self.builds_asked: set[Build] = set()
         # False once an answer has depended on the host's load, memory or locales.
         self.is_repeatable = True
         self._answers: dict[str, Answer] = {}
         self._sound: set[Build] = set()
-        self._slots = threading.Semaphore(jobs)
-        self._queue = threading.Lock()
+        self.slots = Slots(jobs)
 
     @property
     def trials_answered(self) -> int:
@@ -45,7 +65,7 @@ class Prober:
 
     def for_experiments(self) -> "Prober":
         """One that stores nothing: such outputs can be large, and no later scan needs them."""
-        return Prober(self.pool, jobs=self.jobs, timeout=self.timeout)
+        return Prober(self.pool, jobs=self.jobs, timeout=self.timeout, max_memory=self.max_memory)
 
     def ask_all(
         self, environment: Environment, trials: Sequence[Trial], lanes: int = 1
@@ -98,9 +118,9 @@ class Prober:
         """Open the trial's model for `work`. If the probe is killed, it gets one turn alone."""
         self.builds_asked.add(environment.build)
         try:
-            for slots in (1, self.jobs):
-                with suppress(KilledError), self._occupying(slots):
-                    live = LiveSession(self.pool, environment, trial, self.timeout)
+            for slots in (1, self.slots.size):
+                with suppress(KilledError), self.slots.occupied(slots):
+                    live = LiveSession(self.pool, environment, trial, self.timeout, self.max_memory)
                     try:
                         return work(live)
                     finally:
@@ -129,13 +149,3 @@ class Prober:
                 "Run again to have it built anew.",
             )
         self._sound.add(environment.build)
-
-    @contextmanager
-    def _occupying(self, slots: int) -> Iterator[None]:
-        with self._queue:
-            for _ in range(slots):
-                self._slots.acquire()
-        try:
-            yield
-        finally:
-            self._slots.release(slots)

@@ -1,4 +1,4 @@
-"""One probe process, and the pool that lets a start serve more than one question."""
+"""One probe process, and what its ending means."""
 
 import errno
 import json
@@ -8,21 +8,24 @@ import re
 import shutil
 import signal
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher
-from ortmatrix.results.evidence import Outcome
-from ortmatrix.wording import clip
-from ortmatrix.workspace.children import StoppedError, cpu_seconds
-from ortmatrix.workspace.machine import usable_cores
+from ortmatrix.results.evidence import MEMORY_LIMIT, Outcome
+from ortmatrix.wording import byte_size, clip
+from ortmatrix.workspace.children import Process, StoppedError, cpu_seconds, resident_bytes
 from ortmatrix.workspace.workspace import Workspace
 
 _PROBE_FAULT = 70
 _START_SECONDS = 120
 # Most answers come within this time, and need no look at the process.
 _PROMPT_SECONDS = 0.1
+_WATCH_SECONDS = 0.025
 # Of one core, over a time limit.
 _BUSY_SHARE, _IDLE_SHARE = 0.9, 0.01
 _ANSWER_START = b'{"answer":'
@@ -36,14 +39,10 @@ _ALWAYS = {
     # NumPy only carries bytes here; its thread pool would take time to start.
     "OPENBLAS_NUM_THREADS": "1",
 }
-# Page faults dominate a load. glibc keeps freed memory, and asks for huge pages.
-QUICK_LOADS = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
-    ":glibc.malloc.trim_threshold=268435456:glibc.malloc.top_pad=16777216"
-}
+LOG = "ortmatrix.log"
 
 
-def probe_variables(tuning: dict[str, str] = QUICK_LOADS) -> dict[str, str]:
+def probe_variables(tuning: dict[str, str]) -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith(_SCRUBBED)} | _ALWAYS | tuning
 
 
@@ -79,24 +78,21 @@ class WrongCpuError(UnavailableError):
 class Probe:
     """Starts at once, and is waited for only when it is first asked something."""
 
-    def __init__(self, launcher: Launcher, workspace: Workspace, tuning: dict[str, str]) -> None:
+    def __init__(
+        self, launcher: Launcher, workspace: Workspace, start: Callable[[Path], Process]
+    ) -> None:
         self.launcher = launcher
         self.is_usable = True
         self.is_new = True
         # A model that has been open can leave values in memory that hide a later fault.
         self.has_held_a_model = False
+        self.max_memory: int | None = None
         self._children, self._logged = workspace.children, 0
         self._folder = workspace.new_path()
         self._folder.mkdir()
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        try:
-            with (self._folder / "ortmatrix.log").open("wb") as log:
-                self._process = self._children.start(
-                    launcher.command, cwd=self._folder, env=probe_variables(tuning), log=log
-                )
-        except OSError as error:
-            problem = f"{launcher.command[0]} cannot be started: {error.strerror}."
-            raise BrokenRuntimeError(problem, "Run again to repair it.") from None
+        (self._folder / LOG).touch()
+        self._process = start(self._folder)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, command: str, timeout: float, **arguments: object) -> dict[str, Any]:
@@ -113,7 +109,7 @@ class Probe:
 
     def new_log(self) -> str:
         """What it has written to standard error since the last call."""
-        with (self._folder / "ortmatrix.log").open("rb") as log:
+        with (self._folder / LOG).open("rb") as log:
             log.seek(self._logged)
             self._logged += len(text := log.read())
         return text.decode(errors="replace")
@@ -153,15 +149,28 @@ class Probe:
 
     def _next_line(self, timeout: float) -> bytes | None:
         """Wait until the probe has worked or idled that long. Waiting for a core does not count."""
-        with suppress(queue.Empty):
-            return self._lines.get(timeout=min(timeout, _PROMPT_SECONDS))
+        if (line := self._line_within(min(timeout, _PROMPT_SECONDS))) is not None:
+            return line
         start = last = cpu_seconds(self._process)
         while True:
-            with suppress(queue.Empty):
-                return self._lines.get(timeout=timeout)
+            if (line := self._line_within(timeout)) is not None:
+                return line
             before, last = last, cpu_seconds(self._process)
             if last - start >= _BUSY_SHARE * timeout or last - before < _IDLE_SHARE * timeout:
                 return None
+
+    def _line_within(self, seconds: float) -> bytes | None:
+        """Meanwhile, stop the probe if it passes its memory limit."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            with suppress(queue.Empty):
+                return self._lines.get(timeout=min(left, _WATCH_SECONDS))
+            limit, is_family = self.max_memory, self.launcher.has_children
+            if limit and resident_bytes(self._process, with_children=is_family) > limit:
+                self._end()
+                message = f"it was stopped at the memory limit of {byte_size(limit)}"
+                raise DiedError(Outcome(status="error", error_type=MEMORY_LIMIT, message=message))
+        return None
 
     def _death(self) -> Exception:
         self._process.wait()
@@ -178,46 +187,8 @@ class Probe:
         return DiedError(Outcome(status="crash", error_type="Crash", message=message))
 
     def _end(self) -> None:
-        self._log = (self._folder / "ortmatrix.log").read_text(errors="replace")
+        self._log = (self._folder / LOG).read_text(errors="replace")
         self.stop()
-
-
-class ProbePool:
-    def __init__(self, workspace: Workspace, tuning: dict[str, str] = QUICK_LOADS) -> None:
-        self.workspace = workspace
-        self._tuning = tuning
-        self._idle: list[Probe] = []
-        self._most_idle = usable_cores() + 1
-        self._lock = threading.Lock()
-
-    def take(self, launcher: Launcher, *, to_run: bool) -> Probe:
-        """A model runs only in a process that has never held another."""
-        with self._lock:
-            fitting = [p for p in self._idle if p.launcher == launcher]
-            fitting = [p for p in fitting if not (to_run and p.has_held_a_model)]
-            if fitting:
-                self._idle.remove(fitting[-1])
-                return fitting[-1]
-        return self.start(launcher)
-
-    def start(self, launcher: Launcher) -> Probe:
-        return Probe(launcher, self.workspace, self._tuning)
-
-    def give_back(self, probe: Probe) -> None:
-        if not probe.is_usable:
-            return probe.stop()
-        with self._lock:
-            self._idle.append(probe)
-            used = [idle for idle in self._idle if not idle.is_new]
-            for oldest in used[: -self._most_idle]:
-                self._idle.remove(oldest)
-                oldest.stop()
-        return None
-
-    def empty(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop().stop()
 
 
 def _last_line(log: str) -> str:

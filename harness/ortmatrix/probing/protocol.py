@@ -12,7 +12,7 @@ from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU, Deployment
-from ortmatrix.results.evidence import SKIPPED, Outcome
+from ortmatrix.results.evidence import MEMORY_LIMIT, SKIPPED, Outcome
 from ortmatrix.results.matrix import Dim
 from ortmatrix.results.session import Session, Setting
 from ortmatrix.workspace.machine import machine_digest
@@ -183,4 +183,8 @@ class Answer:
 def is_host_fault(outcome: Outcome) -> bool:
     text = f"{outcome.error_type} {outcome.message}"
     lacks_memory = _MEMORY_FAULT.search(text) and not _ABSURD_REQUEST.search(text)
-    return bool(lacks_memory or LOCALE_FAULT.search(text) or outcome.error_type == ADAPTER_FAULT)
+    return bool(
+        lacks_memory
+        or LOCALE_FAULT.search(text)
+        or outcome.error_type in (ADAPTER_FAULT, MEMORY_LIMIT)
+    )

@@ -34,6 +34,8 @@ class Outcome:
         return self.status not in ("ok", "skipped")
 
 
+# The type of error for a probe that was stopped at its limit.
+MEMORY_LIMIT = "MemoryLimit"
 OK, SKIPPED = Outcome(status="ok"), Outcome(status="skipped")
 
 

@@ -8,9 +8,9 @@ from packaging.version import Version
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.probing.launcher import Launcher, node_launcher, python_launcher
-from ortmatrix.probing.process import ProbePool
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.protocol import Environment
-from ortmatrix.results.deployment import CPU, Deployment
+from ortmatrix.results.deployment import CPU, ONNXRUNTIME, Deployment
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
@@ -58,7 +58,7 @@ class WheelBackend(Backend):
         self.installer.run("wheel", folder, plan, isolated=isolated)
 
     def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
-        return wheel_launcher(folder)
+        return wheel_launcher(deployment, folder)
 
 
 class NpmBackend(Backend):
@@ -84,8 +84,10 @@ def folder_name(deployment: Deployment) -> str:
     return f"{deployment.package.name}-{deployment.version}"
 
 
-def wheel_launcher(folder: Path) -> Launcher:
-    return python_launcher(next(filter(None, map(python_in, folder.iterdir())), folder / "python"))
+def wheel_launcher(deployment: Deployment, folder: Path) -> Launcher:
+    """A GPU's libraries do not survive a fork."""
+    python = next(filter(None, map(python_in, folder.iterdir())), folder / "python")
+    return python_launcher(python, can_fork=deployment.package == ONNXRUNTIME)
 
 
 def wheel_requirements(deployment: Deployment) -> list[str]:

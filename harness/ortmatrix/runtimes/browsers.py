@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.probing.launcher import Launcher, browser_launcher
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT
-from ortmatrix.probing.process import DiedError, KilledError, ProbePool
+from ortmatrix.probing.process import DiedError, KilledError
 from ortmatrix.probing.protocol import Environment
 from ortmatrix.results.deployment import CPU, FIRST_NATIVE, JSEP_ENTRY, Deployment
 from ortmatrix.results.versions import minor_of

@@ -18,8 +18,9 @@ from ortmatrix.probing.control import (
 )
 from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.model_file import staged
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
-from ortmatrix.probing.process import BrokenRuntimeError, DiedError, KilledError, ProbePool
+from ortmatrix.probing.process import BrokenRuntimeError, DiedError, KilledError
 from ortmatrix.probing.protocol import Build, Environment, Trial
 from ortmatrix.results.deployment import Deployment
 
@@ -51,8 +52,8 @@ def prove(launcher: Launcher, pool: ProbePool) -> Build:
 
 
 def _described(launcher: Launcher, pool: ProbePool) -> Build:
-    probe = pool.start(launcher)
     try:
+        probe = pool.start(launcher)
         facts = probe.ask("describe", launcher.patience(DEFAULT_TIMEOUT))
     except (DiedError, KilledError):
         raise UnavailableError("The runtime was killed as it started.", "Run again.") from None

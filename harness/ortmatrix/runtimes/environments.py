@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher, python_launcher
-from ortmatrix.probing.process import BrokenRuntimeError, ProbePool
+from ortmatrix.probing.pool import ProbePool
+from ortmatrix.probing.process import BrokenRuntimeError
 from ortmatrix.probing.protocol import Build, Environment
 from ortmatrix.results.deployment import CPU, Deployment
 from ortmatrix.results.versions import release_order
@@ -16,6 +17,7 @@ from ortmatrix.runtimes.canary import prove
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.emulation import EmulatedBackend
 from ortmatrix.runtimes.installing import BentInstallError, Installer
+from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.wording import byte_size, count
 from ortmatrix.workspace.cache import MARKER, recall, remember, write_record
@@ -63,7 +65,9 @@ class Environments:
         backend = self._backend(deployment)
         backend.require_fit(deployment)
         if deployment.interpreter:
-            launcher = python_launcher(deployment.interpreter, is_borrowed=True)
+            # Of another interpreter, we cannot know what else it loads as it starts.
+            can_fork = deployment.interpreter == PRIMARY.interpreter and deployment.provider == CPU
+            launcher = python_launcher(deployment.interpreter, is_borrowed=True, can_fork=can_fork)
             proof = self.workspace.cache.fact("interpreter", launcher.command)
             build = self._proven(launcher, proof)
         else:

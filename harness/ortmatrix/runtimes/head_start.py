@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.probing.process import ProbePool
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.runtimes.backends import folder_name, wheel_launcher
 from ortmatrix.runtimes.shelf import Shelf
@@ -20,4 +20,4 @@ def start_early(deployments: Sequence[Deployment], pool: ProbePool, jobs: int | 
     for deployment in wheels[: jobs or _STARTS_PER_CORE * usable_cores()]:
         if folder := next(Shelf(pool.workspace).finished(folder_name(deployment)), None):
             with suppress(UnavailableError):
-                pool.give_back(pool.start(wheel_launcher(folder)))
+                pool.warm(wheel_launcher(deployment, folder))

@@ -12,8 +12,9 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.errors import UnavailableError
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.probing.live_session import LiveSession
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.process import DiedError, ProbePool
+from ortmatrix.probing.process import DiedError
 from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.values import Sample
 from ortmatrix.results.matrix import Cost
@@ -89,7 +90,8 @@ class Bench:
         tuning: dict[str, str] | None = None,
     ) -> Result | None:
         prober = Prober(
-            ProbePool(self._prober.workspace, tuning or {}), timeout=self._prober.timeout
+            ProbePool(self._prober.workspace, tuning or {}, may_fork=False),
+            timeout=self._prober.timeout,
         )
         with suppress(DiedError, UnavailableError):
             return prober.drive(

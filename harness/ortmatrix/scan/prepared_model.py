@@ -26,7 +26,7 @@ from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.replay import content_of
-from ortmatrix.workspace.machine import default_jobs
+from ortmatrix.workspace.machine import default_jobs, default_memory_limit
 
 _EXTRA_SECONDS_PER_GB = 60
 # ELF, Windows, and Mach-O for one CPU or several.
@@ -73,9 +73,11 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     files += [_library(str(path)) for key, path in options.session.settings if key == "custom_ops"]
     sources = {str(file.absolute()): content_of(file, workspace) for file in files}
     patience = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
+    jobs = options.jobs or default_jobs(model.total_bytes)
     prober = Prober(
         environments.pool,
-        jobs=options.jobs or default_jobs(model.total_bytes),
+        jobs=jobs,
+        max_memory=options.max_memory or default_memory_limit(model.total_bytes, jobs),
         timeout=options.timeout or patience,
         store=Store(workspace.cache, options.cache),
     )

@@ -8,13 +8,16 @@ from pathlib import Path
 from ortmatrix.errors import OrtmatrixError, from_os_error
 from ortmatrix.options.table import Options
 from ortmatrix.policy.conclusions import conclude_together
-from ortmatrix.probing.process import ProbePool
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.results.matrix import ModelFacts
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.head_start import start_early
 from ortmatrix.scan.plan import Plan, with_ids
 from ortmatrix.scan.replay import Replay, ReportContents
+from ortmatrix.wording import count
 from ortmatrix.workspace.workspace import Workspace
+
+_MOST_MODELS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Batch:
         first = next(r for number, r in enumerate(requests) if number not in self.results)
         start_early(first.plan.deployments, pool, first.options.jobs)
         # Imported here, because these load onnx, which a cached scan does without.
+        from ortmatrix.probing.prober import Slots
         from ortmatrix.runtimes.environments import Environments
         from ortmatrix.scan.prepared_model import prepare_model
         from ortmatrix.scan.report_contents import report_contents
@@ -89,12 +93,39 @@ class Batch:
         facts = [known.matrix.model for known in self.results.values()]
         if facts := facts + [one.facts for one in prepared.values()]:
             check(facts)
-        for number, one in prepared.items():
+
+        def measure(number: int) -> None:
             with self._collecting(number, len(requests)):
-                scan = run_scan(one, requests[number].plan, environments, self._command)
+                scan = run_scan(
+                    prepared[number], requests[number].plan, environments, self._command
+                )
                 self.results[number] = report_contents(scan, environments)
-                if not one.options.bench:  # Costs are never cached.
+                if not requests[number].options.bench:  # Costs are never cached.
                     remember(number, self.results[number])
+            del prepared[number]  # With it go its graph and its answers.
+
+        if len(prepared) < 2 or any(request.options.bench for request in requests):
+            for number in list(prepared):
+                measure(number)
+            return
+        deployments = dict.fromkeys(d for n in prepared for d in requests[n].plan.deployments)
+        slots = Slots(min(one.prober.jobs for one in prepared.values()))
+        environments.prepare_all([d for d in deployments if not environments.is_built(d)], None)
+        for number in prepared:
+            prepared[number].prober.slots = slots
+        self._together(measure, {number: requests[number].model for number in prepared}, slots.size)
+
+    def _together(self, measure: Callable[[int], None], models: dict[int, Path], jobs: int) -> None:
+        """While one model's samples are chosen or compared, another's keep the cores busy."""
+        progress = self._workspace.progress
+
+        with progress.summary(f"Scanning {count(len(models), 'model')}", len(models)) as done:
+
+            def reported(number: int) -> None:
+                measure(number)
+                done(models[number].name)
+
+            self._workspace.parallel(reported, list(models), min(jobs + 1, _MOST_MODELS_AT_ONCE))
 
     @contextmanager
     def _collecting(self, number: int, total: int) -> Iterator[None]:

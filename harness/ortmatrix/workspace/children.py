@@ -10,9 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Protocol
 
-Process = subprocess.Popen[bytes]
+
+class Process(Protocol):
+    pid: int
+    returncode: Any
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+
+    def wait(self) -> int: ...
 
 
 class StoppedError(Exception):
@@ -115,6 +122,18 @@ def cpu_seconds(process: Process) -> float:
     with suppress(psutil.Error):
         parent = psutil.Process(process.pid)
         return sum(sum(one.cpu_times()[:2]) for one in (parent, *parent.children(recursive=True)))
+    return 0
+
+
+def resident_bytes(process: Process, *, with_children: bool) -> int:
+    import psutil
+
+    with suppress(psutil.Error):
+        parent = psutil.Process(process.pid)
+        family = [parent, *parent.children(recursive=True)] if with_children else [parent]
+        # Each member maps the same program files, so they are left out.
+        sizes = (one.memory_info() for one in family)
+        return int(sum(size.rss - getattr(size, "shared", 0) for size in sizes))
     return 0
 
 

@@ -15,6 +15,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 _PROBE_BYTES = 300_000_000
 # A runtime holds the weights as read, and again as packed for its kernels.
 _COPIES_OF_WEIGHTS = 2.5
+_SHARE_OF_PROBES, _LEAST_LIMIT = 0.9, 4_000_000_000
 _ARCH_NAMES = {"amd64": "x86_64", "aarch64": "arm64", "i686": "x86", "i386": "x86"}
 
 
@@ -81,3 +82,9 @@ def usable_memory(root: Path = _CGROUP) -> int:
 def default_jobs(model_bytes: int, root: Path = _CGROUP) -> int:
     each = _PROBE_BYTES + _COPIES_OF_WEIGHTS * model_bytes
     return max(1, min(usable_cores(root), int(usable_memory(root) / each)))
+
+
+def default_memory_limit(model_bytes: int, jobs: int, root: Path = _CGROUP) -> int:
+    """A probe's share of the memory, but never too little for its model if the machine has that."""
+    free = _SHARE_OF_PROBES * usable_memory(root)
+    return int(min(free, max(free / jobs, _LEAST_LIMIT + _COPIES_OF_WEIGHTS * model_bytes)))

@@ -22,9 +22,7 @@ class Progress:
 
     def say(self, text: str) -> None:
         if not self._quiet:
-            with self._lock:
-                self._last_spoke = time.monotonic()
-                print(printable(text), file=sys.stderr, flush=True)
+            self._print(text)
 
     def item(self, name: str, text: str) -> None:
         """One short line about one runtime."""
@@ -45,13 +43,13 @@ class Progress:
 
     @contextmanager
     def never_long_silent(self) -> Iterator[None]:
-        started, ended = time.monotonic(), threading.Event()
+        started, ended, is_quiet = time.monotonic(), threading.Event(), self._quiet
 
         def watch() -> None:
-            while not ended.wait(1):
+            while not ended.wait(1) and not is_quiet:
                 now = time.monotonic()
                 if now - self._last_spoke >= _LONGEST_SILENCE_SECONDS and not self._has_bar:
-                    self.say(f"  ... {self._doing} ({now - started:.0f} s)")
+                    self._print(f"  ... {self._doing} ({now - started:.0f} s)")
 
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -76,7 +74,28 @@ class Progress:
                 with self._bar(total) as advance:
                     yield advance
         finally:
-            self._doing, self._has_bar = "working", False
+            self._doing = "working"
+
+    @contextmanager
+    def summary(self, title: str, total: int) -> Iterator[Callable[[str], None]]:
+        """A stage that silences all within it, but for a line on each thing that is done."""
+        with self.stage(title, total) as advance:
+            was_quiet, self._quiet = self._quiet, True
+
+            def done(name: str) -> None:
+                advance()
+                if not (was_quiet or self._has_bar):
+                    self._print(f"  {name}")
+
+            try:
+                yield done
+            finally:
+                self._quiet = was_quiet
+
+    def _print(self, text: str) -> None:
+        with self._lock:
+            self._last_spoke = time.monotonic()
+            print(printable(text), file=sys.stderr, flush=True)
 
     @contextmanager
     def _bar(self, total: int) -> Iterator[Callable[[], None]]:
@@ -87,9 +106,12 @@ class Progress:
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
         )
-        self._has_bar = True
         with progress.Progress(
             *columns, console=console.Console(stderr=True), transient=True
         ) as bar:
             task = bar.add_task("", total=total)
-            yield lambda: bar.advance(task)
+            self._has_bar = True
+            try:
+                yield lambda: bar.advance(task)
+            finally:
+                self._has_bar = False
