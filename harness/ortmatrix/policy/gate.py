@@ -12,6 +12,9 @@ from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
 from ortmatrix.results.session import session_of
 from ortmatrix.wording import listing
 
+# The tensor types of onnxruntime's objectivec/ort_enums.mm. It has no sequences or maps.
+_OBJC_TYPES = ("FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "STRING")
+
 
 def judge_target(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> TargetResult:
     by_need = rows_by_need(target, target.needs, matrix)
@@ -23,6 +26,8 @@ def judge_target(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]
     target = replace(target, met=False, pin=None, caveat=_caveat(target, rows, matrix))
     if not target.needs:
         return replace(target, status="not_met", reason="no release can be installed there")
+    if target.objc == "yes" and (port := _beyond_objc(matrix)):
+        return replace(target, status="not_met", reason=f"the Objective-C API cannot pass {port}")
     if failing:
         reason = f"fails on {listing(dict(failing))}: {failing[-1][1]}"
         pin = _older_pin(target, matrix, newest)
@@ -72,7 +77,17 @@ def _caveat(target: TargetResult, rows: Sequence[RuntimeResult], matrix: Matrix)
             f"Measured on the {listing(sorted(measured_on))} build of the same release, "
             f"not on {target.platform}."
         )
-    return f"{elsewhere} {target.note}".strip()
+    port = "" if target.objc == "no" else _beyond_objc(matrix)
+    api = port and f"The Objective-C API cannot pass {port}: use the C API, in onnxruntime-c."
+    return " ".join(filter(None, (elsewhere, api, target.note)))
+
+
+def _beyond_objc(matrix: Matrix) -> str:
+    """The first input or output of a type that it lacks."""
+    ports = (*matrix.model.inputs, *matrix.model.outputs)
+    return next(
+        (f"'{p.name}' ({p.elem_type})" for p in ports if p.elem_type not in _OBJC_TYPES), ""
+    )
 
 
 def older_releases_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:

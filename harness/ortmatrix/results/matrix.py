@@ -31,6 +31,8 @@ Cause = Literal[
 ]  # fmt: skip
 CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift", "leak"]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
+# Whether an app reaches onnxruntime through its Objective-C API.
+ObjcUse = Literal["no", "maybe", "yes"]
 Dim = int | str | None
 
 
@@ -271,6 +273,7 @@ class TargetResult:
     on_cpus: tuple[str, ...] = ()
     # It can install nothing newer than `needs`.
     closed: bool = False
+    objc: ObjcUse = "no"
     # Null for each package's own.
     provider: str | None = None
     session: dict[str, Setting] = field(default_factory=dict, hash=False)

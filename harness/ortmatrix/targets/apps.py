@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packaging.specifiers import SpecifierSet
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import ONNXRUNTIME, released
+from ortmatrix.results.deployment import ONNXRUNTIME, Package, released
 from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching, no_release, select
@@ -33,25 +33,28 @@ APPS = {
     "ios": App("An iOS app", f"Apple's build {_LINUX_BUILD} It is not emulated.", "iOS arm64"),
     "nuget": App("A .NET app", "The wheel of the same release stands in for the NuGet package."),
     "maven": App("A Java app", "The wheel of the same release stands in for the Maven package."),
+    "cargo": App(
+        "A Rust app", "The wheel of the same release stands in for the ort crate's build."
+    ),
 }
 
 
-def nearest_wheel(shipped: str, catalogue: Catalogue) -> tuple[str, str]:
+def nearest_wheel(
+    shipped: str, catalogue: Catalogue, package: Package = ONNXRUNTIME
+) -> tuple[str, str]:
     """A release of the same minor, and a note if it is not the one that is shipped."""
     wheels = [
         r.version
-        for r in catalogue.releases(ONNXRUNTIME.name)
+        for r in catalogue.releases(package.name)
         if minor_of(r.version) == minor_of(shipped)
     ]
     if shipped in wheels:
         return shipped, ""
     stable = [
-        release.version
-        for release in catalogue.stable(ONNXRUNTIME.name)
-        if release.version in wheels
+        release.version for release in catalogue.stable(package.name) if release.version in wheels
     ]
     if not stable:
-        raise no_release(ONNXRUNTIME, shipped, catalogue)
+        raise no_release(package, shipped, catalogue)
     # Between two patches equally near, the older cannot have a fix that the shipped one lacks.
     patch = release_order(shipped).micro
     nearest = min(stable, key=lambda version: abs(release_order(version).micro - patch))
@@ -84,6 +87,7 @@ def app_target(kind: str, shipped: Sequence[str], catalogue: Catalogue) -> Targe
         needs=needs,
         on_cpus=on_cores(needs, app.cpus),
         platform=app.platform,
+        objc="maybe" if kind == "ios" else "no",
         about=f"{app.about}.",
         note=" ".join(filter(None, [app.note, *(note for _, note in wheels)])),
     )

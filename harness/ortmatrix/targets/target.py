@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import TargetResult
+from ortmatrix.results.matrix import ObjcUse, TargetResult
 from ortmatrix.results.session import DEFAULT_SESSION, Session
 from ortmatrix.results.versions import release_order
 from ortmatrix.wording import listing
@@ -27,6 +28,7 @@ class Target:
     is_closed: bool = False
     # It takes onnxruntime-web/webgpu, and never the package's main entry.
     imports_webgpu_entry: bool = False
+    objc: ObjcUse = "no"
     platform: str | None = None
     about: str = ""
     # How what is measured departs from what is deployed.
@@ -43,6 +45,7 @@ class Target:
             note=self.note,
             on_cpus=tuple(runtime.id for runtime in self.on_cpus),
             closed=self.is_closed,
+            objc=self.objc,
             provider=provider,
             session=session.as_dict(),
         )
@@ -74,6 +77,7 @@ def joined(name: str, parts: Sequence[Target]) -> Target:
         versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
         needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
         on_cpus=tuple(dict.fromkeys(runtime for part in parts for runtime in part.on_cpus)),
+        objc=max((part.objc for part in parts), key=get_args(ObjcUse).index),
         is_closed=any(part.is_closed for part in parts),
         platform=parts[0].platform if len(platforms) == 1 else None,
         about=" ".join(filter(None, (part.about for part in parts))),
