@@ -106,3 +106,8 @@ def fix(ortmatrix, pythons):
         )
 
     return run
+
+
+@pytest.fixture
+def target(ortmatrix, own_cache):
+    return lambda name: ortmatrix("targets", name, "--offline", "--format", "json")

@@ -13,7 +13,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-from xml.etree import ElementTree
 
 from ortmatrix.errors import OrtmatrixError
 
@@ -37,44 +36,21 @@ def read_text(path: Path) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, text: str | None = None) -> Any:
     """Read JSON. Its strings are data, so only Unicode will do: a guess could garble them."""
     try:
-        return json.loads(_read_bytes(path))
+        return json.loads(_read_bytes(path) if text is None else text)
     except UnicodeDecodeError:
         raise OrtmatrixError(f"{path} is not Unicode text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise OrtmatrixError(f"{path} is not valid JSON: {error}.", "Mend it there.") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path) if text is None else text)
     except tomllib.TOMLDecodeError as error:
         raise OrtmatrixError(f"{path} is not valid TOML: {error}.", "Mend it there.") from None
-
-
-def read_yaml(path: Path) -> list[Any]:
-    """Each document, with every scalar as text: 1.20 is a version here, not a number."""
-    import yaml
-
-    try:
-        loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-        return list(yaml.load_all(read_text(path), loader)) or [{}]
-    except yaml.YAMLError as error:
-        problem = " ".join(str(error).split())
-        raise OrtmatrixError(f"{path} is not valid YAML: {problem}.", "Mend it there.") from None
-
-
-def read_xml(path: Path) -> ElementTree.Element:
-    """With namespaces taken off the tags."""
-    try:
-        root = ElementTree.fromstring(read_text(path).lstrip())
-    except ElementTree.ParseError as error:
-        raise OrtmatrixError(f"{path} is not valid XML: {error}.", "Mend it there.") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
-    return root
 
 
 @contextmanager

@@ -7,11 +7,6 @@ from ortmatrix.targets.platforms import named_platforms
 from ortmatrix.targets.products import triton_releases
 
 
-@pytest.fixture
-def target(ortmatrix, own_cache):
-    return lambda name: ortmatrix("targets", name, "--offline", "--format", "json")
-
-
 @pytest.mark.parametrize(
     ("name", "first", "last", "why"),
     [
@@ -182,14 +177,13 @@ def test_a_deployments_own_files(target, monkeypatch, files, needs):
             '[[packages]]\nname = "onnxruntime"\ndirectory = {path = "."}',
             "shows no version",
         ),
-        ("Dockerfile", "RUN pip install \\\n onnxruntime==1.16.3", "is not supported"),
-        ("build.gradle", f"implementation '{ANDROID}:latest.release'", "not one fixed version"),
+        ("Makefile.am", "pip install onnxruntime==1.16.3", "is not supported"),
         ("build.gradle", f'implementation "{ANDROID}:$computed"', "only Gradle can work out"),
         ("build.gradle", f"implementation '{GROUP}:onnxruntime-mobile:1.16.3'", "other operators"),
         ("pom.xml", POM.format("${elsewhere}"), "not one fixed version"),
         ("pom.xml", "<project>", "not valid XML"),
-        ("a.csproj", CSPROJ.format('Version="1.*"'), "not one fixed version"),
-        ("Podfile", "pod 'onnxruntime-objc'", "no plain version"),
+        ("a.csproj", CSPROJ.format('Version="$(Elsewhere)"'), "not one fixed version"),
+        ("Podfile", "pod 'onnxruntime-objc', :path => '..'", "no plain version"),
         ("environment.yml", "dependencies: [", "not valid YAML"),
     ],
 )

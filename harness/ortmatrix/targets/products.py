@@ -1,6 +1,7 @@
 """Products that ship an onnxruntime of their own."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 
 from ortmatrix.errors import OrtmatrixError
@@ -8,7 +9,8 @@ from ortmatrix.paths import MATRIX
 from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES, released
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
-from ortmatrix.targets.apps import nearest_wheel
+from ortmatrix.targets.apps import app_target, nearest_wheel
+from ortmatrix.targets.files.cargo import bundled_with, crate_releases
 from ortmatrix.targets.files.npm import npm_versions
 from ortmatrix.targets.target import Target, versions_of
 from ortmatrix.wording import did_you_mean, listing
@@ -43,7 +45,17 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
     )
 
 
+def cargo_target(version: str, catalogue: Catalogue) -> Target:
+    bundled = bundled_with(list(crate_releases())[-1] if version == "latest" else version)
+    target = app_target("cargo", [bundled], catalogue)
+    return replace(target, about=f"Rust's ort crate {version} bundles onnxruntime {bundled}.")
+
+
 def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
+    if not version:
+        raise OrtmatrixError(
+            "transformers.js needs a version.", "Write transformers.js:latest, for one."
+        )
     releases = catalogue.releases(TRANSFORMERS_JS)
     prefix = "" if version == "latest" else f"{version}."
     release = next((r for r in reversed(releases) if f"{r.version}.".startswith(prefix)), None)

@@ -1,8 +1,9 @@
 """A deployment's own files as a target."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier
@@ -10,89 +11,144 @@ from packaging.specifiers import InvalidSpecifier
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
 from ortmatrix.results.deployment import PACKAGES, released
+from ortmatrix.results.matrix import ObjcUse
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import OLDEST, newest_patches
-from ortmatrix.targets.apps import APPS, app_target
-from ortmatrix.targets.files import Installed, cocoapods, conda, dotnet, java, npm, python_projects
+from ortmatrix.targets.apps import APPS, app_target, nearest_wheel
+from ortmatrix.targets.files import (
+    Installed,
+    cargo,
+    cocoapods,
+    conda,
+    dotnet,
+    java,
+    npm,
+    python_projects,
+    scripts,
+)
+from ortmatrix.targets.files.mentions import account_for, places_in_lock
+from ortmatrix.targets.files.reading import recorded
+from ortmatrix.targets.products import triton_target
 from ortmatrix.targets.target import Target, joined
 from ortmatrix.wording import listing
 
-Reader = Callable[[Path, Catalogue], Iterable[Installed]]
-# By name, in lower case. The first that matches reads the file.
-READERS: dict[tuple[str, ...], Reader] = {
-    ("*.gradle", "*.gradle.kts", "*.lockfile"): java.read_gradle,
-    ("*.versions.toml",): java.read_gradle_catalogue,
-    ("*pom.xml", "*.pom"): java.read_pom,
-    ("*.??proj", "*.vcxproj", "*.props", "packages.config"): dotnet.read_msbuild,
-    ("packages*.lock.json",): dotnet.read_nuget_lock,
-    ("podfile",): cocoapods.read_podfile,
-    ("podfile.lock",): cocoapods.read_podfile_lock,
-    ("yarn.lock",): npm.read_yarn_lock,
-    ("pnpm-lock.y*ml",): npm.read_pnpm_lock,
-    ("*.yml", "*.yaml"): conda.read_environment,
-    ("pipfile", "pipfile.lock"): python_projects.read_pipenv,
-    ("*.json",): npm.read_npm,
-    ("requirements*.lock", "*.txt", "*.in"): python_projects.read_requirements,
-    (
-        "*.toml",
-        "uv.lock",
-        "poetry.lock",
-        "pdm.lock",
-        "*.py.lock",
-    ): python_projects.read_toml_project,
-}
-_SELECTORS = (
-    "as in --target 1.20.1, web:1.22.0, android:1.17.0, ios:1.17.0, nuget:1.16.3 or maven:1.17.1."
+
+@dataclass(frozen=True)
+class Format:
+    # Patterns for the file's name, in lower case.
+    names: str
+    read: Callable[[Path, Catalogue], Iterable[Installed]]
+    # The resolved files that can lie beside it, and are then read in its place.
+    locks: str = ""
+    is_lock: bool = False
+
+
+# The first that matches reads the file.
+FORMATS = (
+    Format("*.lockfile", java.read_gradle, is_lock=True),
+    Format("*.gradle *.gradle.kts", java.read_gradle, "gradle.lockfile"),
+    Format("*.versions.toml", java.read_gradle_catalogue),
+    Format("*pom.xml *.pom", java.read_pom),
+    Format("*.??proj *.vcxproj", dotnet.read_msbuild, "packages.lock.json obj/project.assets.json"),
+    Format("*.props *.targets packages.config", dotnet.read_msbuild),
+    Format("packages*.lock.json", dotnet.read_nuget_lock, is_lock=True),
+    Format("project.assets.json", dotnet.read_assets, is_lock=True),
+    Format("podfile", cocoapods.read_podfile, "Podfile.lock"),
+    Format("podfile.lock", cocoapods.read_podfile_lock, is_lock=True),
+    Format("cargo.toml", cargo.read_manifest, "Cargo.lock"),
+    Format("cargo.lock", cargo.read_lock, is_lock=True),
+    Format("*dockerfile* containerfile cmakelists.txt *.cmake *.sh *.bash", scripts.read_script),
+    Format("yarn.lock", npm.read_yarn_lock, is_lock=True),
+    Format("pnpm-lock.y*ml", npm.read_pnpm_lock, is_lock=True),
+    Format("*package-lock.json npm-shrinkwrap.json", npm.read_npm, is_lock=True),
+    Format("*.yml *.yaml", conda.read_environment),
+    Format("pipfile", python_projects.read_pipenv, "Pipfile.lock"),
+    Format("pipfile.lock", python_projects.read_pipenv, is_lock=True),
+    Format("package.json", npm.read_npm, "package-lock.json pnpm-lock.yaml yarn.lock"),
+    Format("*.json", npm.read_npm),
+    Format("requirements*.lock *.txt *.in", python_projects.read_requirements),
+    Format("pyproject.toml", python_projects.read_toml_project, "uv.lock poetry.lock pdm.lock"),
+    Format(
+        "pylock*.toml uv.lock poetry.lock pdm.lock *.py.lock",
+        python_projects.read_toml_project,
+        is_lock=True,
+    ),
+    Format("*.toml", python_projects.read_toml_project),
+)
+# `pip freeze` is saved under any name.
+_FREEZE = Format("", python_projects.read_requirements)
+_REMEDY = (
+    "Name a lock file, or the release that it installs, as in --target 1.20.1, web:1.22.0, "
+    "android:1.17.0, ios:1.17.0, nuget:1.16.3 or maven:1.17.1."
 )
 
 
-def reader_for(path: Path) -> Reader | None:
+def format_of(path: Path) -> Format | None:
     name = path.name.lower()
-    return next(
-        (read for names, read in READERS.items() if any(fnmatch(name, n) for n in names)), None
-    )
+    return next((one for one in FORMATS if any(fnmatch(name, n) for n in one.names.split())), None)
 
 
 def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: bool) -> Target:
-    try:
-        # `pip freeze` is saved under any name.
-        found = list(dict.fromkeys((reader_for(path) or _read_any)(path, catalogue)))
-    except (AttributeError, IndexError, KeyError, TypeError, InvalidSpecifier) as error:
-        raise OrtmatrixError(
-            f"{path} does not have the layout of a file of its kind ({error!r}).",
-            "Have the tool that owns it write it again.",
-        ) from None
+    own = format_of(path)
+    if own is None and path.suffix not in ("", ".lock", ".pip", ".freeze"):
+        raise OrtmatrixError(f"The format of {path} is not supported.", _REMEDY)
+    read_text(path)  # Even beside its lock, it has to be there.
+    locks = [path.parent / lock for lock in (own or _FREEZE).locks.split()]
+    resolved = [_accounted(lock, catalogue) for lock in locks if lock.is_file()]
+    readings = [one for one in resolved if one[0]] or [_accounted(path, catalogue)]
+    found = list(dict.fromkeys(one for installed, _ in readings for one in installed))
     if not found:
         raise _nothing_found(path)
     target = joined(name, [_part(one, catalogue, all_patches) for one in found])
     kinds = listing(
         dict.fromkeys(f"onnxruntime for {f.kind}" if f.kind in APPS else f.kind for f in found)
     )
+    places = listing((place for _, own_places in readings for place in own_places), 8) or path.name
     reach = f"Releases before {OLDEST} are left out." if f"{OLDEST}.0" in target.versions else ""
-    return replace(
-        target,
-        about=f"What {path.name} pins or allows of {kinds}, in every branch. {reach}".strip(),
+    about = (
+        f"What {path.name} pins or allows of {kinds}, in every branch. Read from {places}. {reach}"
     )
+    is_from_lock = any(one[0] for one in resolved)
+    note = f"Read from {places}, which lies beside {path.name}." if is_from_lock else ""
+    return replace(target, about=about.strip(), note=f"{target.note} {note}".strip())
 
 
-def _read_any(path: Path, catalogue: Catalogue) -> Iterable[Installed]:
-    # A Dockerfile's or a script's line can look like a requirement, and be only one of several.
-    is_a_script = fnmatch(path.name.lower(), "*dockerfile*") or path.suffix not in (
-        "",
-        ".lock",
-        ".pip",
-        ".freeze",
-    )
-    return () if is_a_script else python_projects.read_requirements(path, catalogue)
+def _accounted(path: Path, catalogue: Catalogue) -> tuple[list[Installed], list[str]]:
+    """What a file installs, and the lines that say so."""
+    own = format_of(path) or _FREEZE
+    read = partial(_read, own, path, catalogue)
+    with recorded() as reading:
+        found = read()
+    if own.is_lock:
+        return found, places_in_lock(reading, found)
+    return found, account_for(reading, found, read, _REMEDY)
+
+
+def _read(own: Format, path: Path, catalogue: Catalogue) -> list[Installed]:
+    try:
+        return list(own.read(path, catalogue))
+    except (AttributeError, IndexError, KeyError, TypeError, InvalidSpecifier):
+        problem = f"{path} does not have the layout of a file of its kind, or is of another kind."
+        raise OrtmatrixError(problem, _REMEDY) from None
 
 
 def _part(found: Installed, catalogue: Catalogue, all_patches: bool) -> Target:
+    if found.kind == "triton":
+        return triton_target(found.versions[0], catalogue)
     measured = list(found.versions) if all_patches else newest_patches(found.versions)
     if found.kind in APPS:
         target = app_target(found.kind, measured, catalogue)
-        return replace(target, note=f"{target.note} {found.note}".strip())
-    needs = tuple(released(PACKAGES[found.kind], version) for version in measured)
-    return Target(name=found.kind, versions=found.versions, needs=needs, note=found.note)
+        api: ObjcUse = "yes" if found.is_objc else "no"
+        return replace(target, note=f"{target.note} {found.note}".strip(), objc=api)
+    package = PACKAGES[found.kind]
+    is_wheel = package.ecosystem == "pypi"
+    wheels = [nearest_wheel(v, catalogue, package) if is_wheel else (v, "") for v in measured]
+    return Target(
+        name=found.kind,
+        versions=found.versions,
+        needs=tuple(released(package, version) for version, _ in wheels),
+        note=" ".join(filter(None, [found.note, *(note for _, note in wheels)])),
+    )
 
 
 def _nothing_found(path: Path) -> OrtmatrixError:
@@ -101,10 +157,4 @@ def _nothing_found(path: Path) -> OrtmatrixError:
             f"{path} does not mention onnxruntime.",
             "If another package pulls it in, name a lock file or `pip freeze` output.",
         )
-    if reader_for(path) is None:
-        problem = f"The format of {path} is not supported."
-        return OrtmatrixError(problem, f"Name the release that it installs, {_SELECTORS}")
-    return OrtmatrixError(
-        f"{path} mentions onnxruntime, but in a form that is not supported, or as no dependency.",
-        f"Name a lock file, or the release that it installs, {_SELECTORS}",
-    )
+    return OrtmatrixError(f"{path} mentions onnxruntime, but fixes no release of it.", _REMEDY)

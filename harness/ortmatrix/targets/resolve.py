@@ -11,8 +11,8 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import SELECTOR_WORDS, NotASelectorError, select
 from ortmatrix.targets.apps import APPS, named_app_target
 from ortmatrix.targets.platforms import named_platforms, platform_target
-from ortmatrix.targets.products import transformers_js_target, triton_target
-from ortmatrix.targets.project_files import file_target, reader_for
+from ortmatrix.targets.products import cargo_target, transformers_js_target, triton_target
+from ortmatrix.targets.project_files import file_target, format_of
 from ortmatrix.targets.target import Target, joined, versions_of
 from ortmatrix.targets.webgpu import for_the_web
 from ortmatrix.wording import did_you_mean
@@ -21,6 +21,7 @@ PRODUCTS: dict[str, Callable[[str, Catalogue], Target]] = {
     "triton": triton_target,
     "transformers.js": transformers_js_target,
     **{kind: partial(named_app_target, kind) for kind in APPS},
+    "cargo": cargo_target,
 }
 
 
@@ -46,7 +47,7 @@ class TargetResolver:
         if platform := platform_target(text, self.catalogue, all_patches=self.all_patches):
             return platform
         path = Path(os.path.expanduser(text))
-        if reader_for(path) or (path.is_file() and "python" not in path.name):
+        if format_of(path) or (path.is_file() and "python" not in path.name):
             return file_target(text, path, self.catalogue, all_patches=self.all_patches)
         return self._from_selector(text)
 

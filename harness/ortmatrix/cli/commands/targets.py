@@ -18,9 +18,9 @@ from ortmatrix.workspace.workspace import open_workspace
 _OTHER_FORMS = (
     "A platform takes another Python after a colon, as in rhel-8:3.11. Other targets: a wheel tag "
     "(manylinux_2_17_x86_64:3.9, win_arm64:3.12); a release after android:, ios:, nuget: or "
-    "maven:; "
-    "transformers.js:VERSION; a runtime selector; and the files of pip, uv, Poetry, Pipenv, conda, "
-    "npm, Yarn, pnpm, Gradle, Maven, NuGet and CocoaPods."
+    "maven:; transformers.js:VERSION; cargo:VERSION; a runtime selector; and the files of pip, "
+    "uv, Poetry, Pipenv, conda, "
+    "npm, Yarn, pnpm, Gradle, Maven, NuGet, CocoaPods, Cargo, Docker and CMake."
 )
 
 

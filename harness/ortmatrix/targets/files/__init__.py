@@ -4,22 +4,32 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES
+from ortmatrix.runtimes.catalogue import Catalogue
 
 
 @dataclass(frozen=True)
 class Installed:
-    # A package that can be measured, or a kind of app: android, ios, nuget or maven.
+    # A package that can be measured, or a kind of app: android, ios, nuget or maven; or triton.
     kind: str
     # Ascending. One of them is installed.
     versions: tuple[str, ...]
     note: str = ""
+    # It is reached through the Objective-C API.
+    is_objc: bool = False
+
+
+def latest(kind: str, catalogue: Catalogue) -> Installed:
+    newest = catalogue.stable(kind if kind in PACKAGES else ONNXRUNTIME.name)[-1].version
+    note = f"It takes the latest release, which today is {newest}. A later build may get another."
+    return Installed(kind, (newest,), note)
 
 
 def uncertain(path: Path, why: str, kind: str, lock: str = "") -> OrtmatrixError:
     other = f"{lock}, or " if lock else ""
     return OrtmatrixError(
         f"{path} does not settle the release of onnxruntime: {why}.",
-        f"Name {other}the release that you ship, as in --target {kind}:1.20.0.",
+        f"Name {other}the release that you ship, as in --target {kind}{':' * bool(kind)}1.20.0.",
     )
 
 

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from ortmatrix.files import read_text, read_yaml
 from ortmatrix.results.deployment import ONNXRUNTIME
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching
-from ortmatrix.targets.files import Installed, uncertain, unmeasurable
+from ortmatrix.targets.files import Installed, latest, uncertain, unmeasurable
+from ortmatrix.targets.files.reading import read_text, read_yaml
 
-_STANDARD = ("onnxruntime-c", "onnxruntime-objc")
+_OBJC = "onnxruntime-objc"
+_STANDARD = ("onnxruntime-c", _OBJC)
 _POD = re.compile(
     r"""^[ \t]*pod[ \t(]+["'](onnxruntime[\w-]*)(?:/\w+)?["']((?:,\s*\n|[^#\n])*)""", re.M
 )
@@ -31,9 +33,11 @@ def read_podfile(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
         clauses = [
             re.fullmatch(r"(~>|[<>!]=|[<>=])?\s*(\d+(?:\.\d+)*)", text.strip()) for text in texts
         ]
-        if not clauses or not all(clauses):
+        if not all(clauses) or (not clauses and rest.strip(" \t)")):
             raise uncertain(path, f"{name} has no plain version", "ios", _LOCK)
-        yield Installed("ios", _allowed([(c[1] or "=", c[2]) for c in clauses if c], catalogue))
+        pairs = [(clause[1] or "=", clause[2]) for clause in clauses if clause]
+        found = Installed("ios", _allowed(pairs, catalogue)) if pairs else latest("ios", catalogue)
+        yield replace(found, is_objc=name == _OBJC)
 
 
 def read_podfile_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -41,7 +45,7 @@ def read_podfile_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
         line = next(iter(entry)) if isinstance(entry, dict) else entry
         pod = re.fullmatch(r"(onnxruntime[\w-]*)(?:/\S+)? \((\S+)\)", line)
         if pod and _is_a_runtime(pod[1], path):
-            yield Installed("ios", (pod[2],))
+            yield Installed("ios", (pod[2],), is_objc=pod[1] == _OBJC)
 
 
 def _is_a_runtime(name: str, path: Path) -> bool:

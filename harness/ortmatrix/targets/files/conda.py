@@ -6,10 +6,10 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from ortmatrix.files import read_yaml
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_demands import installed_by
+from ortmatrix.targets.files.reading import read_yaml, understood
 from ortmatrix.targets.files.requirements import Demand, demands_in_lines
 
 _SPEC = re.compile(r"(?:.*::)?([\w.-]+)\s*(.*)")
@@ -20,15 +20,21 @@ def read_environment(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     from_conda: list[Demand] = []
     from_pip: list[Demand] = []
     pythons: list[SpecifierSet] = []
-    for entry in read_yaml(path)[0].get("dependencies", []):
+    document = read_yaml(path)[0]
+    understood(document.get("name"), document.get("prefix"))
+    for entry in document.get("dependencies", []):
         if isinstance(entry, dict):
             from_pip += demands_in_lines(entry.get("pip") or [], path)
         elif (spec := _SPEC.fullmatch(entry.strip())) and spec[1].lower() == "python":
             pythons += _specifiers(spec[2])
         elif spec and spec[1].lower() in ("onnxruntime", "onnxruntime-cpp"):
-            from_conda += [
-                Demand("onnxruntime", one, is_alternative=True) for one in _specifiers(spec[2])
-            ]
+            understood(entry)
+            for one in _specifiers(spec[2]):
+                # conda-forge has patches that have no wheel, and then the nearest stands in.
+                if exact := re.fullmatch(r"==(\d+\.\d+\.\d+)", str(one)):
+                    yield Installed("onnxruntime", (exact[1],), _NOTE)
+                else:
+                    from_conda.append(Demand("onnxruntime", one, is_alternative=True))
     yield from installed_by(from_pip, catalogue, pythons)
     for found in installed_by(from_conda, catalogue, pythons):
         yield Installed(found.kind, found.versions, _NOTE)
@@ -36,6 +42,8 @@ def read_environment(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
 
 def _specifiers(text: str) -> Iterator[SpecifierSet]:
     """One `=` means any patch. A build string can follow, after a space or another `=`."""
+    if bracketed := re.search(r"""\[.*?version=(?:["'](.*?)["']|([^,\]]*))""", text):
+        text = bracketed[1] or bracketed[2]
     compact = re.sub(r"(?<=[<>=,|])\s+|\s+(?=[,|])", "", text)
     versions = re.split(r"\s|(?<=[\d*])=", compact)[0]
     for alternative in versions.split("|"):

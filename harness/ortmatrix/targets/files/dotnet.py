@@ -6,10 +6,10 @@ from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from ortmatrix.files import read_json, read_xml
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.apps import releases_like
-from ortmatrix.targets.files import Installed, not_fixed, unmeasurable, upwards
+from ortmatrix.targets.files import Installed, latest, not_fixed, unmeasurable, upwards
+from ortmatrix.targets.files.reading import read_json, read_xml, understood
 
 _STEM = "microsoft.ml.onnxruntime"
 _KINDS = {
@@ -20,7 +20,9 @@ _KINDS = {
 }
 # These hold no runtime of their own.
 _COMPANIONS = (".managed", ".extensions", "genai")
-_SHARED = ("Directory.Packages.props", "Directory.Build.props")
+_SHARED = ("Directory.Packages.props", "Directory.Build.props", "Directory.Build.targets")
+_USERS = ("Reference", "Import", "Error", "Using", "None", "Content", "Compile")
+_PROSE = ("HintPath", "Description", "PackageTags", "RootNamespace", "AssemblyName")
 _LOCK = "packages.lock.json"
 
 
@@ -30,6 +32,11 @@ def read_msbuild(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     files = [project, *shared]
     own = [e for tag in ("PackageReference", "package") for file in files for e in file.iter(tag)]
     central = [entry for file in files for entry in file.iter("PackageVersion")]
+    # Central versions count only where they are referred to; the rest point into the package.
+    understood(
+        *map(_name, central), *(e.attrib for f in files for e in f.iter() if e.tag in _USERS)
+    )
+    understood(*(e.text for f in files for e in f.iter() if e.tag in _PROSE))
     for entry in own + list(project.iter("PackageVersion")):
         if kind := _kind(_name(entry), path):
             others = (other for other in central if _name(other).lower() == _name(entry).lower())
@@ -43,6 +50,12 @@ def read_nuget_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
         for name, entry in packages.items():
             if kind := _kind(name, path):
                 yield _installed(kind, entry["resolved"], path, catalogue)
+
+
+def read_assets(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    for name, _, version in (key.partition("/") for key in read_json(path)["libraries"]):
+        if kind := _kind(name, path):
+            yield _installed(kind, version, path, catalogue)
 
 
 def _name(entry: Element) -> str:
@@ -70,6 +83,7 @@ def _expanded(text: str, files: list[Element]) -> list[str]:
 
 
 def _kind(name: str, path: Path) -> str | None:
+    understood(name)
     ending = name.lower().removeprefix(_STEM)
     if ending == name.lower() or ending.startswith(_COMPANIONS):
         return None
@@ -79,6 +93,8 @@ def _kind(name: str, path: Path) -> str | None:
 
 
 def _installed(kind: str, version: str, path: Path, catalogue: Catalogue) -> Installed:
+    if version in ("*", "1.*"):
+        return latest(kind, catalogue)
     # NuGet takes the lowest release of a range.
     if fixed := re.fullmatch(r"\[?\s*(\d+\.\d+)(?:\.(\d+|\*))?(?:\.0)?\s*(?:\]|,.*)?", version):
         return Installed(kind, releases_like(f"{fixed[1]}.{fixed[2] or 0}", catalogue))

@@ -1,14 +1,16 @@
 """Gradle's scripts, catalogues and locks, and Maven's pom.xml."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from ortmatrix.files import read_text, read_toml, read_xml
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.apps import releases_like
-from ortmatrix.targets.files import Installed, not_fixed, uncertain, unmeasurable, upwards
+from ortmatrix.targets.files import Installed, latest, not_fixed, uncertain, unmeasurable, upwards
+from ortmatrix.targets.files.mentions import without_comments
+from ortmatrix.targets.files.reading import read_text, read_toml, read_xml, understood
 
 _GROUP = "com.microsoft.onnxruntime"
 _KINDS = {
@@ -16,7 +18,6 @@ _KINDS = {
     "onnxruntime-android": "android",
     "onnxruntime_gpu": "onnxruntime-gpu",
 }
-_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?\*/""", re.S)
 # The version is text, or a name after `+` or `version:`.
 _COORDINATES = (
     re.compile(
@@ -27,17 +28,26 @@ _COORDINATES = (
         r"""(?:\s*,\s*(?:version\s*[:=]\s*)?(?:([A-Za-z][\w.]*)|["']([^"']*)))?"""
     ),
 )
+_VERSION_BLOCK = re.compile(r"""[^{\n]*\{(?:[^{}]|\{[^{}]*\})*?\bversion\s*\{([^{}]*)\}""")
+_EXCLUSION = re.compile(r"\bexclude\b[^;{}\n]*")
+_LATEST = ("latest.release", "latest.integration", "+", "1.+", "LATEST", "RELEASE")
+_HARMLESS_IN_POM = ("name", "description", "artifactId", "modules/*", "url", ".//exclusion/*")
 _SETTINGS = ("gradle.properties", "build.gradle", "build.gradle.kts")
 
 
 def read_gradle(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
-    script = _code_of(path)
-    found = [entry for pattern in _COORDINATES for entry in pattern.findall(script)]
-    for artifact, name, text in found:
+    script = _EXCLUSION.sub("", without_comments(read_text(path), ".gradle"))
+    for found in (one for pattern in _COORDINATES for one in pattern.finditer(script)):
+        artifact, name, text = found.groups("")
         if kind := _kind(artifact, path):
             variable = re.fullmatch(r"\$\{?(.*?)\}?", text)
             name = name or (variable[1] if variable else "")
-            yield _installed(kind, _value_of(name, path, kind) if name else text, path, catalogue)
+            versions = _values_of(name, path, kind) if name else [text]
+            # A block after the coordinates can overrule their version.
+            if block := _VERSION_BLOCK.match(script, found.end()):
+                versions = [*filter(None, versions), *re.findall(r"""["']([^"']*)["']""", block[1])]
+                versions += [block[1].strip()] * (not re.search(r"""["']""", block[1]))
+            yield from (_installed(kind, version, path, catalogue) for version in versions)
     aliases = set(re.findall(r"\blibs\.([\w.]+)", script))
     for file in upwards(path, "gradle/libs.versions.toml")[:1] if aliases else ():
         yield from read_gradle_catalogue(file, catalogue, aliases)
@@ -47,6 +57,7 @@ def read_gradle_catalogue(
     path: Path, catalogue: Catalogue, used: set[str] | None = None
 ) -> Iterator[Installed]:
     document = read_toml(path)
+    understood(*map(document.get, ("versions", "libraries", "bundles")))
 
     def is_used(alias: str) -> bool:
         bundles = (
@@ -61,6 +72,8 @@ def read_gradle_catalogue(
         if group == _GROUP and is_used(alias) and (kind := _kind(artifact, path)):
             version = table.get("version", inline)
             if isinstance(version, dict) and "ref" in version:
+                if version["ref"] not in document.get("versions", {}):
+                    raise uncertain(path, f"[versions] lacks '{version['ref']}'", kind)
                 version = document["versions"][version["ref"]]
             if isinstance(version, dict):
                 version = (
@@ -72,21 +85,40 @@ def read_gradle_catalogue(
 def read_pom(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     poms = list(_with_parents(path))
     properties = {
-        entry.tag: (entry.text or "").strip()
+        entry.tag: [(entry.text or "").strip()]
         for pom in reversed(poms)
         for entry in pom.findall("properties/*")
     }
+    for entry in (e for pom in poms for e in pom.findall("profiles/profile/properties/*")):
+        properties.setdefault(entry.tag, []).append((entry.text or "").strip())
 
-    def text(element: Element, tag: str) -> str:
-        raw = element.findtext(tag, "").strip()
-        return re.sub(r"\$\{(.*?)\}", lambda name: properties.get(name[1], name[0]), raw)
+    def expanded(text: str, depth: int = 8) -> list[str]:
+        """Any profile may be the active one, so each counts."""
+        name = re.search(r"\$\{(.*?)\}", text)
+        if not (name and depth and name[1] in properties):
+            return [text]
+        return [
+            x
+            for value in properties[name[1]]
+            for x in expanded(text.replace(name[0], value), depth - 1)
+        ]
 
-    entries = [e for pom in poms for e in pom.iter("dependency") if text(e, "groupId") == _GROUP]
-    for artifact in dict.fromkeys(text(entry, "artifactId") for entry in entries):
+    def texts(element: Element, tag: str) -> list[str]:
+        return expanded(element.findtext(tag, "").strip())
+
+    understood(*(e.text for pom in poms for place in _HARMLESS_IN_POM for e in pom.findall(place)))
+    versions: defaultdict[str, list[str]] = defaultdict(list)
+    for entry in (
+        e for pom in poms for e in pom.iter("dependency") if _GROUP in texts(e, "groupId")
+    ):
+        understood(texts(entry, "groupId"))
+        for artifact in texts(entry, "artifactId"):
+            versions[artifact] += filter(None, texts(entry, "version"))
+    for artifact, own in versions.items():
         if kind := _kind(artifact, path):
-            own = (entry for entry in entries if text(entry, "artifactId") == artifact)
-            versions = dict.fromkeys(filter(None, (text(entry, "version") for entry in own)))
-            yield from (_installed(kind, version, path, catalogue) for version in versions or [""])
+            yield from (
+                _installed(kind, one, path, catalogue) for one in dict.fromkeys(own or [""])
+            )
 
 
 def _with_parents(path: Path, depth: int = 8) -> Iterator[Element]:
@@ -102,27 +134,27 @@ def _with_parents(path: Path, depth: int = 8) -> Iterator[Element]:
         yield from _with_parents(above, depth - 1)
 
 
-def _code_of(path: Path) -> str:
-    return _COMMENT.sub(lambda found: found[1] or "", read_text(path))
-
-
-def _value_of(expression: str, path: Path, kind: str) -> str:
-    """Only a name that is set to one plain version is certain."""
-    name = re.findall(r"[A-Za-z_]\w*", expression.removesuffix(".get()"))[-1:]
+def _values_of(expression: str, path: Path, kind: str) -> list[str]:
+    """Every plain version that the name is set to, here or in the build's settings above."""
+    name = "".join(re.findall(r"[A-Za-z_]\w*", expression.removesuffix(".get()"))[-1:])
     setting = re.compile(
-        rf"""^[^#\n]*?\b{"".join(name)}\b(?:["'][\],)]*|\s*:\s*String)?\s*(?:[=:,]|by\s+extra\()?\s*["']?(\d[\w.+-]*)""",
+        rf"""^[^#\n]*?\b{name}\b(?:["'][\],)]*|\s*:\s*String)?\s*(?:[=:,]|by\s+extra\()?\s*["']?(\d[\w.+-]*)""",
         re.M,
     )
-    for file in [path, *upwards(path, *_SETTINGS, "gradle/libs.versions.toml")] if name else ():
-        values = set(setting.findall(_code_of(file)))
-        if len(values) == 1:
-            return str(values.pop())
-        if values:
-            break
+    # A bare `version` is the app's own, or belongs to an object that we cannot see.
+    files = (
+        [path, *upwards(path, *_SETTINGS, "gradle/libs.versions.toml")]
+        if name not in ("", "version")
+        else []
+    )
+    codes = (without_comments(read_text(file), file.suffix) for file in files)
+    if values := [value for code in codes for value in setting.findall(code)]:
+        return list(dict.fromkeys(values))
     raise uncertain(path, f"its version is '{expression}', which only Gradle can work out", kind)
 
 
 def _kind(artifact: str, path: Path) -> str | None:
+    understood(artifact)
     if artifact not in _KINDS and not re.search("extensions|genai", artifact):
         raise unmeasurable(
             path, artifact, "android" if re.search("android|mobile", artifact) else "maven"
@@ -131,6 +163,8 @@ def _kind(artifact: str, path: Path) -> str | None:
 
 
 def _installed(kind: str, version: str, path: Path, catalogue: Catalogue) -> Installed:
+    if version.strip() in _LATEST:
+        return latest(kind, catalogue)
     if fixed := re.fullmatch(r"\[?(\d+\.\d+)(?:\.(\d+)|\.(\+))?(?:\]|!!)?", version.strip()):
         wanted = f"{fixed[1]}.*" if fixed[3] else f"{fixed[1]}.{fixed[2] or 0}"
         return Installed(kind, releases_like(wanted, catalogue))

@@ -6,15 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_json, read_text, read_yaml
+from ortmatrix.files import read_text as plain_text
 from ortmatrix.results.deployment import names_in
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS, TRANSFORMERS_JS_NAMES
-from ortmatrix.targets.files import Installed
+from ortmatrix.targets.files import Installed, upwards
+from ortmatrix.targets.files.reading import read_json, read_text, read_yaml, understood
 
 REACT_NATIVE = "onnxruntime-react-native"
 _PACKAGES = (*names_in("npm"), REACT_NATIVE)
 _SECTIONS = ("dependencies", "optionalDependencies", "peerDependencies", "devDependencies")
+_HARMLESS_KEYS = (
+    "name", "description", "keywords", "homepage", "repository", "bugs", "scripts", "browser",
+    "files", "exports", "build", "peerDependenciesMeta", "onlyBuiltDependencies",
+    "ignoredBuiltDependencies",
+    "neverBuiltDependencies", "allowBuilds", "allowScripts", "trustedDependencies",
+)  # fmt: skip
 _EXACT = re.compile(r"[=v]?(\d+\.\d+\.\d+(?:-[\w.-]+)?)")
 _NAME = r"(?:@[\w.-]+/)?[\w.-]+"
 _REACT_NATIVE_NOTE = (
@@ -49,7 +56,22 @@ def npm_versions(name: str, wanted: str, catalogue: Catalogue) -> list[str]:
 def read_npm(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     document = read_json(path)
     is_lock = "lockfileVersion" in document
-    return _installed(_locked(document) if is_lock else _declared(document, catalogue), catalogue)
+    if is_lock:
+        return _installed(_locked(document), catalogue)
+    return _installed(_declared(document, list(_around(path)), catalogue), catalogue)
+
+
+def _around(path: Path) -> Iterator[dict[str, Any]]:
+    """The settings of the workspace that a package is in."""
+    for file in upwards(path, "pnpm-workspace.yaml")[:1]:
+        yield read_yaml(file)[0] or {}
+    for file in upwards(path, "package.json"):
+        is_root = file.with_name("pnpm-workspace.yaml").is_file() or '"workspaces"' in plain_text(
+            file
+        )
+        if is_root and file != path.absolute():
+            yield (root := read_json(file))
+            understood(*map(root.get, _SECTIONS))  # Those are the root package's own.
 
 
 def read_yarn_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -95,12 +117,20 @@ def _unaliased(name: str, wanted: str) -> Wanted:
     return (alias[1], alias[2] or "*") if alias else (name, wanted.removeprefix("npm:"))
 
 
-def _declared(document: dict[str, Any], catalogue: Catalogue) -> Iterator[Wanted]:
+def _declared(
+    document: dict[str, Any], around: list[dict[str, Any]], catalogue: Catalogue
+) -> Iterator[Wanted]:
     direct = {name: wanted for key in _SECTIONS for name, wanted in document.get(key, {}).items()}
-    tables = (
-        document.get("pnpm", {}).get("overrides"),
-        *map(document.get, ("resolutions", "overrides")),
+    settings = [part for one in (document, *around) for part in (one.get("pnpm", {}), one)]
+    tables = [one.get(key) for one in settings for key in ("resolutions", "overrides")]
+    understood(
+        *map(document.get, _SECTIONS),
+        tables,
+        *(one.get(key) for one in settings for key in _HARMLESS_KEYS),
     )
+    catalogs = {name: own for one in around for name, own in one.get("catalogs", {}).items()}
+    catalogs[""] = next((one["catalog"] for one in around if "catalog" in one), {})
+    understood(catalogs)
     overrides = {
         place: direct.get(forced[1:], forced) if forced.startswith("$") else forced
         for table in tables
@@ -108,6 +138,8 @@ def _declared(document: dict[str, Any], catalogue: Catalogue) -> Iterator[Wanted
     }
 
     def resolved(parent: str, name: str, wanted: str) -> Wanted:
+        if wanted.startswith("catalog:"):
+            wanted = catalogs.get(wanted.removeprefix("catalog:"), {}).get(name, wanted)
         return _unaliased(
             name, overrides.get((parent, name)) or overrides.get(("", name)) or wanted
         )

@@ -2,22 +2,30 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from ortmatrix.files import read_json, read_toml
+from ortmatrix.results.deployment import ONNXRUNTIME
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_demands import installed_by
+from ortmatrix.targets.files.reading import read_json, read_toml, understood
 from ortmatrix.targets.files.requirements import (
     Demand,
     demand_in,
+    is_another_build,
     is_measurable,
     requirements_file_demands,
 )
+from ortmatrix.wording import listing
+
+_OTHER_TOOLS = (
+    "mypy", "ruff", "pytest", "pyright", "pylint", "isort", "deptry", "coverage", "ortmatrix",
+)  # fmt: skip
 
 
 def read_requirements(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -29,13 +37,67 @@ def read_toml_project(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     poetry = document.get("tool", {}).get("poetry", {}).get("dependencies", {}).get("python", "*")
     standard = SpecifierSet(document.get("project", {}).get("requires-python", ""))
     pythons = [standard & alternative for alternative in _from_poetry(poetry)]
+    understood(*_beside_the_point(document))
+    document, left_out = _without_other_builds(document)
     demands = [*_locked(document, path), *_declared(document, path)]
-    return installed_by(demands, catalogue, pythons)
+    note = f"Left out, since only an extra installs it: {listing(left_out)}." if left_out else ""
+    return (replace(one, note=note) for one in installed_by(demands, catalogue, pythons))
+
+
+def _beside_the_point(document: dict[str, Any]) -> Iterator[object]:
+    """Prose, other tools' settings, indexes, and the names and members of groups."""
+    project, tool = document.get("project", {}), document.get("tool", {})
+    uv, poetry = tool.get("uv", {}), tool.get("poetry", {})
+    for table in (project, poetry):
+        yield from map(table.get, ("name", "description", "keywords", "urls", "extras", "source"))
+    yield from (settings for name, settings in tool.items() if name in _OTHER_TOOLS)
+    yield from (uv.get("index"), uv.get("conflicts"), uv.get("dev-dependencies"))
+    yield from (document.get("dependency-groups"), poetry.get("group"))
+    yield list(project.get("optional-dependencies", ()))
+    for name, source in uv.get("sources", {}).items():
+        if all("index" in one for one in (source if isinstance(source, list) else [source])):
+            yield name, source
+
+
+def _without_other_builds(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Drop the builds that only an extra installs, where the default install has the CPU's."""
+
+    def name_of(line: str) -> str:
+        return canonicalize_name(re.split(r"[^\w.-]", line.strip())[0])
+
+    project, locked = document.get("project", {}), document.get("package") or []
+    extras = project.get("optional-dependencies", {})
+    # Of the lock files, only uv's says what needs what in this form.
+    needs = (entry.get("dependencies", []) for entry in locked)
+    always = {
+        one["name"]
+        for own in needs
+        if isinstance(own, list)
+        for one in own
+        if isinstance(one, dict)
+    }
+    always |= set(map(name_of, project.get("dependencies", [])))
+    named = [entry["name"] for entry in locked] + [
+        name_of(x) for own in extras.values() for x in own
+    ]
+    others = [
+        name for name in dict.fromkeys(named) if is_another_build(name) and name not in always
+    ]
+    if ONNXRUNTIME.name not in always or not others:
+        return document, []
+    understood(extras)
+    extras = {key: [x for x in own if name_of(x) not in others] for key, own in extras.items()}
+    kept = [entry for entry in locked if entry["name"] not in others]
+    return document | {
+        "package": kept,
+        "project": project | {"optional-dependencies": extras},
+    }, others
 
 
 def read_pipenv(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     document = read_json(path) if path.suffix else read_toml(path)
     demands: list[Demand] = []
+    understood(document.get("dev-packages"), document.get("source"))
     for name, entry in (document.get("default") or document.get("packages", {})).items():
         wanted = entry if isinstance(entry, dict) else {"version": entry}
         address = wanted.get("file") or wanted.get("path") or wanted.get("git")
@@ -63,7 +125,7 @@ def _declared(document: dict[str, Any], path: Path) -> list[Demand]:
     found = [d for line in project.get("dependencies", []) for d in demand_in(line, path)]
     for lines in project.get("optional-dependencies", {}).values():
         found += [d for line in lines for d in demand_in(line, path, is_alternative=True)]
-    found += _poetry_demands(tool.get("poetry", {}).get("dependencies", {}))
+    found += _poetry_demands(tool.get("poetry", {}).get("dependencies", {}), path)
     files = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
     for name in [files] if isinstance(files, str) else files:
         found += requirements_file_demands(path.parent / name)
@@ -83,14 +145,17 @@ def _group_demands(document: dict[str, Any], path: Path) -> Iterator[Demand]:
             if isinstance(line, str):
                 yield from demand_in(line, path, is_alternative=True)
     for group in document.get("tool", {}).get("poetry", {}).get("group", {}).values():
-        yield from _poetry_demands(group.get("dependencies", {}))
+        yield from _poetry_demands(group.get("dependencies", {}), path)
 
 
-def _poetry_demands(dependencies: dict[str, Any]) -> Iterator[Demand]:
+def _poetry_demands(dependencies: dict[str, Any], path: Path) -> Iterator[Demand]:
     for name, wanted in dependencies.items():
         if is_measurable(name):
             for choice in wanted if isinstance(wanted, list) else [wanted]:
-                for specifier in _from_poetry(choice):
+                table = choice if isinstance(choice, dict) else {}
+                if address := table.get("url") or table.get("path") or table.get("git"):
+                    yield from demand_in(f"{name} @ file:///{address}", path, is_alternative=True)
+                for specifier in () if address else _from_poetry(choice):
                     yield Demand(canonicalize_name(name), specifier, is_alternative=True)
 
 

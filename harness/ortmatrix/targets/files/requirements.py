@@ -12,8 +12,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_text
 from ortmatrix.results.deployment import PACKAGES
+from ortmatrix.targets.files.reading import read_text, understood
 
 _OTHER_BUILDS = re.compile(
     r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
@@ -33,7 +33,15 @@ class Demand:
     is_constraint: bool = False
 
 
+def is_another_build(name: str) -> bool:
+    """Whether it is onnxruntime with other providers than the CPU package has."""
+    return bool(
+        _OTHER_BUILDS.fullmatch(name) or name in ("onnxruntime-gpu", "onnxruntime-openvino")
+    )
+
+
 def is_measurable(name: str) -> bool:
+    understood(name)
     if _OTHER_BUILDS.fullmatch(canonicalize_name(name)):
         raise OrtmatrixError(
             f"The target installs {name}, a build that ortmatrix cannot install.",
@@ -48,6 +56,7 @@ def demand_in(
 ) -> Iterator[Demand]:
     """Nothing for a line about another package."""
     if wheel := _WHEEL.search(line.partition(";")[0]):
+        understood(line)
         line = f"{wheel[1]}=={wheel[2].partition('%')[0]}" + "".join(line.partition(";")[1:])
     name = re.match(r"[\w.-]*", line)
     if not name or not is_measurable(name[0]):

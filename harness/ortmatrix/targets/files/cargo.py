@@ -1,0 +1,74 @@
+"""Cargo.toml and Cargo.lock, for Rust's ort crate."""
+
+import csv
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ortmatrix.errors import OrtmatrixError
+from ortmatrix.paths import MATRIX
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.targets.files import Installed, uncertain, upwards
+from ortmatrix.targets.files.reading import read_toml, understood
+
+_CRATES = ("ort", "ort-sys")
+_NOTE = "That is the release which the ort crate downloads; an app can link or load another."
+
+
+@cache
+def crate_releases() -> dict[str, str]:
+    """Ascending."""
+    lines = (MATRIX / "ort-crate.csv").read_text("utf-8").splitlines()
+    rows = csv.DictReader(line for line in lines if not line.startswith("#"))
+    return {row["ort"]: row["onnxruntime"] for row in rows}
+
+
+def bundled_with(version: str) -> str:
+    known = crate_releases()
+    if version not in known:
+        raise OrtmatrixError(
+            f"Unknown version '{version}' of the ort crate.",
+            f"Known ones run from {next(iter(known))} to {list(known)[-1]}. For another, name the "
+            "onnxruntime release that it bundles.",
+        )
+    return known[version]
+
+
+def read_lock(path: Path, _: Catalogue) -> Iterator[Installed]:
+    """From 2.0, ort-sys does the downloading, and can be newer than ort."""
+    packages = read_toml(path).get("package", [])
+    by_crate = ([p["version"] for p in packages if p["name"] == name] for name in _CRATES[::-1])
+    for version in next(filter(None, by_crate), []):
+        yield Installed("cargo", (bundled_with(version),), _NOTE)
+
+
+def read_manifest(path: Path, _: Catalogue) -> Iterator[Installed]:
+    import semantic_version
+
+    document = read_toml(path)
+    understood(document.get("package"), document.get("features"))
+    if any(name in table for table in document.get("patch", {}).values() for name in _CRATES):
+        raise uncertain(path, "it patches the ort crate", "")
+    for entry in _entries(document):
+        if entry.get("workspace"):
+            roots = (read_toml(file).get("workspace", {}) for file in upwards(path, "Cargo.toml"))
+            entry |= next((one for root in roots for one in _entries(root)), {})
+        if "load-dynamic" in entry.get("features", ()):
+            raise uncertain(path, "with load-dynamic, the app loads a library of its own", "")
+        if "version" not in entry or "git" in entry or "path" in entry:
+            raise uncertain(path, "the ort crate has no published version there", "", "Cargo.lock")
+        # Cargo reads a bare version as npm reads one after ^.
+        clauses = (c.replace(" ", "") for c in entry["version"].split(","))
+        allowed = semantic_version.NpmSpec(" ".join("^" * c[:1].isdigit() + c for c in clauses))
+        fitting = [v for v in crate_releases() if semantic_version.Version(v) in allowed]
+        bundled = dict.fromkeys(map(bundled_with, fitting or [entry["version"]]))
+        yield Installed("cargo", tuple(bundled), _NOTE)
+
+
+def _entries(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for place in (document, document.get("workspace", {}), *document.get("target", {}).values()):
+        for name, wanted in place.get("dependencies", {}).items():
+            entry = {"version": wanted} if isinstance(wanted, str) else dict(wanted)
+            if entry.get("package", name) == "ort":
+                yield entry

@@ -1,0 +1,123 @@
+"""A project's file is read rightly or refused: no mention of onnxruntime is passed over."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support import NEW, save
+
+ANDROID = "com.microsoft.onnxruntime:onnxruntime-android"
+DEPENDENCY = "<dependency><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>${ort}</version></dependency>"
+REFERENCE = '<Project><ItemGroup><PackageReference {}="Microsoft.ML.OnnxRuntime{}" Version="{}" /></ItemGroup></Project>'
+ARCHIVE = "https://github.com/microsoft/onnxruntime/releases/download/v${V}/onnxruntime-linux-x64-${V}.tgz"
+WEB = '{"dependencies": {"onnxruntime-web": "1.22.0"}}'
+UV_LOCK = """[[package]]
+name = "app"
+version = "1"
+dependencies = [{ name = "onnxruntime" }]
+[[package]]
+name = "onnxruntime"
+version = "1.19.2"
+[[package]]
+name = "onnxruntime-rocm"
+version = "1.22.1"
+"""
+
+
+def written(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    return next(iter(files))
+
+
+@pytest.mark.parametrize(
+    ("files", "needs"),
+    [
+        ({"pom.xml": f"<project><properties><a>1.20.0</a><ort>${{a}}</ort></properties><profiles><profile><properties><ort>1.16.3</ort></properties></profile></profiles>{DEPENDENCY}</project>"}, ["1.20.0", "1.16.3"]),
+        ({"build.gradle.kts": f'implementation("{ANDROID}:1.20.0") {{ version {{ strictly("1.16.3") }} }}'}, ["1.20.0", "1.16.3"]),
+        ({"build.gradle.kts": f'implementation("x:y:1") {{ exclude("com.microsoft.onnxruntime", "onnxruntime") }}\nimplementation("{ANDROID}:1.17.0")'}, ["1.17.0"]),
+        ({"build.gradle": f"implementation '{ANDROID}:latest.release'\npickFirst '**/libonnxruntime.so'"}, [NEW]),
+        ({"build.gradle": f'def onnxruntimeVersion = "1.17.0"\nimplementation "{ANDROID}:$onnxruntimeVersion"'}, ["1.17.0"]),
+        ({"Podfile": "pod 'onnxruntime-c'"}, [NEW]),
+        ({"a.csproj": REFERENCE.format("Include", "", "1.22.0"), "Directory.Build.targets": REFERENCE.format("Update", "", "1.16.3")}, ["1.22.0", "1.16.3"]),
+        ({"a.csproj": REFERENCE.format("Include", ".Gpu", "1.20.1")}, ["gpu:1.20.0"]),
+        ({"a.csproj": REFERENCE.format("Include", "", "1.*"), "obj/project.assets.json": '{"libraries": {"Microsoft.ML.OnnxRuntime/1.18.0": {}}}'}, ["1.18.0"]),
+        ({"package.json": WEB, "pnpm-workspace.yaml": "overrides:\n  onnxruntime-web: 1.16.3"}, ["web:1.16.3"]),
+        ({"app/package.json": WEB.replace("1.22.0", "catalog:"), "pnpm-workspace.yaml": "catalog:\n  onnxruntime-web: 1.16.3"}, ["web:1.16.3"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { url = "https://example.invalid/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl" }'}, ["1.16.3"]),
+        ({"pyproject.toml": '[project]\ndescription = "on onnxruntime"\ndependencies = ["onnxruntime==1.20.1", "optimum[onnxruntime]"]\n[project.optional-dependencies]\ngpu = ["onnxruntime-gpu"]'}, ["1.20.1"]),
+        ({"pyproject.toml": '[project]\ndependencies = ["onnxruntime"]', "uv.lock": UV_LOCK}, ["1.19.2"]),
+        ({"environment.yml": "dependencies:\n- \"onnxruntime[version='>=1.17,<1.19']\""}, ["1.17.3", "1.18.1"]),
+        ({"environment.yml": "dependencies:\n- onnxruntime=1.22.2"}, ["1.22.1"]),
+        ({"Cargo.toml": '[dependencies]\nort = { version = "=2.0.0-rc.10", features = ["ndarray"] }'}, ["1.22.0"]),
+        ({"Cargo.toml": '[dependencies]\nort = "2.0.0-rc.9"', "Cargo.lock": '[[package]]\nname = "ort-sys"\nversion = "2.0.0-rc.11"'}, ["1.23.2"]),
+        ({"Dockerfile": "ARG TAG=24.01\nFROM nvcr.io/nvidia/tritonserver:${TAG}-py3"}, ["1.16.3"]),
+        ({"Dockerfile": "RUN pip uninstall -y onnxruntime && pip install numpy \\\n 'onnxruntime==1.17.1'"}, ["1.17.1"]),
+        ({"CMakeLists.txt": f"set(V 1.18.0)\nFetchContent_Declare(onnxruntime\n URL {ARCHIVE})\ntarget_link_libraries(app onnxruntime)"}, ["1.18.0"]),
+        ({"get.sh": f"V=${{V:-1.18.0}}\n[ $OLD ] && V=1.16.3\nwget {ARCHIVE}\ntar xf onnxruntime-linux-x64-$V.tgz"}, ["1.16.3", "1.18.0"]),
+    ],
+)  # fmt: skip
+def test_the_answer_holds_every_candidate(target, files, needs):
+    assert target(written(files)).json["needs"] == needs
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"build.gradle.kts": f'version = "1.20.0"\nimplementation("{ANDROID}:${{Deps.Ort.version}}")'}, "only Gradle can work out"),
+        ({"libs.versions.toml": f'[libraries]\nort = {{ module = "{ANDROID}", version.ref = "ort" }}'}, "[versions] lacks 'ort'"),
+        ({"vcpkg.json": '{"dependencies": ["onnxruntime"]}'}, "is of another kind"),
+        ({"Cargo.toml": '[dependencies]\nort = { version = "2.0.0-rc.9", features = ["load-dynamic"] }'}, "library of its own"),
+        ({"Dockerfile": "RUN pip install onnxruntime==1.17.1\nRUN pip install -U onnxruntime"}, "line 2 of Dockerfile"),
+    ],
+)  # fmt: skip
+def test_what_is_left_open_is_refused_in_a_sentence(target, files, words):
+    result = target(written(files))
+    assert (result.code, words in result.words, "Error(" in result.words) == (2, True, False)
+
+
+def test_the_answer_names_the_line_that_it_came_from(target):
+    name = written({"r.txt": "numpy\n-r base.txt", "base.txt": "# pins\nonnxruntime==1.20.1"})
+    assert "line 2 of base.txt" in target(name).json["about"]
+
+
+# Each has a place for one more statement, in the syntax that the second item gives it.
+OPEN_FILES = {
+    "r.txt": ("onnxruntime==1.20.1\n@", "-e ./{}"),
+    "pyproject.toml": ('[project]\ndependencies = ["onnxruntime==1.20.1"]\n[tool.other]\n@', 'pin = "{}"'),
+    "Pipfile": ('[packages]\nonnxruntime = "==1.20.1"\n[other]\n@', 'pin = "{}"'),
+    "environment.yml": ("dependencies:\n- onnxruntime=1.20\n@", "pins: ['{}']"),
+    "package.json": (WEB[:-1] + "@}", ', "pin": "{}"'),
+    "build.gradle": (f"implementation '{ANDROID}:1.17.0'\n@", "substitute('{}')"),
+    "libs.versions.toml": (f'[libraries]\nort = "{ANDROID}:1.17.0"\n[plugins]\n@', 'pin = "{}"'),
+    "pom.xml": (f"<project><properties><ort>1.17.1</ort></properties>{DEPENDENCY}@</project>", "<pin>{}</pin>"),
+    "a.csproj": (REFERENCE.format("Include", "", "1.22.0").replace("</Project>", "@</Project>"), '<Pin Of="{}" />'),
+    "Podfile": ("pod 'onnxruntime-c', '1.17.0'\n@", "override '{}'"),
+    "Cargo.toml": ('[dependencies]\nort = "=2.0.0-rc.10"\n@', 'other = {{ git = "{}" }}'),
+    "Dockerfile": ("RUN pip install onnxruntime==1.17.1\n@", "RUN apt-get install {}"),
+}  # fmt: skip
+
+
+@settings(max_examples=4)
+@given(
+    st.sampled_from(["onnxruntime", "vendor/OnnxRuntime"]), st.sampled_from(["", "-1.16.3", "@old"])
+)
+@pytest.mark.parametrize("name", OPEN_FILES)
+def test_an_unknown_mention_never_gets_the_old_answer(target, name, stem, ending):
+    text, statement = OPEN_FILES[name]
+    assert target(written({name: text.replace("@", "")})).code == 0
+    result = target(written({name: text.replace("@", statement.format(stem + ending))}))
+    Path(name).unlink()
+    assert (result.code, stem + ending in result.words) == (2, True)
+
+
+def test_the_objective_c_api_cannot_pass_booleans(ortmatrix, pythons):
+    path = save("g (bool[2] x) => (bool[2] y) { y = Not(x) }")
+    written({"Podfile": "pod 'onnxruntime-objc', '1.20.1'"})
+    flags = ("--target", "Podfile", "--target", "ios:1.20.1", "--no-sweep", "--format", "json")
+    pod, app = ortmatrix("scan", path, *flags).json["targets"]
+    assert (pod["status"], app["status"]) == ("not_met", "met")
+    assert "Objective-C API cannot pass 'x'" in app["caveat"]
