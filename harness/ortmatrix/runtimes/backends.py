@@ -1,5 +1,6 @@
 """What differs between the kinds of environment: how one is filled, and how its probe starts."""
 
+from typing import TYPE_CHECKING
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,14 @@ from packaging.version import Version
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
 from ortmatrix.probing.launcher import Launcher, node_launcher, python_launcher
 from ortmatrix.probing.pool import ProbePool
-from ortmatrix.probing.protocol import Environment
 from ortmatrix.results.deployment import CPU, ONNXRUNTIME, Deployment
 from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import choose_python, python_in
+
+if TYPE_CHECKING:  # It imports onnx, which a cached scan does without.
+    from ortmatrix.probing.protocol import Environment
 
 # Older releases import under NumPy 2 and then crash, and most do not declare that.
 _FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
@@ -42,7 +45,7 @@ class Backend:
     def canary_launcher(self, deployment: Deployment, folder: Path) -> Launcher:
         return self.launcher(deployment, folder)
 
-    def with_provider_started(self, environment: Environment, pool: ProbePool) -> Environment:
+    def with_provider_started(self, environment: "Environment", pool: ProbePool) -> "Environment":
         """Raises UnavailableError if the provider, which is not the CPU's, does not start."""
         from ortmatrix.runtimes.canary import require_provider  # It imports onnx, which is slow.
 
