@@ -26,6 +26,7 @@ class ProbePool:
         self.workspace = workspace
         self._tuning, self._may_fork = tuning, may_fork
         self._idle: list[Probe] = []
+        self._most_idle = usable_cores() + 1
         # The most recently used one last. None for a runtime that cannot be forked.
         self._parents: dict[Launcher, Parent | None] = {}
         self._lock = threading.Lock()
@@ -60,7 +61,7 @@ class ProbePool:
         with self._lock:
             self._idle.append(probe)
             used = [idle for idle in self._idle if not idle.is_new]
-            spare = used[: -usable_cores() - 1] if probe.is_usable else [probe]
+            spare = used[: -self._most_idle] if probe.is_usable else [probe]
             self._idle = [idle for idle in self._idle if idle not in spare]
         for idle in spare:
             idle.stop()

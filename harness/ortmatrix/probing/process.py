@@ -109,6 +109,8 @@ class Probe:
 
     def new_log(self) -> str:
         """What it has written to standard error since the last call."""
+        if os.stat(self._folder / LOG).st_size == self._logged:
+            return ""
         with (self._folder / LOG).open("rb") as log:
             log.seek(self._logged)
             self._logged += len(text := log.read())
