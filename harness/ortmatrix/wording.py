@@ -101,3 +101,8 @@ def shape_text(dims: Sequence[int | str | None] | None) -> str:
     if dims is None:
         return "any shape"
     return "[" + ", ".join("?" if dim is None else str(dim) for dim in dims) + "]"
+
+
+def command_words(command: str) -> list[str]:
+    """Split a command line where a line may break: not inside quotes."""
+    return re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command)

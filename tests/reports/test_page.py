@@ -157,3 +157,16 @@ def test_sixty_runtimes_take_less_than_500_kb():
     assert (
         len(render_page(conclude(replace(matrix, runtimes=tuple(rows)), NEWEST)).encode()) < 500_000
     )
+
+
+@pytest.mark.parametrize("window", [PHONE, {"width": 1366, "height": 650}])
+def test_a_cell_and_its_message_are_both_in_view(show, window):
+    page = show(read_matrix(STORED), viewport=window)
+    own = page.locator("thead .own").bounding_box()
+    assert 0 < own["x"] < window["width"] - own["width"]
+    for cell in (page.locator(".grid td.n button").first, page.locator(".grid td.n button").last):
+        cell.focus()
+        page.keyboard.press("Enter")
+        chosen, box = cell.bounding_box(), page.locator("#cell").bounding_box()
+        assert 0 <= chosen["y"] <= box["y"] - chosen["height"]
+        assert box["y"] + box["height"] <= window["height"]

@@ -86,6 +86,9 @@ def build_parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
         formats = ("table", "json", *_MORE_FORMATS.get(name, ()))
         added.add_argument("--format", choices=formats, default="table", help="of standard output")
+        if name in ("scan", "report"):
+            more = "also print the sweep in full, and in a folder the models that pass"
+            added.add_argument("--verbose", action="store_true", help=more)
         return added
 
     scan = command(

@@ -8,8 +8,8 @@ from ortmatrix.reports.terminal import render_terminal
 from ortmatrix.results.storage import to_json
 
 
-def print_overview(overview: Overview, output_format: str) -> int:
-    """Returns the exit code that its models add up to."""
+def print_overview(overview: Overview, output_format: str, *, verbose: bool) -> int:
+    """Print the results, and return the exit code that they add up to."""
     results = [(entry.matrix, entry.page) for entry in overview.entries if entry.matrix]
     errors = {entry.name: entry.error for entry in overview.entries if entry.error}
     are_several = len(overview.entries) > 1
@@ -24,6 +24,11 @@ def print_overview(overview: Overview, output_format: str) -> int:
         parts = [render_markdown(matrix, page.parent.name) for matrix, page in results]
         print("\n\n".join(parts + [overview_as_markdown(overview)] * are_several))
     else:
-        parts = [render_terminal(matrix, page) for matrix, page in results]
-        print("\n\n\n".join(parts + [overview_for_terminal(overview)] * are_several))
+        parts = [overview_for_terminal(overview)] if are_several else []
+        parts += [
+            render_terminal(matrix, page, verbose=verbose)
+            for matrix, page in results
+            if verbose or matrix.exit_code or not are_several
+        ]
+        print("\n\n\n".join(parts))
     return overview.exit_code

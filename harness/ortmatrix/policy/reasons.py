@@ -10,15 +10,14 @@ _FIXED: dict[Reason, str] = {
     "out_of_time": "the time limit cut some of its samples; raise --timeout",
     "baseline_crashed": "the baseline crashed on a sample, so that one was not compared",
     "no_baseline": "no baseline ran, so there is nothing to compare with",
-    "itself": "it is the baseline, so its outputs were held against nothing else",
+    "itself": "it is the baseline, so its outputs were compared with nothing else",
     "disputed": "its shard's baseline gives other answers than another shard's",
     "placement_unknown": "it does not tell whether the provider took any node",
 }
 _NOISE = {
     "random": "the model is random",
-    "sensitive": "a change of a few float steps in the inputs moves it as far",
-    "rounding": "rounding, not a fault: a few float steps before the model rounds or quantises "
-    "move the baseline as far",
+    "sensitive": "the model is so sensitive that a tiny change of its inputs moves it as far",
+    "rounding": "the model rounds values inside, and a tiny change before that moves it as far",
 }
 
 
@@ -39,7 +38,7 @@ def difference_text(difference: Difference, result: SampleResult) -> str:
 
 
 def on_shapes(result: SampleResult) -> str:
-    return f", on {result.shapes}" if result.shapes else ""
+    return f", with {result.shapes}" if result.shapes else ""
 
 
 def _main_reason(found: Assessment, evidence: Evidence) -> str:
@@ -58,7 +57,7 @@ def _main_reason(found: Assessment, evidence: Evidence) -> str:
             return difference_text(found.faults[0], sample) + also
         case "noise" if sample:
             noisy = next(d for d in sample.every_difference if d.excuse in _NOISE)
-            return f"noise hides any difference in {noisy.output}: {_NOISE[str(noisy.excuse)]}"
+            return f"{noisy.output} differs, but that may be no fault: {_NOISE[str(noisy.excuse)]}"
         case "nothing_compared":
             return f"no output could be compared: {listing(evidence.not_compared)}"
         case "agrees":

@@ -75,15 +75,12 @@ class Sample:
 
     @property
     def shapes(self) -> str:
-        """Inputs of one shape are named together."""
+        """The inputs' shapes in words. Those of one shape are named together."""
         names = defaultdict(list)
         for name, shape in self.values.shapes().items():
             names[shape].append(name)
-        groups = [
-            f"{first}{f' and {len(rest)} more' if rest else ''} {shape_text(shape)}"
-            for shape, (first, *rest) in names.items()
-        ]
-        return listing(groups, 4)
+        groups = [f"{listing(own, 3)} of shape {shape_text(shape)}" for shape, own in names.items()]
+        return "; ".join(groups[:4]) + ("; and other inputs" if groups[4:] else "")
 
 
 @lru_cache(maxsize=256)

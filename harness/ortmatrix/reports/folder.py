@@ -77,6 +77,7 @@ def write_scan(
     saved_inputs: Path | None,
     sources: Sequence[Path],
     samples_digest: Callable[[Path], str],
+    index: str = "",
 ) -> Matrix:
     """Replace an earlier scan's files with this one's. The result names its inputs file."""
     old_inputs = _saved_inputs(folder, samples_digest)
@@ -91,7 +92,9 @@ def write_scan(
             saved[path], digest = saved_inputs, file_sha256(saved_inputs)
         inputs = replace(how.inputs, file=path.name, file_sha256=digest)
         matrix = replace(matrix, measurements=(replace(how, inputs=inputs),))
-    texts = _matrix_texts(matrix, folder.name) | (render_hand_over(hand_over) if hand_over else {})
+    texts = _matrix_texts(matrix, folder.name, index) | (
+        render_hand_over(hand_over) if hand_over else {}
+    )
     write_reports(folder, texts, saved)
     kept = [*sources, *saved, *(report_path(folder, name) for name in texts)]
     for stale in (file for file in old if not any(is_same_file(file, one) for one in kept)):
@@ -118,10 +121,10 @@ def write_again(out: Path, matrix: Matrix, sources: Sequence[Path]) -> Path:
     return folder
 
 
-def _matrix_texts(matrix: Matrix, name: str) -> dict[str, str]:
+def _matrix_texts(matrix: Matrix, name: str, index: str = "") -> dict[str, str]:
     return {
         "matrix.md": render_markdown(matrix, name),
-        "matrix.html": render_page(matrix, name),
+        "matrix.html": render_page(matrix, name, index),
         "matrix.json": matrix_text(matrix),
     }
 

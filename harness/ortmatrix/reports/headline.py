@@ -1,15 +1,16 @@
 """The first words of the page: can this be shipped, and where?"""
 
+from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows
 from ortmatrix.reports.figures import worry
 from ortmatrix.reports.series import Span, series_in
 from ortmatrix.results.matrix import EvidenceLevel, Matrix
-from ortmatrix.wording import count, listing
+from ortmatrix.wording import count, figure, listing
 
 
 def headline(matrix: Matrix) -> list[str]:
     """The answer, then what a reader should know with it."""
-    return [*_on_targets(matrix), _on_runtimes(matrix), *_on_crashes(matrix)]
+    return [*_on_targets(matrix), _on_runtimes(matrix), *_on_crashes(matrix), *_on_speed(matrix)]
 
 
 def _on_targets(matrix: Matrix) -> list[str]:
@@ -59,3 +60,13 @@ def _on_crashes(matrix: Matrix) -> list[str]:
             places.append(f"{series.rows[0].package} " * (len(every) > 1) + Span(rows).releases)
     crash = f"It kills the process on {listing(places)}: a crash, which no program can catch."
     return [crash] if places else []
+
+
+def _on_speed(matrix: Matrix) -> list[str]:
+    slower = [(row, older) for row in matrix.runtimes if (older := faster_release(row, matrix))]
+    if not slower:
+        return []
+    (row, older), releases = slower[0], Span(tuple(row for row, _ in slower)).releases
+    assert row.cost and older.cost
+    times = figure(row.cost.run_ms / older.cost.run_ms)
+    return [f"It is {times} times as slow on {releases}: use {older.id} if speed matters."]

@@ -1,6 +1,7 @@
 """Laying text out for a terminal: 80 columns, ASCII of our own, colour only as a help."""
 
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from ortmatrix.wording import printable
 WIDTH = 80
 _LABEL_WIDTH = 10
 _GAP = 2
+_COMMAND = re.compile(r"`(?:ortmatrix|modelmeta) [^`]*`")
 _COLOURS = {"good": "32", "doubt": "33", "bad": "1;31", "title": "1"}
 
 
@@ -26,8 +28,13 @@ def wrapped(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     # Escaped here, so that a console that lacks a character does not make the line longer.
     encoding = sys.stdout.encoding or "utf-8"
     safe = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-    lines = textwrap.wrap(safe, width - len(indent), break_on_hyphens=False)
-    return [indent + line for line in lines]
+    # A command stays on one line, however long, so that it can be pasted.
+    commands = _COMMAND.findall(safe)
+    safe = _COMMAND.sub(lambda found: found[0].replace(" ", "\0"), safe)
+    lines = textwrap.wrap(
+        safe, width - len(indent), break_on_hyphens=False, break_long_words=not commands
+    )
+    return [indent + line.replace("\0", " ") for line in lines]
 
 
 def labelled(label: str, text: str) -> str:

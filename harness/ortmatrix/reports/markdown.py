@@ -12,6 +12,7 @@ from ortmatrix.reports.markdown_text import (
     with_code,
 )
 from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.series import SeriesView, release_name, series_in
 from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
@@ -57,7 +58,7 @@ def render_markdown(matrix: Matrix, name: str = "") -> str:
 def _answer(matrix: Matrix) -> list[str]:
     lines = [
         f"**Pin:** {code(pin) if pin else ''} {escaped(words)}".replace("  ", " ")
-        for pin, words in phrases.pin_lines(matrix)
+        for pin, words in pin_lines(matrix)
     ]
     for target in matrix.targets:
         status = f"**Target {escaped(target.name)}: {phrases.STATUS_WORDS[target.status]}:**"

@@ -112,13 +112,11 @@ def _ending(matrix: Matrix) -> NextStep:
             "--baseline, before you rely on it."
         )
     if matrix.exit_code:
-        return NextStep("Mend or accept what is noted above: --strict lets none of it pass.")
+        return NextStep("Fix or accept what is noted above: --strict lets none of it pass.")
     if text := worry(matrix):
         return NextStep(f"Check the figures first: {text}")
     if not matrix.targets:
-        return NextStep(
-            "Copy the pin, or gate a release with --target; `ortmatrix targets` lists them."
-        )
+        return NextStep("Use the pin, or check where you deploy: see `ortmatrix targets`.")
     has_cautions = any(open_cautions(row, matrix) for row in rows)
     return NextStep(
         "Release it, with the report" + ", if its cautions do not concern you" * has_cautions + "."

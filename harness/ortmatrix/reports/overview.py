@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.policy.assess import is_proven
-from ortmatrix.reports.layout import labelled, paint, table, to_copy
+from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown_text import bullets, code, escaped, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS
 from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
@@ -16,6 +16,7 @@ from ortmatrix.wording import count, listing
 
 _GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
 _GATE_COLOURS = dict(zip(_GATE_WORDS.values(), ("good", "bad", "bad", "doubt"), strict=True))
+PASSING = "To pass is to meet every target or, with no target, to work on some release."
 HEADERS = ("model", "gate", "where")
 
 
@@ -61,7 +62,11 @@ class Entry:
             parts += [
                 f"{w} {title}{Span(tuple(rows)).releases}" for w, rows in groups.items() if rows
             ]
-        parts = parts or ["seen to work nowhere"]
+        failing = tuple(row for row in matrix.runtimes if row.fails and not row.accepted)
+        if failing and len(every) == 1:
+            crashes = all("crash" in (row.load.status, row.run.status) for row in failing)
+            parts.append(f"{'crashes' if crashes else 'fails'} on {Span(failing).releases}")
+        parts = parts or ["fails everywhere" if failing else "was not seen to run"]
         parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
         cautions = sum(len(series.cautions()) for series in every)
         return "; ".join(parts + [count(cautions, "caution")] * bool(cautions))
@@ -108,9 +113,21 @@ class Overview:
             lines.append(
                 (pin, f"for {whom}{which}")
                 if pin
-                else ("", f"none: no release was seen to work for {whom}{which}")
+                else (
+                    "",
+                    f"none: no release was seen to work for {whom}{which}{self._blockers(series)}",
+                )
             )
         return lines
+
+    def _blockers(self, series: Series) -> str:
+        """Name the models that have no pin of their own, or else say that the pins do not meet."""
+        names = [
+            entry.name
+            for entry in self.entries
+            if any(not own.pin and own.rows[0].package == series.package for own in entry.series)
+        ]
+        return f"; none works for {listing(names)}" if names else "; each needs other releases"
 
     def _models_in(self, series: Series) -> str:
         """A model with targets of its own need not have been measured on every package."""
@@ -141,7 +158,11 @@ def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:
 
 
 def overview_for_terminal(overview: Overview) -> str:
-    lines = [paint(count(len(overview.entries), "model"), "title"), ""]
+    lines = [
+        paint(count(len(overview.entries), "model"), "title"),
+        *wrapped(f"{overview.answer} {PASSING}"),
+        "",
+    ]
     lines += [table(HEADERS, overview.rows(), most=28, colours=_GATE_COLOURS), ""]
     lines.append(to_copy("Report", str(overview.page)))
     for pin, words in overview.pin_lines():

@@ -15,8 +15,10 @@ from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.reports import figures, phrases, plots
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.next_step import next_step, step_for
-from ortmatrix.reports.overview import Overview
+from ortmatrix.reports.overview import PASSING, Overview
+from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.series import ids_folded, release_name, series_in
+from ortmatrix.results.deployment import CPUS
 from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
 
@@ -39,7 +41,8 @@ class _StampReason:
     is_repeat: bool
 
 
-def render_page(matrix: Matrix, name: str = "") -> str:
+def render_page(matrix: Matrix, name: str = "", index: str = "") -> str:
+    """Draw the page. `index` names the page of all models, in the folder above."""
     matrix = for_others(matrix)
     sweeps = [row.scan for row in matrix.runtimes if row.scan]
     script = (_TEMPLATES / "grid.js").read_text("utf-8")
@@ -47,6 +50,7 @@ def render_page(matrix: Matrix, name: str = "") -> str:
         "page.html",
         title=matrix.model.name,
         matrix=matrix,
+        index=index,
         model=matrix.model,
         every=series_in(matrix),
         headline=headline(matrix),
@@ -61,7 +65,9 @@ def render_page(matrix: Matrix, name: str = "") -> str:
 
 def render_index(overview: Overview) -> str:
     title = wording.count(len(overview.entries), "model")
-    return _render("index.html", title=title, overview=overview.for_others(), script="")
+    return _render(
+        "index.html", title=title, overview=overview.for_others(), passing=PASSING, script=""
+    )
 
 
 def _stamp_reasons(matrix: Matrix) -> dict[tuple[str, str], _StampReason]:
@@ -105,7 +111,9 @@ def _environment() -> jinja2.Environment:
         marks=_MARKS,
         figures=figures,
         phrases=phrases,
+        pin_lines=pin_lines,
         plots=plots,
+        cpus=CPUS,
         release_name=release_name,
         wording=wording,
     )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import baseline_names, pairs_where
 from ortmatrix.reports.series import SeriesView, Span, ids_folded, series_in
 from ortmatrix.results.matrix import (
@@ -38,37 +37,22 @@ COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
 _ON_AN_EDGE = {"ok": "differ", "error": "fail", "crash": "crash", "timeout": "hang"}
 
 
-def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
-    """Each series' pin, if it has one, and the words that go with it."""
-    every = series_in(matrix)
-    lines = []
-    for series in every:
-        package, has_session = series.rows[0].package, bool(series.rows[0].session)
-        has_twin = sum(other.rows[0].package == package for other in every) > 1
-        if not series.pin:
-            name = f" for {series.title}" if len(every) > 1 else ""
-            lines.append(("", f"none{name}: {_why_no_pin(series)}"))
-        else:
-            is_special = has_twin or has_session or series.rows[0].emulated
-            lines.append((series.pin, f"for {series.title}" if is_special else ""))
-    return lines
+def _in_plain_words(when: str, model: ModelFacts) -> str:
+    """Name an axis by its input: exporters call axes unk__67 and the like."""
+    found = re.fullmatch(r"(.+) is (\d+)", when)
+    for port in model.inputs if found else ():
+        if found and found[1] in (dims := port.dims or ()):
+            size = "is empty" if found[2] == "0" else f"has size {found[2]}"
+            return f"axis {dims.index(found[1])} of {port.name} ({found[1]}) {size}"
+    return when
 
 
-def _why_no_pin(series: SeriesView) -> str:
-    if any(map(is_disputed, series.rows)):
-        return "the shards' baselines disagree"
-    if any(row.works and row.run.ok for row in series.rows):
-        return "no release works on all of these CPUs"
-    if any(row.works for row in series.rows):
-        return "it loads, but never ran"
-    if any(row.fails for row in series.rows):
-        return "it works on no release that was scanned"
-    return "nothing could be measured"
-
-
-def caution_line(span: Span, cautions: list[Caution], *, series: str = "") -> str:
-    releases = f"{series} {span.releases}".strip()
-    when = " or ".join(caution.when for caution in cautions)
+def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix: Matrix) -> str:
+    title = f"{series.title} " if series_in(matrix)[1:] else ""
+    running = tuple(row for row in series.rows if row.run.ok)
+    is_everywhere = cautions[0].kind == "edge_input" and len(running) > 1 and span.rows == running
+    releases = f"On every {title}release, the model" if is_everywhere else title + span.releases
+    when = " or ".join(_in_plain_words(caution.when, matrix.model) for caution in cautions)
     accepted = (
         f" Accepted: {span.first.accepted}"
         if all(r.accepted and r.works for r in span.rows)
@@ -79,16 +63,15 @@ def caution_line(span: Span, cautions: list[Caution], *, series: str = "") -> st
     results = (result for row in span.rows if row.observed for result in row.observed.samples)
     statuses = {r.run.status for r in results if r.edge in [caution.when for caution in cautions]}
     verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fail"]
-    if len(span.rows) == 1:
+    if len(span.rows) == 1 or is_everywhere:
         verbs = [verb + ("es" if verb.endswith("sh") else "s") for verb in verbs]
     return f"{releases} {' or '.join(verbs)} when {when}.{accepted}"
 
 
 def caution_lines(matrix: Matrix) -> list[str]:
-    every = series_in(matrix)
     return [
-        caution_line(span, cautions, series=series.title if len(every) > 1 else "")
-        for series in every
+        caution_line(span, cautions, series, matrix)
+        for series in series_in(matrix)
         for span, cautions in series.cautions()
     ]
 
@@ -153,10 +136,10 @@ def _comparison_text(measurement: Measurement) -> str:
     return f"{samples}, against {expected}{baseline.name}; judged by {', else '.join(judged)}."
 
 
-def notes_in(matrix: Matrix) -> list[str]:
+def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
     notes = [note for measurement in matrix.measurements for note in measurement.notes]
     notes += _baseline_notes(matrix)
-    if cached := sum(row.cached for row in matrix.runtimes):
+    if with_cache and (cached := sum(row.cached for row in matrix.runtimes)):
         notes.append(
             f"{cached} of {len(matrix.runtimes)} results are cached; --no-cache measures again."
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ortmatrix.policy.acceptance import hidden_by
+from ortmatrix.policy.remedies import HEADER_CAUSES
 from ortmatrix.results.deployment import CPU, JSEP, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
@@ -60,6 +61,21 @@ class SeriesView:
 
     def spans(self) -> list[Span]:
         return self.folded(_what_it_says)
+
+    def by_cause(self) -> list[Span]:
+        """Join the spans that fail for one cause, even where they are not neighbours."""
+        alike: defaultdict[Hashable, list[RuntimeResult]] = defaultdict(list)
+        for span in self.spans():
+            row = span.first
+            causes = tuple((finding.cause, finding.op) for finding in row.findings)
+            is_header = bool(causes) and causes[0][0] in HEADER_CAUSES
+            words = (
+                re.sub(r"\d[\d.e-]*", "", span.remedy + row.reason)
+                if causes and not is_header
+                else row.reason
+            )
+            alike[row.cpu, row.verdict, causes, words, row.accepted] += span.rows
+        return [Span(tuple(rows)) for rows in alike.values()]
 
     def folded(self, key: Callable[[RuntimeResult], Hashable]) -> list[Span]:
         return [Span(tuple(rows)) for _, rows in groupby(self.rows, lambda r: (r.cpu, key(r)))]

@@ -1,15 +1,17 @@
-"""A matrix for the terminal. The answer comes last, where the eye rests."""
+"""A matrix for the terminal. The answer comes first."""
 
 from collections import defaultdict
 from pathlib import Path
 
 from ortmatrix.reports import phrases
 from ortmatrix.reports.figures import HEADERS, figure_rows
+from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep, next_step
+from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.series import SeriesView, Span, release_name, series_in
 from ortmatrix.results.matrix import Matrix, RuntimeResult
-from ortmatrix.wording import printable
+from ortmatrix.wording import printable, spans
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt"}
 VERDICT_COLOURS = {
@@ -18,30 +20,46 @@ VERDICT_COLOURS = {
 _MOST_GAPS = 3
 
 
-def render_terminal(matrix: Matrix, page: Path | None = None) -> str:
+def render_terminal(matrix: Matrix, page: Path | None = None, *, verbose: bool = False) -> str:
+    """Where all is well, how it was measured is left to `verbose` and to the page."""
     title = "\n".join(wrapped(f"{matrix.model.name}   {phrases.header_text(matrix.model)}"))
+    answer = "\n".join(wrapped(" ".join(headline(matrix))))
     every = series_in(matrix)
-    blocks = [paint(title, "title"), *map(_verdicts, every), *map(_costs, every)]
+    is_brief = not verbose and all(
+        row.verdict == "ok" and not row.metrics for row in matrix.runtimes
+    )
+    blocks = [f"{paint(title, 'title')}\n{answer}", *map(_verdicts, every), *map(_costs, every)]
     blocks += [table(HEADERS, rows) for series in every if (rows := figure_rows(series, matrix))]
-    lines = _stamps(matrix, every)
-    lines += [labelled("Compared", text) for text in phrases.comparisons_in(matrix)]
-    lines += [labelled("Timed on", how.timed_on) for how in matrix.measurements if how.timed_on]
-    gaps = phrases.not_exercised_in(matrix)
-    more = [f"And {len(gaps) - _MOST_GAPS} more, in the report."] * (len(gaps) > _MOST_GAPS)
-    lines += [labelled("Not run", " ".join(gaps[:_MOST_GAPS] + more))] if gaps else []
-    lines += [labelled("Logged", text) for text in phrases.warning_lines(matrix)[:_MOST_GAPS]]
-    lines += [labelled("Note", note) for note in phrases.notes_in(matrix)]
-    lines += [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
-    lines += [to_copy("Report", str(page))] if page else []
-    for pin, words in phrases.pin_lines(matrix):
-        lines += [to_copy("Pin", pin)] if pin else []
-        lines += [labelled("" if pin else "Pin", words)] if words else []
+    lines = [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
     for target in matrix.targets:
         status = phrases.STATUS_WORDS[target.status]
         line = labelled("Target", f"{target.name}: {status}: {phrases.target_text(target)}")
         lines.append(paint(line, "good" if target.met else "bad"))
+    for pin, words in pin_lines(matrix):
+        lines += [to_copy("Pin", pin)] if pin else []
+        lines += [labelled("" if pin else "Pin", words)] if words else []
+    lines += _opsets(matrix, every, verbose=verbose)
+    if not is_brief:
+        lines += [labelled("Compared", text) for text in phrases.comparisons_in(matrix)]
+    lines += _remarks(matrix, is_brief=is_brief, verbose=verbose)
+    lines += [to_copy("Report", str(page))] if page else []
     lines.append(next_line(next_step(matrix, page.parent.name if page else "")))
-    return "\n\n".join(filter(None, [*blocks, "\n".join(lines)]))
+    return ("\n" if is_brief else "\n\n").join(filter(None, [*blocks, "\n".join(lines)]))
+
+
+def _remarks(matrix: Matrix, *, is_brief: bool, verbose: bool) -> list[str]:
+    """What was timed, not run or logged, and the notes. A gap of a row is always shown."""
+    lines = [labelled("Timed on", how.timed_on) for how in matrix.measurements if how.timed_on]
+    own = {gap.what for row in matrix.runtimes for gap in row.gaps}
+    gaps = [text for text in phrases.not_exercised_in(matrix) if text in own or not is_brief]
+    most = None if verbose else _MOST_GAPS
+    if hidden := len(gaps) - len(gaps[:most]):
+        gaps = [*gaps[:most], f"And {hidden} more, with --verbose."]
+    lines += [labelled("Not run", " ".join(gaps))] if gaps else []
+    lines += [labelled("Logged", text) for text in phrases.warning_lines(matrix)[:most]]
+    return lines + [
+        labelled("Note", note) for note in phrases.notes_in(matrix, with_cache=not is_brief)
+    ]
 
 
 def next_line(step: NextStep) -> str:
@@ -75,11 +93,19 @@ def _costs(series: SeriesView) -> str:
     return table([series.rows[0].package, *phrases.COST_HEADERS], rows) if rows else ""
 
 
-def _stamps(matrix: Matrix, every: list[SeriesView]) -> list[str]:
-    parts = [
-        f"{stamps} on {f'{series.title} ' * (len(every) > 1)}{releases}"
-        for series in every
-        for releases, stamps in phrases.sweeps_in(series, matrix.model)
-    ]
-    text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
-    return [labelled("Stamps", text)] if parts else []
+def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[str]:
+    """The sweep in one line, or with `verbose` for each release."""
+    if not (sweeps := [set(row.scan.ok) for row in matrix.runtimes if row.scan]):
+        return []
+    if verbose:
+        parts = (
+            f"{opsets} on {f'{series.title} ' if every[1:] else ''}{releases}"
+            for series in every
+            for releases, opsets in phrases.sweeps_in(series, matrix.model)
+        )
+        text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
+    elif shared := set.intersection(*sweeps):
+        text = f"Relabelled (not converted) as {spans(sorted(shared))}, it loads on every release."
+    else:
+        text = "No opset label makes it load on every release; --verbose has each."
+    return [labelled("Opsets", text)]

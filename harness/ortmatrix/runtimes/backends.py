@@ -1,9 +1,9 @@
 """What differs between the kinds of environment: how one is filled, and how its probe starts."""
 
-from typing import TYPE_CHECKING
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 

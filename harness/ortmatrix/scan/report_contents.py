@@ -56,9 +56,7 @@ def _primary_hand_over(scan: Scan, environments: Environments) -> HandOver | Non
                 break
         own, sweep = prober.ask(environment, trial), None
         if not model.is_ort_format:
-            with prober.workspace.progress.if_slow(
-                f"{model.path.name}: sweeping for the hand-over files"
-            ):
+            with prober.workspace.progress.if_slow(f"{model.path.name}: writing the reports"):
                 sweep = Sweeper(model, prober).sweep(
                     environment,
                     ir_version=model.proto.ir_version,

@@ -19,4 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
         matrix = judged_again(parts, arguments, find_config(), Catalogue(workspace))
     folder = write_again(arguments.out, matrix, arguments.files)
     entry = Entry(Path(matrix.model.name), report_path(folder, "matrix.html"), matrix)
-    return print_overview(Overview([entry], {}, entry.page), arguments.format)
+    return print_overview(
+        Overview([entry], {}, entry.page), arguments.format, verbose=arguments.verbose
+    )

@@ -42,18 +42,22 @@ def run(arguments: argparse.Namespace) -> int:
         ]
         batch = Batch(workspace, catalogue, arguments.command_line)
         batch.scan(requests, lambda facts: require_flags_named(facts, arguments, config))
-        entries = []
+        entries, index = [], report_path(out, "index.html")
         for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
             contents = batch.results.get(number)
-            matrix = _save(contents, out / name, workspace) if contents else None
+            matrix = (
+                _save(contents, out / name, workspace, index.name if models[1:] else "")
+                if contents
+                else None
+            )
             page = report_path(out / name, "matrix.html")
             entries.append(Entry(request.model, page, matrix, batch.errors.get(number)))
         matrices = [entry.matrix for entry in entries if entry.matrix]
         newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
-    overview = Overview(entries, shared_pins(matrices, newest), report_path(out, "index.html"))
+    overview = Overview(entries, shared_pins(matrices, newest), index)
     if len(entries) > 1:
         write_reports(out, {"index.html": render_index(overview)})
-    return print_overview(overview, arguments.format)
+    return print_overview(overview, arguments.format, verbose=arguments.verbose)
 
 
 def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace) -> list[Path]:
@@ -74,7 +78,7 @@ def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace)
     return [path]
 
 
-def _save(scan: ReportContents, folder: Path, workspace: Workspace) -> Matrix:
+def _save(scan: ReportContents, folder: Path, workspace: Workspace, index: str) -> Matrix:
     if not scan.hand_over:
         workspace.progress.say("No hand-over files: the primary runtime could not be measured.")
     saved = Path(scan.saved_inputs) if scan.saved_inputs else None
@@ -85,4 +89,4 @@ def _save(scan: ReportContents, folder: Path, workspace: Workspace) -> Matrix:
 
         return digest_of_samples(file, workspace)
 
-    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, samples_digest)
+    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, samples_digest, index)

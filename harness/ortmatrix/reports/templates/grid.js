@@ -50,6 +50,12 @@ grid.addEventListener("keydown", (event) => {
 closer.addEventListener("click", close);
 document.addEventListener("keydown", ({ key }) => key === "Escape" && !box.hidden && close());
 
+// Where the grid is wider than the window, it opens on the model's own opset.
+const own = grid.querySelector("thead .own");
+if (own) {
+  const frame = grid.parentElement;
+  frame.scrollLeft += own.getBoundingClientRect().right + 2 * own.offsetWidth - frame.getBoundingClientRect().right;
+}
 current.tabIndex = 0;
 document.querySelector(".scripted").hidden = false;
 const reasons = document.getElementById("reasons") ?? {};
