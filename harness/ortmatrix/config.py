@@ -109,7 +109,7 @@ class Config:
 
 
 def find_config() -> Config:
-    """From the nearest pyproject.toml, in the working folder or above it."""
+    """Read the nearest pyproject.toml, in the working folder or above it."""
     candidates = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
     path = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
     if path is None or "ortmatrix" not in read_text(path):

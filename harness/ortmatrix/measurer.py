@@ -99,7 +99,10 @@ class Measurer:
         prober: Prober | None = None,
         proto: ModelProto | None = None,
     ) -> Observation:
-        """`proto` is the trial's graph, where that is not the baseline's own."""
+        """Run a trial, and record how it compares with the baseline.
+
+        `proto` is the trial's graph, where that is not the baseline's own.
+        """
         answer = (prober or self.prober).ask(environment, trial)
         # What an edge sample lacks memory for, nobody was going to run on this machine.
         pairs = zip(trial.samples, answer.runs, strict=False)
@@ -201,7 +204,10 @@ class _Run:
         return metrics_of([(a, b) for a, b in pairs if a and b], self._tolerance)
 
     def jitter(self) -> dict[str, float] | None:
-        """None for a random model, whose outputs another build need not repeat."""
+        """Return how far each output moves under tiny nudges.
+
+        None for a random model, whose outputs another build need not repeat.
+        """
         noise = self._measurer.noise
         return noise.jitter() if noise and not self._baseline.is_random else None
 
@@ -241,7 +247,7 @@ class _Run:
         return compare(expected, outputs, self._tolerance, sample.number)
 
     def _distances(self, compared: Iterable[Comparison | None]) -> dict[str, float]:
-        """From the baseline's runtime. Under --expect, that is a comparison of its own."""
+        """Return each output's median distance from the baseline's runtime, even under --expect."""
         theirs = self._baseline.outputs
         found: Iterable[Difference] = (d for one in compared if one for d in one.differences)
         if self._baseline.expected:

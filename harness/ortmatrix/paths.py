@@ -17,7 +17,7 @@ MATRIX = _ROOT / "matrix"
 
 @cache
 def code_digest() -> str:
-    """Of the code and data whose change could change an answer."""
+    """Hash the code and data whose change could change an answer."""
     files = sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
     return digest_of([FileState.of(file) for file in files])
 

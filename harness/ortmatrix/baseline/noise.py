@@ -44,7 +44,10 @@ class Noise:
         self._measured: dict[tuple[NoiseKind, int], list[Difference]] = {}
 
     def on(self, kind: NoiseKind, sample: int, also: Sequence[int]) -> list[Difference]:
-        """`also` are all that may be asked about, so that one session serves them."""
+        """Return how far this kind of noise moves a sample's outputs.
+
+        `also` are all that may be asked about, so that one session serves them.
+        """
         with self._lock:
             if (kind, sample) not in self._measured:
                 numbers = (n for n in sorted({sample, *also}) if (kind, n) not in self._measured)

@@ -107,7 +107,10 @@ class SampleSearch:
             self._add_first_of([other, replace(other, is_plain=True)])
 
     def _add_first_of(self, choices: Iterable[Recipe]) -> None:
-        """Only the first rejection is a dropped sample; the rest is a search for a stand-in."""
+        """Keep the first of these recipes that runs.
+
+        Only the first rejection is a dropped sample; the rest is a search for a stand-in.
+        """
         untried = (r for r in choices if self._key(r) not in self._tried and self._fits(r))
         for turn, recipe in enumerate(untried):
             if not (rejected := self._add(recipe, self._allows_nan)):

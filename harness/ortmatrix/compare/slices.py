@@ -26,7 +26,10 @@ class Slice:
 
 
 def worst_slice(expected: Value, given: Value, overall: float, tolerance: float) -> Slice | None:
-    """Only a gross difference counts: small values carry the rounding of large neighbours."""
+    """Find the small row or column that differs most.
+
+    Only a gross difference counts: small values carry the rounding of large neighbours.
+    """
     if not (isinstance(expected, np.ndarray) and isinstance(given, np.ndarray)):
         return None
     if expected.size > _MOST_VALUES or overall < tolerance / 1000 or expected.dtype.kind == "c":

@@ -109,7 +109,7 @@ class CureSearch:
         return self.measurer.baseline is not None and self.measurer.baseline.work > LIGHT / 5
 
     def _retried(self, environment: Environment, *, is_screening: bool) -> Assessment | None:
-        """None if this runtime cannot take those options."""
+        """Run the samples again with these options. None if the runtime cannot take them."""
         measurer, failed = self.measurer, self.fault.sample
         trial = measurer.trial(self.model, environment, thorough=self.fault.reason == "unstable")
         samples = [sample for sample in trial.samples if sample.edge is None]

@@ -57,7 +57,10 @@ def import_too_new(domain: str, version: int, highest: int | str, *, is_used: bo
 
 
 def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> Finding:
-    """`phase` is "loading" or "running". The finding's operator is one of the model's own."""
+    """Turn a runtime's error into a finding.
+
+    `phase` is "loading" or "running". The finding's operator is one of the model's own.
+    """
     text = " ".join(outcome.message.split())
     named = (found[1] for pattern in _NAMED_OPERATOR if (found := re.search(pattern, text)))
     op = next(named, None)

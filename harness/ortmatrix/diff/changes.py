@@ -87,7 +87,10 @@ def _with_first_opset(op: str, model: ModelFacts) -> str:
 
 
 def _first_opset(op: str, model: ModelFacts) -> int:
-    """0 if the model's opset lacks it: then it is another domain's operator of the same name."""
+    """Return the opset that an operator's definition dates from.
+
+    0 if the model's opset lacks it: then it is another domain's operator of the same name.
+    """
     first = _first_opsets().get(op, 0)
     return first if first <= model.opsets.get("", 0) else 0
 

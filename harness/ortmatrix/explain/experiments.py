@@ -27,13 +27,13 @@ _HIGHEST_OPSET_TRIED = 64
 
 @dataclass(frozen=True)
 class Ceilings:
-    """For what a model's header asks too much of: the most that the runtime reads."""
+    """The most that a runtime reads, where a model's header asks for more."""
 
     ir_version: int | None
     opsets: dict[str, int]
 
     def applied_to(self, model: ModelProto) -> ModelProto:
-        """Only relabelled, to see what else is in the way."""
+        """Relabel a copy with these numbers, to see what else is in the way."""
         relaxed = copy_of(model)
         relaxed.ir_version = self.ir_version or model.ir_version
         for domain, version in self.opsets.items():
@@ -65,7 +65,7 @@ class Experimenter:
         return self.prober.ask(self.environment, trial)
 
     def symptom(self, answer: Answer, proto: ModelProto) -> Finding:
-        """Of a failure."""
+        """Describe the failure in an answer as a finding."""
         header = replace(header_of(proto), op_types=self.model.op_types | op_types_in(proto))
         phase = "running" if answer.load.ok else "loading"
         return read_failure(answer.failure or answer.load, phase, header, self.environment.build)

@@ -145,7 +145,7 @@ class Investigation:
         return [replace(named[0], summary=f"{symptom} {where}"), *named[1:]]
 
     def _culprit(self, part: Part, labels: list[Label], symptom: Finding) -> Label:
-        """Of a pattern's nodes, the one that the runtime points to, else the last that computes."""
+        """Pick the node that the runtime points to, else the last that computes."""
         quoted = set(re.findall(r"'([^']+)'", self.row.load.message + self.row.run.message))
 
         def is_named(node: NodeProto) -> bool:

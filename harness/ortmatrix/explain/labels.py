@@ -17,7 +17,10 @@ class Label:
 
 
 class Labels:
-    """`tagged` is a copy of the model in which each node's doc string is its number here."""
+    """The user's own names for the nodes of a model.
+
+    `tagged` is a copy of the model in which each node's doc string is its number here.
+    """
 
     def __init__(self, model: ModelProto) -> None:
         self.tagged = copy_of(model)
@@ -31,7 +34,7 @@ class Labels:
             self._tag(function, f" in function {function.name}")
 
     def of(self, node: NodeProto) -> Label | None:
-        """None for a node that an experiment added."""
+        """Return a node's label, or None for one that an experiment added."""
         return self._labels.get(node.doc_string)
 
     def _tag(self, body: Body, place: str) -> None:

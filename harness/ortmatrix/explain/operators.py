@@ -40,7 +40,10 @@ def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, 
 def operator_blockers(
     model: ModelProto, runtime: Experimenter, reference: Experimenter | None, labels: Labels
 ) -> list[Blocker]:
-    """`reference` is a runtime that opens the whole model, if there is one."""
+    """Find the operators that the runtime refuses even alone.
+
+    `reference` is a runtime that opens the whole model, if there is one.
+    """
     types, constants = known_types(model, reference), constants_of(model)
     for name, tensor in constants.items():
         types.setdefault(name, helper.make_tensor_type_proto(tensor.data_type, list(tensor.dims)))

@@ -44,7 +44,10 @@ class Part:
 
 
 def smallest_part(model: ModelProto, inputs: Values | None, fault: Fault) -> Part | None:
-    """None if the fault does not survive in a rebuilt copy of the graph."""
+    """Find the fewest nodes that still show the fault.
+
+    None if the fault does not survive in a rebuilt copy of the graph.
+    """
     part = _Slicer(model, inputs, fault).smallest()
     if part is None:
         return None
@@ -177,7 +180,10 @@ class _Slicer:
 
 
 def _shows_without(branch: GraphProto, part: Part, fault: Fault) -> bool:
-    """With the other branch on both sides: one that fails only when forced to run is innocent."""
+    """Tell whether the fault shows without this branch.
+
+    With the other branch on both sides: one that fails only when forced to run is innocent.
+    """
     proto = copy_of(part.proto)
     sides = list(subgraphs(next(node for node in proto.graph.node if node == part.nodes[-1])))
     other = next((side for side in subgraphs(part.nodes[-1]) if side != branch), None)

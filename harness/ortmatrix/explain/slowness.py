@@ -19,7 +19,7 @@ _SHARE_WORTH_NAMING = 0.1
 def slowness(
     runtime: Environment, other: Environment, baseline: Baseline, prober: Prober
 ) -> Caution | None:
-    """None unless the runtime is much slower than the other."""
+    """Return a caution that names the slow operators, if the runtime is much slower."""
     bench = Bench(baseline, prober)
     for rounds in (1, ROUNDS):  # One is enough to clear most.
         ours, theirs = bench.costs([runtime, other], rounds)

@@ -22,7 +22,7 @@ from ortmatrix.wording import statement
 def explain(
     prepared: PreparedModel, deployment: Deployment, environments: Environments, out: Path | None
 ) -> Explanation:
-    """`out` is for a reproducer."""
+    """Find what stands in a model's way on one runtime. `out` is for a reproducer."""
     scan = run_scan(prepared, Plan((deployment,)), environments)
     [row], [how] = scan.matrix.runtimes, scan.matrix.measurements
     explanation = Explanation(
@@ -60,7 +60,7 @@ def _noting(explanation: Explanation, *notes: str) -> Explanation:
 
 
 def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
-    """Against the baseline's release, with the same session."""
+    """Time the runtime beside the baseline's release, with the same session."""
     runtime, baseline = scan.rows[row.id].environment, scan.measurer.baseline
     if not (runtime and baseline and baseline.reference and row.run.ok):
         return None
@@ -75,7 +75,7 @@ def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
 
 
 def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
-    """Of the failure, or else of the first edge sample that goes wrong."""
+    """Set up the search for the failure, or else for the first edge sample that goes wrong."""
     model, measured, baseline = scan.prepared.model, scan.rows[row.id], scan.measurer.baseline
     found = measured.assessment
     if measured.environment is None or found is None or model.is_ort_format:

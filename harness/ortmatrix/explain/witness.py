@@ -30,7 +30,10 @@ class Testimony:
 def ask_onnx_reference(
     proto: ModelProto, inputs: Values, expected: Values | None, fault: Fault
 ) -> Testimony:
-    """`expected` is the baseline's outputs, where no runtime gives them."""
+    """Find which side onnx.reference agrees with.
+
+    `expected` is the baseline's outputs, where no runtime gives them.
+    """
     witness = replace(fault.runtime, environment=onnx_reference())
     try:
         said = witness.run(proto, inputs, fault.seed)

@@ -50,7 +50,10 @@ def success(matrix: Matrix, found: Verification, out: Path, weights: Sequence[st
 
 
 def refusal(matrix: Matrix, candidate: Candidate, found: Verification) -> Repair:
-    """`found` is about the best copy; about the original if no rewrite fitted."""
+    """Say why nothing was written.
+
+    `found` is about the best copy; about the original if no rewrite fitted.
+    """
     obstacle = [sentence(f"No rewrite fits: {candidate.obstacle}")] if candidate.obstacle else []
     remedy = next((one.remedy for one in found.objections if one.remedy), None)
     return replace(

@@ -20,7 +20,7 @@ Barrier = Callable[[str, str, str], list[NodeProto]]
 
 
 def _reshape(value: str, twin: str, _: str) -> list[NodeProto]:
-    """It copies nothing."""
+    """Reshape a value to its own shape, which copies nothing."""
     shape = helper.make_node("Shape", [value], [f"{twin}/shape"])
     return [shape, helper.make_node("Reshape", [value, *shape.output], [twin])]
 
@@ -30,7 +30,10 @@ def _concat(value: str, twin: str, _: str) -> list[NodeProto]:
 
 
 def _late_reshape(value: str, twin: str, model_input: str) -> list[NodeProto]:
-    """Its shape seems to depend on an input, so not even a constant is folded through it."""
+    """Reshape a value to its own shape, at run time.
+
+    Its shape seems to depend on an input, so not even a constant is folded through it.
+    """
     shape, size, zero, late = (f"{twin}/{name}" for name in ("shape", "size", "zero", "late"))
     return [
         helper.make_node("Shape", [value], [shape]),

@@ -30,7 +30,7 @@ class Draft:
         self._numbers = itertools.count()
 
     def inputs(self, number: int) -> list[str]:
-        """With "" for each that is left out."""
+        """Return this many input names, with "" for each that is left out."""
         return [*self.node.input, *[""] * number][:number]
 
     def attribute(self, name: str, default: Any = None) -> Any:
@@ -40,7 +40,7 @@ class Draft:
         return value.decode() if isinstance(value, bytes) else value
 
     def element(self, name: str) -> int:
-        """0 if it is unknown, or no tensor."""
+        """Return a value's element type, or 0 if it is unknown or no tensor."""
         return int(self._types.get(name, TypeProto()).tensor_type.elem_type)
 
     def dims(self, name: str) -> tuple[Dim, ...] | None:

@@ -30,7 +30,10 @@ def replace_refused_nodes(
     runtimes: Sequence[Experimenter],
     reference: Experimenter | None,
 ) -> list[Step]:
-    """`op` is the operator that the refusal names, if it names one of the model's."""
+    """Replace the nodes that a runtime does not load.
+
+    `op` is the operator that the refusal names, if it names one of the model's.
+    """
     if any(function.name == op for function in model.functions):
         model.CopyFrom(without_local_functions(model))
         return (

@@ -20,7 +20,10 @@ def drop_shape_hints(model: ModelProto) -> list[Step]:
 
 
 def rename_shared_axes(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> list[Step]:
-    """`shapes` has the inputs and outputs of one run. A name stays with its first size."""
+    """Give a new name to each axis whose name stands for two sizes.
+
+    `shapes` has the inputs and outputs of one run. A name stays with its first size.
+    """
     names: dict[str, dict[int, str]] = {}
     steps = []
     for value in (*model.graph.input, *model.graph.output):

@@ -24,7 +24,10 @@ FindTypes = Callable[[ModelProto], Mapping[str, TypeProto]]
 
 
 def fixed_constants(model: ModelProto) -> dict[str, TensorProto]:
-    """From IR 4, an initializer that is an input too can be overridden."""
+    """Return the constants that no caller can override.
+
+    From IR 4, an initializer that is an input too can be overridden.
+    """
     inputs = {value.name for value in model.graph.input} if model.ir_version >= 4 else set()
     return {name: tensor for name, tensor in constants_of(model).items() if name not in inputs}
 

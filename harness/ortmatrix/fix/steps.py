@@ -37,7 +37,10 @@ def repair(
     rejected: Path | None = None,
     allows_loss: bool = False,
 ) -> Repair:
-    """`rejected` is for a copy that fails verification."""
+    """Write a verified copy that works on the targets, or say why not.
+
+    `rejected` is for a copy that fails verification.
+    """
     prepared.model.require_graph("rewrite")
     for file in filter(None, (out, rejected)):
         require_replaceable(file, prepared.files)
@@ -148,7 +151,10 @@ def _by_rewriting(
 
 
 def _kept(candidate: Candidate, scan: Scan, wanted: Path) -> str:
-    """Under a number if the name is taken, since nothing but OUT is ever replaced."""
+    """Write a rejected copy, and return its path.
+
+    Under a number if the name is taken, since nothing but OUT is ever replaced.
+    """
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
     path = next(free_paths(itertools.chain([wanted], numbered)))
     write_variant(candidate.proto, weight_names(scan.prepared.model, path), path)

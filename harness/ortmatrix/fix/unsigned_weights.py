@@ -28,7 +28,7 @@ def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> 
     shifted: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def unsigned(name: str, shape: tuple[int, ...] = ()) -> str:
-        """With no name, a zero point of that shape."""
+        """Add the uint8 twin of a constant or, with no name, a zero point of that shape."""
         if (name, shape) not in shifted:
             values = array_of(constants[name]) if name else np.zeros(shape, np.int8)
             shifted[name, shape] = names.fresh(f"{name or 'zero_point'}_uint8")

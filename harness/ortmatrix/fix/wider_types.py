@@ -106,7 +106,7 @@ def _variables(
 
 
 def _stand_ins(op: str, own: str) -> dict[str, str]:
-    """With what each loses."""
+    """Return the types that can stand in for one, with what each loses."""
     losses = dict.fromkeys(_WIDER.get(own, ()), "") | _NARROWER.get(own, {})
     if own == "UINT64" and op in _BLIND_TO_SIGN:
         return {"INT64": ""}

@@ -34,7 +34,10 @@ RawSample = dict[str, Any]
 
 
 def read_samples(path: Path, declared: Sequence[ValueInfoProto], role: str) -> list[RawSample]:
-    """`role` is "input" or "output", as the files of a test_data_set folder are named."""
+    """Read the samples in a file or folder.
+
+    `role` is "input" or "output", as the files of a test_data_set folder are named.
+    """
     if not path.exists():
         raise OrtmatrixError(f"{path} does not exist.", "Check the path.")
     try:
@@ -209,7 +212,7 @@ def write_samples(samples: Sequence[Values], path: Path) -> None:
 
 
 def _storable(array: Array) -> Array:
-    """In a type that NumPy has itself, with no value changed."""
+    """Convert an array to a type that NumPy has itself, with no value changed."""
     if is_text(array):
         return array.astype(str)
     return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)

@@ -210,7 +210,10 @@ class Generator:
                 yield recipe
 
     def _value_edges(self, wide: Recipe) -> Iterator[Edge]:
-        """None for an input whose values decide a size, which could then take all memory."""
+        """Yield the conditions on values.
+
+        None for an input whose values decide a size, which could then take all memory.
+        """
         plain = [value for value in self._inputs if self._hints[value.name].is_plain_data]
         floats = []
         for value in plain[:_MOST_INPUTS_WITH_EDGES]:

@@ -106,7 +106,10 @@ class _Column:
 
     @property
     def is_unscaled(self) -> bool:
-        """Only then does a value hit a threshold exactly, on every release."""
+        """Tell whether the input reaches its thresholds unchanged.
+
+        Only then does a value hit a threshold exactly, on every release.
+        """
         return (self.scale, self.shift) == (1, 0)
 
 

@@ -15,7 +15,10 @@ from ortmatrix.wording import count, listing
 def samples_in(
     given: object, declared: Sequence[ValueInfoProto], role: str, number: int | None
 ) -> list[RawSample]:
-    """`number` is how many samples there must be, if that is known."""
+    """Read samples from Python values.
+
+    `number` is how many samples there must be, if that is known.
+    """
     several = (
         given if isinstance(given, list) and _are_samples(given, declared, number) else [given]
     )

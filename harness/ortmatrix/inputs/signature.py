@@ -15,7 +15,7 @@ def graph_from_ports(answer: Answer) -> GraphProto:
 
 
 def type_of_port(port: Port) -> TypeProto:
-    """From onnxruntime's spelling, such as seq(map(string,tensor(float)))."""
+    """Parse onnxruntime's spelling of a type, such as seq(map(string,tensor(float)))."""
 
     def number(name: str) -> int:
         return dict(TensorProto.DataType.items()).get(name.upper(), TensorProto.UNDEFINED)

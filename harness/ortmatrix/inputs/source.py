@@ -90,7 +90,7 @@ def given_source(
     expect: Data | None,
     workspace: Workspace,
 ) -> InputSource | None:
-    """None if the inputs are to be generated."""
+    """Read the user's inputs and expected outputs. None if inputs are to be generated."""
     if inputs is None and not required_inputs(graph):
         inputs = GivenValues({}, "none needed")
     if inputs is None and isinstance(expect, Path) and expect.is_dir():

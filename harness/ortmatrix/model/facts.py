@@ -72,7 +72,10 @@ def node_types(graph: GraphProto) -> tuple[str, ...]:
 
 
 def model_facts(model: Model, graph: GraphProto) -> ModelFacts:
-    """`graph` gives the inputs and outputs, which for an .ort file only a runtime knows."""
+    """Collect what a report says about the model.
+
+    `graph` gives the inputs and outputs, which for an .ort file only a runtime knows.
+    """
     proto = model.proto
     operators = Counter(text_of(node.op_type) for node in all_nodes(proto))
     return ModelFacts(

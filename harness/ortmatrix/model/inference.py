@@ -31,7 +31,7 @@ def types_of(model: ModelProto, *, follow_shapes: bool = False) -> dict[str, Typ
 
 
 def types_at(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, TypeProto]:
-    """For inputs of these shapes, whatever the model's own hints say."""
+    """Infer types for inputs of these shapes, whatever the model's own hints say."""
     bare = copy_of(model)
     del bare.graph.value_info[:]
     for value in (*bare.graph.input, *bare.graph.output):

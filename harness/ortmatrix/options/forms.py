@@ -107,7 +107,7 @@ def _check_shapes(shapes: Mapping[str, Any], flag: str) -> dict[str, tuple[int, 
 
 
 def _check_memory(size: str | int, flag: str) -> int:
-    """In bytes. A number with no unit is one of bytes."""
+    """Parse a size into bytes. A number with no unit is one of bytes."""
     found = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([KMGT])(I?))?B?\s*", str(size).upper())
     power = "KMGT".index(found[2]) + 1 if found and found[2] else 0
     if not found or (limit := float(found[1]) * (1024 if found[3] else 1000) ** power) < 1e7:

@@ -132,7 +132,10 @@ def condensed(evidence: Evidence, tolerance: Tolerance) -> Evidence:
 
 
 def _on_running(evidence: Evidence) -> _Step | None:
-    """None if the ordinary samples ran, on the provider that was asked for."""
+    """Judge a failure to run.
+
+    None if the ordinary samples ran, on the provider that was asked for.
+    """
     samples, placed = evidence.ordinary, evidence.placement
     if placed and placed.total and not placed.taken:
         return "run_failed", "loads", "idle_provider", None

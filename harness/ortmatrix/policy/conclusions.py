@@ -19,7 +19,10 @@ from ortmatrix.results.versions import release_order
 
 
 def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
-    """`newest` has, for each package, the newest release that is known to exist."""
+    """Draw the cautions, remedies, pins and targets from a matrix's rows.
+
+    `newest` has, for each package, the newest release that is known to exist.
+    """
 
     def place(row: RuntimeResult) -> tuple[object, ...]:
         *series, session = matrix.series_of(row)

@@ -17,7 +17,7 @@ from ortmatrix.wording import figure
 
 
 def is_slower(cost: Cost, than: Cost) -> bool:
-    """By a large step, and in every round."""
+    """Tell whether a cost is slower by a large step, and in every round."""
     is_large = cost.run_ms > max(SLOWER_FACTOR * than.run_ms, than.run_ms + SLOWER_STEP_MS)
     return is_large and cost.run_ms_low > than.run_ms_high
 

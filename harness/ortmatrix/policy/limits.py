@@ -29,7 +29,7 @@ def worrying(metrics: Figures, limits: Figures) -> list[tuple[str, Metric, float
 
 
 def figure_text(metric: Metric, value: float) -> str:
-    """With enough digits to tell a figure that is nearly 1 from 1."""
+    """Format a figure with enough digits to tell one that is nearly 1 from 1."""
     is_nearly_one = metric in AT_LEAST and value > 0.99
     return f"{value:.6g}" if is_nearly_one else f"{value:.3g}"
 

@@ -11,7 +11,7 @@ Rows = dict[str, list[RuntimeResult]]
 
 
 def needed_rows(matrix: Matrix, *, only_unmet: bool = False) -> list[RuntimeResult]:
-    """With no target, every row is needed."""
+    """Return the rows that the targets need. With no target, that is every row."""
     targets = [target for target in matrix.targets if not (only_unmet and target.met)]
     found = [row for target in targets for row in rows_of(target, matrix)]
     return [row for row in matrix.runtimes if row in found or not matrix.targets]
@@ -22,7 +22,7 @@ def rows_of(target: TargetResult, matrix: Matrix) -> list[RuntimeResult]:
 
 
 def rows_by_need(target: TargetResult, releases: Sequence[str], matrix: Matrix) -> Rows:
-    """By id. A need that was not measured has no rows.
+    """Return the rows that speak for each need, by its id. One not measured has none.
 
     A real Arm machine serves before an emulator, and that before a machine of another kind.
     """

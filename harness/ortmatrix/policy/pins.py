@@ -55,7 +55,10 @@ def requirement_for(package: str, works: Admitted, newest: str | None) -> str | 
 
 
 def specifier(works: Admitted, newest: str | None) -> str | None:
-    """`newest` is the newest release that is known to exist."""
+    """Write the version range of a Python package.
+
+    `newest` is the newest release that is known to exist.
+    """
     good = [release_order(version) for version in works if works[version]]
     if not good:
         return None

@@ -32,6 +32,6 @@ def control_problem(answer: Answer) -> str:
 
 
 def withdraw_proof(environment: Environment) -> None:
-    """With no files to vouch for, the environment has to pass its canary again."""
+    """Make an environment pass its canary again before it is next used."""
     if environment.proof:
         remember(environment.proof, replace(environment.build, files=()))

@@ -18,7 +18,10 @@ class CannotForkError(Exception):
 
 
 class Parent:
-    """It never opens a model, so each child starts as a new process would be after its imports."""
+    """A probe that only forks others.
+
+    It never opens a model, so each child starts as a new process would be after its imports.
+    """
 
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
@@ -26,7 +29,7 @@ class Parent:
         self.lock = threading.RLock()
 
     def ask(self, command: str, **arguments: object) -> dict[str, Any]:
-        """Raises KilledError if the parent is gone."""
+        """Send the parent a command. Raises KilledError if it is gone."""
         with self.lock:
             if not self.probe.is_usable:
                 raise KilledError

@@ -70,7 +70,7 @@ class Prober:
     def ask_all(
         self, environment: Environment, trials: Sequence[Trial], lanes: int = 1
     ) -> list[Answer]:
-        """For loads, which are many and small, and so are stored as one record."""
+        """Answer many loads. They are small, and so are stored as one record."""
         self.builds_asked.add(environment.build)
         keys = [trial.key(environment) for trial in trials]
         stored = self.store and self.store.recall(digest_of(keys), dict[str, Answer])

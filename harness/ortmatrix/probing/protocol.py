@@ -170,7 +170,7 @@ class Answer:
 
     @property
     def outputs(self) -> list[Values] | None:
-        """None unless every sample ran."""
+        """Each sample's outputs, or None unless every sample ran."""
         found = [run.outputs for run in self.runs if run.outputs]
         return found if found and len(found) == len(self.runs) and not self.failure else None
 

@@ -58,7 +58,7 @@ class Values:
         return ((name, self[name]) for name in self.names())
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the tensors."""
+        """Return the shape of each value that is a tensor."""
         entries = _index(self).items()
         return {name: tuple(entry["shape"]) for name, entry in entries if "shape" in (entry or ())}
 

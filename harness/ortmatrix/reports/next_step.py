@@ -25,7 +25,7 @@ class NextStep:
 
 
 def next_step(matrix: Matrix, name: str = "") -> NextStep:
-    """`name` tells the model from others of its scan."""
+    """Choose what to do next. `name` tells the model from others of its scan."""
     unmet = [target for target in matrix.targets if not target.met]
     steps = (step_for(target, matrix, name) for target in unmet)
     step = (
@@ -37,7 +37,7 @@ def next_step(matrix: Matrix, name: str = "") -> NextStep:
 
 
 def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep | None:
-    """For a target that is not met."""
+    """Choose what to do about a target that is not met."""
     if not target.needs:
         return NextStep("Deploy on a platform that has a wheel.")
     rows = rows_of(target, matrix)

@@ -85,7 +85,7 @@ class Deployment:
         return f"{self.release}@{self.cpu}" if self.cpu else self.release
 
     def on(self, provider: str | None) -> "Deployment":
-        """With the provider that the user chose. WebGpu stands for both of a browser's builds."""
+        """Apply the user's provider. WebGpu stands for both of a browser's builds."""
         if provider is None or (provider == WEBGPU and self.package.is_in_browser):
             return self
         return replace(self, provider=provider)

@@ -144,7 +144,7 @@ class RuntimeResult:
 
     @property
     def is_a_release(self) -> bool:
-        """Not an interpreter that was named by its path, nor the primary one."""
+        """Whether it is a published release, and not an interpreter of the user's."""
         return self.deployment.release.rpartition(":")[2] == self.version
 
     @property

@@ -9,7 +9,10 @@ from ortmatrix.results.matrix import EvidenceLevel, Matrix, Measurement, Runtime
 
 
 def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
-    """`stored` is the file's JSON, whose keys tell which release wrote it."""
+    """Bring a stored matrix up to date.
+
+    `stored` is the file's JSON, whose keys tell which release wrote it.
+    """
     if not all("evidence" in row for row in stored["runtimes"]):
         matrix = _with_evidence(matrix)
     if not all("gaps" in row for row in stored["runtimes"]):

@@ -28,11 +28,11 @@ class Backend:
     installer: Installer
 
     def name(self, deployment: Deployment) -> str:
-        """Of its folder in the cache."""
+        """Return the name of its folder in the cache."""
         return folder_name(deployment)
 
     def require_fit(self, deployment: Deployment) -> None:
-        """Raises UnavailableError for a deployment that no environment of this kind can serve."""
+        """Check that an environment of this kind can serve. Raises UnavailableError."""
 
     def install(
         self, deployment: Deployment, release: Release, folder: Path, *, isolated: bool
@@ -46,7 +46,7 @@ class Backend:
         return self.launcher(deployment, folder)
 
     def with_provider_started(self, environment: "Environment", pool: ProbePool) -> "Environment":
-        """Raises UnavailableError if the provider, which is not the CPU's, does not start."""
+        """Check that a provider other than the CPU's starts. Raises UnavailableError."""
         from ortmatrix.runtimes.canary import require_provider  # It imports onnx, which is slow.
 
         require_provider(environment, pool)

@@ -32,7 +32,7 @@ _INSTALL = {
 
 
 class BrowserBackend(NpmBackend):
-    """It shares its environment, and that one's canary, with the WebAssembly build."""
+    """Runs the web package in a browser, from the WebAssembly build's environment."""
 
     def require_fit(self, deployment: Deployment) -> None:
         if minor_of(deployment.version) < _FIRST_WITH_WEBGPU:

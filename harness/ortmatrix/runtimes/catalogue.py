@@ -71,7 +71,10 @@ class Catalogue:
         return {name: self.stable(name)[-1].version for name in known}
 
     def download_size(self, name: str, release: Release) -> int:
-        """Not every index gives sizes; the shipped list then has a near enough one."""
+        """Estimate a release's download, in bytes.
+
+        Not every index gives sizes; the shipped list then has a near enough one.
+        """
         shipped = {known.version: known.size for known in self._snapshot.packages[name]}
         return release.size or shipped.get(release.version) or max(shipped.values())
 

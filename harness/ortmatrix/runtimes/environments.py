@@ -61,7 +61,7 @@ class Environments:
         return self.workspace.stage(title, attempt, deployments, jobs)
 
     def prepare(self, deployment: Deployment) -> Environment:
-        """Raises UnavailableError."""
+        """Find or build a deployment's environment. Raises UnavailableError."""
         backend = self._backend(deployment)
         backend.require_fit(deployment)
         if deployment.interpreter:

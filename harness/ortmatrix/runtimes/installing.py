@@ -34,7 +34,10 @@ class Installer:
     def run(
         self, session: str, folder: Path, plan: Mapping[str, object], *, isolated: bool = False
     ) -> None:
-        """`isolated` sets the user's uv.toml aside, all but its indexes."""
+        """Fill an environment's folder.
+
+        `isolated` sets the user's uv.toml aside, all but its indexes.
+        """
         variables = {k: v for k, v in os.environ.items() if not _DROPPED.fullmatch(k)}
         variables |= self.sources.variables(isolated=isolated)
         variables |= {"ORT_DISABLE_TELEMETRY": "1", "npm_config_update_notifier": "false"}

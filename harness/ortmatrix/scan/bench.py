@@ -68,7 +68,7 @@ class Bench:
         )
 
     def costs(self, environments: Sequence[Environment], rounds: int = ROUNDS) -> list[Cost | None]:
-        """None for one that did not get through every round."""
+        """Measure each environment's cost. None for one that did not get through every round."""
         workspace, numbers = self._prober.workspace, list(range(len(environments)))
         self._prober.pool.empty()
         # Interleaved, there and back, so that a busy spell of the machine moves all alike.

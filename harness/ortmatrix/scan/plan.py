@@ -23,7 +23,7 @@ class Plan:
     implied: tuple[Deployment, ...] = ()
 
     def under(self, options: Options) -> "Plan":
-        """With the user's provider and session."""
+        """Apply the user's provider, session and adapter."""
         chosen = provider_named(options.provider) if options.provider else None
 
         def with_terms(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
@@ -54,7 +54,7 @@ def resolver_for(
 def make_plan(
     options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]] = {}
 ) -> Plan:
-    """`names` are the user's own names for targets."""
+    """Choose what to measure. `names` are the user's own names for targets."""
     every, cpus = options.all_patches, [cpu_named(cpu) for cpu in options.cpu]
     resolver = resolver_for(options, catalogue, names)
     targets = [resolver.resolve(target) for target in dict.fromkeys(options.targets)]

@@ -61,7 +61,10 @@ class PreparedModel:
 
 
 def prepare_model(path: Path, options: Options, environments: Environments) -> PreparedModel:
-    """Raises for anything wrong with the model or its data, and builds no environment."""
+    """Open and check a model and its data.
+
+    Raises for anything wrong with the model or its data, and builds no environment.
+    """
     workspace = environments.workspace
     model = open_model(path, workspace)
     files = [Path(state.path) for state in model.states]

@@ -38,7 +38,7 @@ def report_contents(scan: Scan, environments: Environments) -> ReportContents:
 
 
 def _primary_hand_over(scan: Scan, environments: Environments) -> HandOver | None:
-    """None if the primary runtime cannot be measured."""
+    """Measure what the hand-over files say. None if the primary runtime cannot be measured."""
     model, prober = scan.prepared.model, scan.prepared.prober
     with suppress(UnavailableError):
         environment, trial = environments.prepare(PRIMARY), Trial(model=as_shipped(model))

@@ -47,7 +47,10 @@ class Sweeper:
         own: Outcome | None = None,
         lanes: int = 1,
     ) -> Sweep:
-        """`own` is how the user's file loaded, if that is known already."""
+        """Load the model under each opset label.
+
+        `own` is how the user's file loaded, if that is known already.
+        """
         own = own or self._prober.ask(environment, Trial(model=as_shipped(self._model))).load
         opsets, lanes = range(1, max_opset + 1), min(lanes, _MOST_LANES)
         is_own_header = ir_version == self._model.proto.ir_version

@@ -52,7 +52,10 @@ class Children:
         env: Mapping[str, str] | None = None,
         log: IO[bytes] | int = subprocess.STDOUT,
     ) -> Process:
-        """Its standard input stays open for as long as this process lives."""
+        """Start a child process.
+
+        Its standard input stays open for as long as this process lives.
+        """
 
         def spawn() -> Process:
             with self._lock:

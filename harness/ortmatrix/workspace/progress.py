@@ -30,7 +30,7 @@ class Progress:
 
     @contextmanager
     def if_slow(self, title: str) -> Iterator[None]:
-        """For work that is mostly over before anyone would wonder."""
+        """Show the title only if the work takes long enough for someone to wonder."""
         self._doing = title
         timer = threading.Timer(_SLOW_SECONDS, self.say, [title])
         timer.daemon = True

@@ -58,7 +58,7 @@ class Workspace:
     def stage(
         self, title: str, work: Callable[[Item], Result], items: Sequence[Item], jobs: int
     ) -> list[Result]:
-        """`parallel`, with progress shown under a title."""
+        """Run `parallel`, with progress shown under a title."""
         with self.progress.stage(title, len(items)) as advance:
 
             def counted(item: Item) -> Result:

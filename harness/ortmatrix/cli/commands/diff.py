@@ -44,7 +44,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _stored_or_model(path: Path, other: Path) -> Matrix | Path:
-    """In a folder of several reports, the other side's name tells which."""
+    """Read one side of a diff.
+
+    In a folder of several reports, the other side's name tells which.
+    """
     if not path.is_dir():
         return read_matrix(path) if path.suffix.lower() == ".json" else path
     files = list(path.glob("matrix.json")) or sorted(path.glob("*/matrix.json"))

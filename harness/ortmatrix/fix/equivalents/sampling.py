@@ -39,7 +39,7 @@ def deform_conv(new: Draft) -> Replacement | None:
     shifts = new("Reshape", offsets, new.joined(batches, [taps, 2], out_size))
 
     def coordinate(axis: int) -> str:
-        """From -1 to 1 across the image."""
+        """Compute each tap's place along an axis, from -1 to 1 across the image."""
         first = np.indices(kernel)[axis] * dilations[axis] - new.attribute("pads", [0, 0])[axis]
         steps = new("Mul", new("Range", 0, new.size_of(offsets, 2 + axis), 1), strides[axis])
         plain = new("Add", first.reshape(taps, 1, 1), new("Unsqueeze", steps, [1 - axis]))
@@ -61,7 +61,10 @@ def deform_conv(new: Draft) -> Replacement | None:
 
 
 def pool(new: Draft) -> Replacement | None:
-    """With ceil_mode, older releases add a last window that starts beyond the image."""
+    """Cut off a pool's windows that start in the padding.
+
+    With ceil_mode, older releases add a last window that starts beyond the image.
+    """
     image, rank = new.node.input[0], len(new.attribute("kernel_shape", ()))
     if not new.attribute("ceil_mode"):
         return None

@@ -39,7 +39,7 @@ def layer_normalization(new: Draft) -> Replacement | None:
 
 
 def dequantize_weights(new: Draft) -> Replacement | None:
-    """For blocks and 4-bit types, which came with opset 21."""
+    """Dequantise blocked and 4-bit weights, which came with opset 21, by arithmetic."""
     weights, scale, zero = new.inputs(3)
     values, scales, zeros = (new.constant(name) for name in (weights, scale, zero))
     block, axis = new.attribute("block_size", 0), new.attribute("axis", 1)
