@@ -43,14 +43,14 @@ def read_json(path: Path, text: str | None = None) -> Any:
     except UnicodeDecodeError:
         raise OrtmatrixError(f"{path} is not Unicode text.", "Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise OrtmatrixError(f"{path} is not valid JSON: {error}.", "Mend it there.") from None
+        raise OrtmatrixError(f"{path} is not valid JSON: {error}.", "Correct it there.") from None
 
 
 def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path) if text is None else text)
     except tomllib.TOMLDecodeError as error:
-        raise OrtmatrixError(f"{path} is not valid TOML: {error}.", "Mend it there.") from None
+        raise OrtmatrixError(f"{path} is not valid TOML: {error}.", "Correct it there.") from None
 
 
 @contextmanager

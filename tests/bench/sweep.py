@@ -56,7 +56,7 @@ def compare(name, path, selector, out, environments):
 
     def checked(result):
         if not equal_cells(json.loads(result.stdout), json.loads(plain.stdout)):
-            print(f"{name}: no cell could be held against the plain loop", file=sys.stderr)
+            print(f"{name}: no cell could be compared with the plain loop", file=sys.stderr)
         return result.seconds
 
     rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]

@@ -1,4 +1,4 @@
-"""Each stand-in for a node, held against the node itself on inputs that no verification chose."""
+"""Each stand-in for a node, compared with the node itself on inputs that no verification chose."""
 
 import numpy as np
 import onnxruntime

@@ -1,4 +1,4 @@
-"""The wire-format code that we wrote, held against the onnx library."""
+"""The wire-format code that we wrote, compared with the onnx library."""
 
 import importlib.util
 import io

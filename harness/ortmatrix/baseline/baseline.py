@@ -1,4 +1,4 @@
-"""The samples that every runtime gets, and the outputs that theirs are held against."""
+"""The samples that every runtime gets, and the outputs that theirs are compared with."""
 
 from dataclasses import dataclass, field
 from typing import Literal

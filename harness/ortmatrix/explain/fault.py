@@ -26,7 +26,7 @@ def signature(answer: Answer) -> Hashable:
 @dataclass(frozen=True, kw_only=True)
 class Fault:
     runtime: Experimenter
-    # Computes the values at a cut, and the outputs that the runtime's are held against.
+    # Computes the values at a cut, and the outputs that the runtime's are compared with.
     reference: Experimenter
     seed: int
     tolerance: Tolerance

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.investigation import Investigation
+from ortmatrix.explain.onnx_reference import ask_onnx_reference
 from ortmatrix.explain.reproducer import write_reproducer
 from ortmatrix.explain.slowness import slowness
-from ortmatrix.explain.witness import ask_onnx_reference
 from ortmatrix.policy.remedies import with_remedy
 from ortmatrix.results.answers import Explanation
 from ortmatrix.results.deployment import Deployment
@@ -48,7 +48,7 @@ def explain(
         )
     else:
         explanation = replace(explanation, cautions=investigation.located(explanation.cautions))
-    explanation = _with_testimony(explanation, investigation, scan)
+    explanation = _with_reference_opinion(explanation, investigation, scan)
     if out:
         explanation = _with_reproducer(explanation, investigation, scan, out)
     experiments = investigation.runtime.prober.trials_answered
@@ -94,7 +94,7 @@ def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
     )
 
 
-def _with_testimony(
+def _with_reference_opinion(
     explanation: Explanation, investigation: Investigation, scan: Scan
 ) -> Explanation:
     result, baseline = investigation.result, scan.measurer.baseline
@@ -105,8 +105,8 @@ def _with_testimony(
     if proto is None or inputs is None or baseline.expected:
         proto, inputs = scan.prepared.model.proto, sample.values
     expected = baseline.outputs_for(sample) if baseline.expected else None
-    testimony = ask_onnx_reference(proto, inputs, expected, investigation.fault())
-    return _noting(replace(explanation, reference_agrees_with=testimony.side), testimony.note)
+    opinion = ask_onnx_reference(proto, inputs, expected, investigation.fault())
+    return _noting(replace(explanation, reference_agrees_with=opinion.side), opinion.note)
 
 
 def _with_reproducer(

@@ -42,7 +42,7 @@ def replace_refused_nodes(
             else [Step(f"Inlined the local functions: a runtime refuses {op}.")]
         )
     replacer = _Replacer(runtimes, reference)
-    if op and (steps := replacer.mend_operator(model, op)):
+    if op and (steps := replacer.fix_operator(model, op)):
         return steps
     return replacer.replace_in(model, None, _MOST_DEPTH)
 
@@ -52,7 +52,7 @@ class _Replacer:
         self._runtimes, self._reference = runtimes, reference
         self._taken: dict[Hashable, bool] = {}
 
-    def mend_operator(self, model: ModelProto, op: str) -> list[Step]:
+    def fix_operator(self, model: ModelProto, op: str) -> list[Step]:
         for rewrite in (_with_unsigned_weights, _at_an_older_opset):
             changed = copy_of(model)
             with suppress(CannotRewriteError):

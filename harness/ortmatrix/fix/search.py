@@ -126,7 +126,7 @@ class Search:
             yield self._break_pattern(problem)
 
     def _is_cured_without_reuse(self, problem: _Problem) -> bool:
-        """Tell whether the fault goes or changes with memory reuse off. Another can lie behind it."""
+        """Tell whether the fault goes or changes with memory reuse off. A second may follow."""
         if not problem.runtime.environment.launcher.takes_paths:  # JavaScript has no such option.
             return problem.found.reason == "unstable" or problem.answer.failure is not None
         other = self._problem_with(problem, {"mem_reuse": False})

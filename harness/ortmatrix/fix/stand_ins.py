@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from onnx import AttributeProto, ModelProto, helper
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
 from ortmatrix.fix.equivalents import equivalent
 from ortmatrix.fix.expansion import expanded
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.fix.wider_types import in_other_types
 from ortmatrix.model.graph import opsets_of, text_of
 from ortmatrix.probing.control import FLOOR_OPSET
@@ -43,6 +43,6 @@ def _without_idle_attributes(
         if value == (helper.get_attribute_value(default) if default.type else 0):
             idle[attribute.name] = text_of(value) if isinstance(value, bytes) else value
     for names in dict.fromkeys(filter(None, [*((name,) for name in idle), tuple(idle)])):
-        new, dropped = Draft(alone, FLOOR_OPSET), listing(f"{n}={idle[n]}" for n in names)
+        new, dropped = NodeBuilder(alone, FLOOR_OPSET), listing(f"{n}={idle[n]}" for n in names)
         step = f"Dropped {dropped} from {{}}: that is the default, and older releases lack it."
         yield new.finish(*new.again(*node.input, without=names), step=step)

@@ -9,7 +9,7 @@ from ortmatrix.destinations import free_paths, require_replaceable
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.files import folder_beside, move_together
-from ortmatrix.fix import answers
+from ortmatrix.fix import results
 from ortmatrix.fix.runnable import make_runnable
 from ortmatrix.fix.search import Candidate, Search
 from ortmatrix.fix.verification import Objection, Verification, Verifier, objections_of
@@ -93,8 +93,8 @@ def _without_rewriting(scan: Scan, start: Candidate, environments: Environments)
     matrix, rows = scan.matrix, needed_rows(scan.matrix)
     unmet = [sentence(f"{t.name}: {t.reason}") for t in matrix.targets if not t.met]
     if not unmet:
-        return None if _saturates(rows) else answers.left_alone(matrix)
-    refusal = answers.nothing_written(matrix, unmet)
+        return None if _saturates(rows) else results.left_alone(matrix)
+    refusal = results.nothing_written(matrix, unmet)
     if not all(target.needs for target in matrix.targets):
         return replace(refusal, remedy="Choose a target that has a wheel.")
     if missing := [
@@ -111,7 +111,7 @@ def _without_rewriting(scan: Scan, start: Candidate, environments: Environments)
             *(one.text for one in objections_of([_on_the_primary(scan, environments)])),
         )
         return replace(
-            refusal, remaining=remaining, remedy=answers.NO_BASELINE, exit_code=matrix.exit_code
+            refusal, remaining=remaining, remedy=results.NO_BASELINE, exit_code=matrix.exit_code
         )
     return None
 
@@ -134,7 +134,7 @@ def _by_rewriting(
         start,
     ).run(for_exact_products=for_exact_products)
     if not candidate.steps:
-        return answers.refusal(matrix, candidate, Verification(rows, (), objections_of(rows)))
+        return results.refusal(matrix, candidate, Verification(rows, (), objections_of(rows)))
     # Beside OUT, so that the very files that were verified can be renamed into place.
     with folder_beside(out) as folder:
         files = write_variant(candidate.proto, weight_names(model, out), folder / out.name)
@@ -145,8 +145,8 @@ def _by_rewriting(
         as_shipped(model).require_unchanged()
         if not found.objections:
             move_together({file: out.parent / file.name for file in files})
-            return answers.success(matrix, found, out, [file.name for file in files[:-1]])
-    refusal = answers.refusal(matrix, candidate, found)
+            return results.success(matrix, found, out, [file.name for file in files[:-1]])
+    refusal = results.refusal(matrix, candidate, found)
     return replace(refusal, rejected=_kept(candidate, scan, rejected)) if rejected else refusal
 
 

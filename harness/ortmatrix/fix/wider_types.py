@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, defs, helper
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import domain_key, opsets_of, subgraphs
 from ortmatrix.model.schemas import schema_at
@@ -51,7 +51,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
     schema = schema_at(node.op_type, domain, opset)
     if schema is None or node.op_type in _ABOUT_TYPES or any(subgraphs(node)):
         return
-    probe = Draft(alone, opset)
+    probe = NodeBuilder(alone, opset)
     variables = _variables(node.input, schema.inputs) | _variables(node.output, schema.outputs)
     by_variable = {variables[name]: probe.element(name) for name in node.input if name}
 
@@ -68,7 +68,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
         for other, loss in _stand_ins(node.op_type, element_name(element)).items()
     ]
     for loss, variable, element, other in sorted(choices, key=lambda choice: bool(choice[0])):
-        new = Draft(alone, opset)
+        new = NodeBuilder(alone, opset)
         inputs = [
             new.cast(name, TensorProto.DataType.Value(other))
             if name and variables[name] == variable
@@ -85,7 +85,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
         yield new.finish(*results, step=step, loss=loss)
 
 
-def _in_range(new: Draft, result: str, wide: str) -> str:
+def _in_range(new: NodeBuilder, result: str, wide: str) -> str:
     """The extreme of no values is the type's own bound, which differs for the wider type."""
     if (op := new.node.op_type) not in ("ReduceMax", "ReduceMin"):
         return result

@@ -12,7 +12,7 @@ from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.thresholds import NOTICEABLE
 from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.results.evidence import Difference, Evidence, SampleResult
-from ortmatrix.results.matrix import EvidenceLevel, Matrix, RuntimeResult, Standing, Verdict
+from ortmatrix.results.matrix import EvidenceLevel, Matrix, RuntimeResult, TargetStatus, Verdict
 
 Reason = Literal[
     "obstructed", "refused", "not_run", "cannot_feed", "inputs_refused", "run_failed",
@@ -74,7 +74,7 @@ def may_be_pinned(rows: Iterable[RuntimeResult], matrix: Matrix) -> bool:
     return all(is_proven(row, matrix) for row in rows)
 
 
-def meets_need(row: RuntimeResult, matrix: Matrix) -> tuple[Standing, str]:
+def meets_need(row: RuntimeResult, matrix: Matrix) -> tuple[TargetStatus, str]:
     """Whether it serves a target that needs it, and if not, why."""
     if row.fails and not row.accepted:
         return "not_met", row.reason
@@ -113,7 +113,7 @@ def is_disputed(row: RuntimeResult) -> bool:
     return row.observed is not None and row.observed.baseline == "disputed"
 
 
-def worst_of(standings: Iterable[Standing]) -> Standing:
+def worst_of(standings: Iterable[TargetStatus]) -> TargetStatus:
     return max(standings, key=("met", "unknown", "not_met").index, default="met")
 
 

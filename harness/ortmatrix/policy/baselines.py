@@ -12,7 +12,7 @@ from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult
 def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:
     """Tell whether two scans' baselines give the same outputs. None if the files cannot tell."""
     if not (one.baseline and one.inputs and other.baseline and other.inputs):
-        return True  # Nothing was held against one of them.
+        return True  # Nothing was compared with one of them.
     theirs = {mark.inputs: mark for mark in other.baseline.fingerprints}
     pairs = [(m, theirs[m.inputs]) for m in one.baseline.fingerprints if m.inputs in theirs]
     if pairs:

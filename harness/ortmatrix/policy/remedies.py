@@ -33,8 +33,8 @@ def is_fixable(finding: Finding) -> bool:
 def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:
     if row.verdict == "unavailable" or finding.cause == "host":
         return replace(finding, pattern="host", remedy=finding.workaround)
-    pattern, way_out = release_advice(finding, row, matrix)
-    return replace(finding, pattern=pattern, remedy=f"{way_out} {finding.workaround}".strip())
+    pattern, advice = release_advice(finding, row, matrix)
+    return replace(finding, pattern=pattern, remedy=f"{advice} {finding.workaround}".strip())
 
 
 def release_advice(

@@ -23,7 +23,7 @@ FORMAT = 1
 
 Verdict = Literal["ok", "unverified", "differs", "run_failed", "load_failed", "unavailable"]
 EvidenceLevel = Literal["none", "loads", "runs", "agrees"]
-Standing = Literal["met", "not_met", "unknown"]
+TargetStatus = Literal["met", "not_met", "unknown"]
 Cause = Literal[
     "ir_too_new", "opset_too_new", "unused_import", "op_undefined", "unknown_op", "no_kernel",
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
@@ -261,7 +261,7 @@ class Measurement:
 class TargetResult:
     name: str
     met: bool = False
-    status: Standing = "unknown"
+    status: TargetStatus = "unknown"
     reason: str = ""
     pin: str | None = None
     caveat: str = ""
@@ -329,7 +329,7 @@ class Matrix:
     measurements: tuple[Measurement, ...] = (Measurement(),)
     accept: tuple[Acceptance, ...] = ()
     # Under --strict, how the checks that belong to no target came out. Else null.
-    strict: Standing | None = None
+    strict: TargetStatus | None = None
 
     def measurement_of(self, row: RuntimeResult) -> Measurement:
         return self.measurements[row.measurement]

@@ -8,10 +8,10 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher, emulated_launcher
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.runtimes.backends import Backend, wheel_requirements
+from ortmatrix.runtimes.environment_store import EnvironmentStore
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
-from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.workspace.cache import MARKER, write_record
 from ortmatrix.workspace.workspace import Workspace
 
@@ -24,9 +24,9 @@ _ELSEWHERE = "Scan on an Arm machine, and merge with `ortmatrix report`."
 
 
 class EmulatedBackend(Backend):
-    def __init__(self, shelf: Shelf, installer: Installer, workspace: Workspace) -> None:
+    def __init__(self, store: EnvironmentStore, installer: Installer, workspace: Workspace) -> None:
         super().__init__(installer)
-        self._shelf = shelf
+        self._store = store
         self._workspace = workspace
         self._failures: dict[str, UnavailableError] = {}
 
@@ -65,8 +65,8 @@ class EmulatedBackend(Backend):
 
     def _emulator(self, python: str) -> Path:
         name = f"emulator-{python}"
-        with self._shelf.locks[name]:
-            for folder in self._shelf.finished(name):
+        with self._store.locks[name]:
+            for folder in self._store.finished(name):
                 if (folder / _QEMU).exists() and (folder / f"guest/bin/python{python}").exists():
                     self._workspace.cache.touch(folder / MARKER)
                     return folder
@@ -84,7 +84,7 @@ class EmulatedBackend(Backend):
             raise UnavailableError("It is not fetched yet.", "Run once without --offline.")
         progress = self._workspace.progress
         progress.item("emulator", f"fetching QEMU and an Arm Python {python}, about 200 MB")
-        with self._shelf.building(name) as folder:
+        with self._store.building(name) as folder:
             self.installer.run("emulator", folder, {"guest": python})
             write_record(folder / MARKER, python)
         progress.item("emulator", "fetched")

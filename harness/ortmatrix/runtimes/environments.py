@@ -16,16 +16,16 @@ from ortmatrix.runtimes.browsers import BrowserBackend
 from ortmatrix.runtimes.canary import prove
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.emulation import EmulatedBackend
+from ortmatrix.runtimes.environment_store import EnvironmentStore
 from ortmatrix.runtimes.installing import BentInstallError, Installer
 from ortmatrix.runtimes.selectors import PRIMARY
-from ortmatrix.runtimes.shelf import Shelf
 from ortmatrix.wording import byte_size, count
 from ortmatrix.workspace.cache import MARKER, recall, remember, write_record
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import open_workspace
 
 _LARGE_DOWNLOAD_BYTES = 50_000_000
-Prepared = Environment | UnavailableError
+EnvironmentOrError = Environment | UnavailableError
 
 
 class Environments:
@@ -33,20 +33,22 @@ class Environments:
         self.pool = pool
         self.workspace = workspace = pool.workspace
         self.catalogue = catalogue
-        self._shelf = Shelf(workspace)
+        self._store = EnvironmentStore(workspace)
         self._installer = Installer(workspace, catalogue.sources)
-        self._emulated = EmulatedBackend(self._shelf, self._installer, workspace)
+        self._emulated = EmulatedBackend(self._store, self._installer, workspace)
         self._failures: dict[str, UnavailableError] = {}
 
     def is_built(self, deployment: Deployment) -> bool:
-        folders = self._shelf.finished(self._backend(deployment).name(deployment))
+        folders = self._store.finished(self._backend(deployment).name(deployment))
         return any(
             build and _holds(build, deployment) and all(Path(f.path).exists() for f in build.files)
             for build in (recall(folder / MARKER, Build) for folder in folders)
         )
 
-    def prepare_all(self, deployments: Sequence[Deployment], jobs: int | None) -> list[Prepared]:
-        def attempt(deployment: Deployment) -> Prepared:
+    def prepare_all(
+        self, deployments: Sequence[Deployment], jobs: int | None
+    ) -> list[EnvironmentOrError]:
+        def attempt(deployment: Deployment) -> EnvironmentOrError:
             try:
                 return self.prepare(deployment)
             except UnavailableError as error:
@@ -98,8 +100,8 @@ class Environments:
 
     def _installed(self, deployment: Deployment, backend: Backend) -> tuple[Path, Build]:
         name = backend.name(deployment)
-        with self._shelf.locks[name]:
-            for folder in self._shelf.finished(name):
+        with self._store.locks[name]:
+            for folder in self._store.finished(name):
                 with suppress(BrokenRuntimeError, BentInstallError):
                     build = self._proven(
                         backend.canary_launcher(deployment, folder), folder / MARKER
@@ -119,7 +121,7 @@ class Environments:
             self.workspace.progress.item(deployment.id, f"downloading up to {byte_size(size)}")
 
         def attempt(*, isolated: bool) -> tuple[Path, Build]:
-            with self._shelf.building(backend.name(deployment)) as folder:
+            with self._store.building(backend.name(deployment)) as folder:
                 backend.install(deployment, release, folder, isolated=isolated)
                 build = prove(backend.canary_launcher(deployment, folder), self.pool)
                 write_record(folder / MARKER, _as_named(build, deployment))

@@ -26,13 +26,13 @@ class Plan:
         """Apply the user's provider, session and adapter."""
         chosen = provider_named(options.provider) if options.provider else None
 
-        def with_terms(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
+        def with_settings(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
             return tuple(
                 replace(one.on(chosen), session=options.session, adapter=options.adapter)
                 for one in deployments
             )
 
-        return Plan(with_terms(self.deployments), self.targets, with_terms(self.implied))
+        return Plan(with_settings(self.deployments), self.targets, with_settings(self.implied))
 
     def unjudged_targets(self, options: Options) -> tuple[TargetResult, ...]:
         provider = provider_named(options.provider) if options.provider else None

@@ -22,7 +22,7 @@ from ortmatrix.probing.values import Values
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.evidence import Evidence, Gap
 from ortmatrix.results.matrix import Finding, RuntimeResult
-from ortmatrix.runtimes.environments import Prepared
+from ortmatrix.runtimes.environments import EnvironmentOrError
 from ortmatrix.workspace.machine import usable_cores
 
 
@@ -48,7 +48,7 @@ class RowMaker:
     # Repeat the samples more often, as before a file is written on the strength of them.
     thorough: bool = False
 
-    def measured(self, deployment: Deployment, environment: Prepared) -> Row:
+    def measured(self, deployment: Deployment, environment: EnvironmentOrError) -> Row:
         """Run the samples, and show the verdict at once."""
         try:
             if isinstance(environment, UnavailableError):

@@ -14,7 +14,7 @@ from ortmatrix.probing.protocol import Environment
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.local_paths import without_local_paths
 from ortmatrix.results.matrix import Matrix, Measurement
-from ortmatrix.runtimes.environments import Environments, Prepared
+from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
 from ortmatrix.scan.bench import Bench, largest_sample
 from ortmatrix.scan.measurement import measurement_of
 from ortmatrix.scan.plan import Plan, with_ids
@@ -25,7 +25,7 @@ from ortmatrix.wording import count
 
 # Older releases to emulate in search of a pin, where an Arm target's own one fails.
 _MOST_OLDER_RELEASES = 3
-Runtimes = dict[Deployment, Prepared]
+Runtimes = dict[Deployment, EnvironmentOrError]
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from onnx import ModelProto
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
 from ortmatrix.fix.equivalents import axes, integers, sampling, scaling, sequences, text, trees
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.probing.control import FLOOR_OPSET
 
 
 @dataclass(frozen=True)
 class Equivalent:
-    rewrite: Callable[[Draft], Replacement | None]
+    rewrite: Callable[[NodeBuilder], Replacement | None]
     # The attributes that it was written for. Any other stops it.
     knows: str = ""
     # It is for a form that every release, or this machine, refuses. It serves at any opset.
@@ -73,5 +73,5 @@ def equivalent(alone: ModelProto, opset: int, *, is_for_all: bool = False) -> Re
         if (op, one.is_for_all) == (node.op_type, is_for_all) and given <= set(one.knows.split())
     )
     with suppress(IndexError, ValueError):  # Its attributes do not fit each other, or its inputs.
-        return next(filter(None, (one.rewrite(Draft(alone, opset)) for one in fitting)), None)
+        return next(filter(None, (one.rewrite(NodeBuilder(alone, opset)) for one in fitting)), None)
     return None

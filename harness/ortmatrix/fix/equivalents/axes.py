@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 
 # ReduceSum has taken computed axes since opset 13.
 REDUCTIONS = (
@@ -14,7 +14,7 @@ REDUCTIONS = (
 _KEEP_ONE_VALUE = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")
 
 
-def reduction(new: Draft) -> Replacement | None:
+def reduction(new: NodeBuilder) -> Replacement | None:
     """Each axis of size n becomes two: (1, n) if it is reduced, else (n, 1).
 
     Reducing every second axis is then right whatever the axes turn out to be.
@@ -48,7 +48,7 @@ def reduction(new: Draft) -> Replacement | None:
     return new.finish(result)
 
 
-def split(new: Draft) -> Replacement | None:
+def split(new: NodeBuilder) -> Replacement | None:
     parts, data = new.attribute("num_outputs"), new.node.input[0]
     if parts != len(new.node.output) or new.inputs(2)[1] or new.opset >= 18:
         return None
@@ -59,7 +59,7 @@ def split(new: Draft) -> Replacement | None:
     return new.finish(*new.again(data, sizes, without=["num_outputs"]))
 
 
-def pad(new: Draft) -> Replacement | None:
+def pad(new: NodeBuilder) -> Replacement | None:
     data, pads, value, axes = new.inputs(4)
     rank, wraps = len(new.dims(data) or ()), new.attribute("mode") == "wrap"
     if not rank or not (wraps or (axes and new.opset < 18)):

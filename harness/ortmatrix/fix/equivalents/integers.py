@@ -3,7 +3,7 @@
 from onnx import TensorProto
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.weights import element_bits
 
@@ -12,14 +12,14 @@ def _is_integer(element: int) -> bool:
     return "INT" in element_name(element)
 
 
-def bit_cast(new: Draft) -> Replacement | None:
+def bit_cast(new: NodeBuilder) -> Replacement | None:
     """Between integers of one width, Cast keeps the bits."""
     data, wanted = new.node.input[0], new.attribute("to")
     is_plain = _is_integer(new.element(data)) and _is_integer(wanted)
     return new.finish(new.cast(data, wanted)) if is_plain else None
 
 
-def bit_shift(new: Draft) -> Replacement | None:
+def bit_shift(new: NodeBuilder) -> Replacement | None:
     """Opset 28 added signed types, and gave a meaning to shifting too far."""
     value, amount = new.inputs(2)
     if not (element := new.element(value)):
@@ -39,7 +39,7 @@ def bit_shift(new: Draft) -> Replacement | None:
     return new.finish(new.cast(with_sign_flipped(shifted), element))
 
 
-def floored_mod(new: Draft) -> Replacement | None:
+def floored_mod(new: NodeBuilder) -> Replacement | None:
     """Before opset 28, floats have only the remainder with the sign of the dividend."""
     dividend, divisor = new.inputs(2)
     if new.attribute("fmod") or _is_integer(new.element(divisor)):
@@ -52,7 +52,7 @@ def floored_mod(new: Draft) -> Replacement | None:
     return new.finish(new("Where", is_opposed, new("Add", rest, divisor), rest))
 
 
-def conv_integer(new: Draft) -> Replacement | None:
+def conv_integer(new: NodeBuilder) -> Replacement | None:
     """Some releases crash when the weights have a zero point and the data has none."""
     data, weights, data_zero, weights_zero = new.inputs(4)
     if data_zero or not weights_zero or not new.element(data):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.probing.control import FLOOR_OPSET
 
 _OLD_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
@@ -12,7 +12,7 @@ _FIRST_GRID_SAMPLE, _RENAMED_AT = 16, 20
 CONVS = {"Conv": (1, None), "ConvInteger": (1, 2), "QLinearConv": (3, 2)}
 
 
-def grid_sample(new: Draft) -> Replacement | None:
+def grid_sample(new: NodeBuilder) -> Replacement | None:
     """Before opset 20 it takes images only, and its modes have other names."""
     mode = _OLD_MODES.get(new.attribute("mode", "linear"))
     ranks = {len(dims) for name in new.node.input if (dims := new.dims(name))}
@@ -21,7 +21,7 @@ def grid_sample(new: Draft) -> Replacement | None:
     return new.finish(*new.again(*new.node.input, mode=mode))
 
 
-def deform_conv(new: Draft) -> Replacement | None:
+def deform_conv(new: NodeBuilder) -> Replacement | None:
     """Samples the image under each tap of the kernel, then weighs the taps by a 1 x 1 Conv."""
     image, weights, offsets, bias, mask = new.inputs(5)
     sizes = new.attribute("kernel_shape") or (new.dims(weights) or ())[2:]
@@ -60,7 +60,7 @@ def deform_conv(new: Draft) -> Replacement | None:
     return new.finish(result, step="Rewrote {} as GridSample and Conv, which round differently.")
 
 
-def pool(new: Draft) -> Replacement | None:
+def pool(new: NodeBuilder) -> Replacement | None:
     """Cut off a pool's windows that start in the padding.
 
     With ceil_mode, older releases add a last window that starts beyond the image.
@@ -83,7 +83,7 @@ def pool(new: Draft) -> Replacement | None:
     return new.finish(*results, step="Cut off the windows of {} that start in the padding.")
 
 
-def same_padding(new: Draft) -> Replacement | None:
+def same_padding(new: NodeBuilder) -> Replacement | None:
     """No release works out the padding of a convolution that has dilations."""
     (weights, zero), inputs = CONVS[new.node.op_type], new.inputs(4)
     mode, dilations = new.attribute("auto_pad", ""), np.array(new.attribute("dilations", [1]))

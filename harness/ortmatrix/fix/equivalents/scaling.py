@@ -4,11 +4,11 @@ import numpy as np
 from onnx import TensorProto
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 from ortmatrix.model.weights import element_bits
 
 
-def layer_normalization(new: Draft) -> Replacement | None:
+def layer_normalization(new: NodeBuilder) -> Replacement | None:
     """ONNX's own definition cannot broadcast the gain, and loses the variance of a large mean."""
     (data, gain, bias), axis = new.inputs(3), new.attribute("axis", -1)
     element, rank = new.element(data), len(new.dims(data) or ())
@@ -38,7 +38,7 @@ def layer_normalization(new: Draft) -> Replacement | None:
     return new.finish(*results[: len(new.node.output)], step="Rewrote {} as means and products.")
 
 
-def dequantize_weights(new: Draft) -> Replacement | None:
+def dequantize_weights(new: NodeBuilder) -> Replacement | None:
     """Dequantise blocked and 4-bit weights, which came with opset 21, by arithmetic."""
     weights, scale, zero = new.inputs(3)
     values, scales, zeros = (new.constant(name) for name in (weights, scale, zero))

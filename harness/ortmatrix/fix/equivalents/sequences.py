@@ -3,12 +3,12 @@
 from onnx import TensorProto, helper
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 
 _REWRITTEN = "Rewrote {} in older operators."
 
 
-def cum_prod(new: Draft) -> Replacement | None:
+def cum_prod(new: NodeBuilder) -> Replacement | None:
     """A Scan multiplies in the same order, and so rounds alike."""
     data, axis = new.inputs(2)
     if not (element := new.element(data)) or not new.keeps_zeros:
@@ -50,7 +50,7 @@ def cum_prod(new: Draft) -> Replacement | None:
     return new.finish(new.reshaped(new("Slice", products, [0] * 3, sizes), shape), step=_REWRITTEN)
 
 
-def tensor_scatter(new: Draft) -> Replacement | None:
+def tensor_scatter(new: NodeBuilder) -> Replacement | None:
     cache, update, starts = new.inputs(3)
     if not (dims := new.dims(cache) or new.dims(update)):
         return None
@@ -68,14 +68,14 @@ def tensor_scatter(new: Draft) -> Replacement | None:
     return new.finish(new("ScatterElements", cache, places, update, axis=axis), step=_REWRITTEN)
 
 
-def reverse_sequence(new: Draft) -> Replacement:
+def reverse_sequence(new: NodeBuilder) -> Replacement:
     """Some releases clear a row of length 0. Reversing one element changes as little as none."""
     data, lengths = new.inputs(2)
     results = new.again(data, new("Max", lengths, 1))
     return new.finish(*results, step="Raised lengths of 0 to 1 in {}, which means the same.")
 
 
-def time_first(new: Draft) -> Replacement | None:
+def time_first(new: NodeBuilder) -> Replacement | None:
     """No release runs LSTM, GRU or RNN with the batch first."""
     if not new.attribute("layout"):
         return None

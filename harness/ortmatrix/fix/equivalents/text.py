@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 
 _LABEL_TYPES = {"values_floats": np.float32, "values_int64s": np.int64, "values_strings": object}
 
 
-def nan_key(new: Draft) -> Replacement | None:
+def nan_key(new: NodeBuilder) -> Replacement | None:
     """Before ai.onnx.ml 4, a NaN matches no key."""
     keys, data = new.attribute("keys_floats", ()), new.node.input[0]
     places = [place for place, key in enumerate(keys) if math.isnan(key)]
@@ -22,7 +22,7 @@ def nan_key(new: Draft) -> Replacement | None:
     return new.finish(result, step="Gave the NaN key of {} a test of its own.")
 
 
-def built_in_locale(new: Draft) -> Replacement | None:
+def built_in_locale(new: NodeBuilder) -> Replacement | None:
     """C.UTF-8 changes case as the default locale, en_US, does, and needs no language pack."""
     if not new.attribute("locale", "en_US").startswith("en_"):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.draft import Draft
+from ortmatrix.fix.node_builder import NodeBuilder
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
@@ -18,7 +18,7 @@ _STEP = "Rewrote {} as TreeEnsembleRegressor."
 _LOSS = "precision beyond 7 digits, since its scores pass through float"
 
 
-def tree_ensemble(new: Draft) -> Replacement | None:
+def tree_ensemble(new: NodeBuilder) -> Replacement | None:
     data = new.node.input[0]
     if not (element := new.element(data)):
         return None
@@ -38,7 +38,7 @@ def tree_ensemble(new: Draft) -> Replacement | None:
     return new.finish(result, step=_STEP, loss=_LOSS * is_double)
 
 
-def _regressor_columns(new: Draft) -> dict[str, Any]:
+def _regressor_columns(new: NodeBuilder) -> dict[str, Any]:
     """The old form numbers a tree's branches and leaves together, and lacks tests of membership."""
     given = {attribute.name: new.attribute(attribute.name) for attribute in new.node.attribute}
     tests = _tests(given)

@@ -59,7 +59,7 @@ def refusal(matrix: Matrix, candidate: Candidate, found: Verification) -> Repair
     return replace(
         nothing_written(matrix, [*(one.text for one in found.objections), *obstacle]),
         steps=tuple(found.steps),
-        remedy=remedy or _way_out(matrix, found.rows),
+        remedy=remedy or _remedy(matrix, found.rows),
     )
 
 
@@ -68,7 +68,7 @@ def nothing_written(matrix: Matrix, remaining: Sequence[str]) -> Repair:
     return Repair(out=None, summary=summary, remaining=tuple(remaining), exit_code=1)
 
 
-def _way_out(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
+def _remedy(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
     failing = [row for row in rows if row.fails]
     if not failing:
         if cautions := [c.summary for row in rows for c in row.cautions if c.kind == "cpu"]:

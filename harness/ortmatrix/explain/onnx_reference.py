@@ -22,14 +22,14 @@ _SIDES: dict[tuple[bool, bool], Side] = {
 
 
 @dataclass(frozen=True)
-class Testimony:
+class ReferenceOpinion:
     side: Side | None
     note: str
 
 
 def ask_onnx_reference(
     proto: ModelProto, inputs: Values, expected: Values | None, fault: Fault
-) -> Testimony:
+) -> ReferenceOpinion:
     """Find which side onnx.reference agrees with.
 
     `expected` is the baseline's outputs, where no runtime gives them.
@@ -38,12 +38,12 @@ def ask_onnx_reference(
     try:
         said = witness.run(proto, inputs, fault.seed)
     except UnavailableError as error:
-        return Testimony(None, f"onnx.reference could not be asked. {error.problem}")
+        return ReferenceOpinion(None, f"onnx.reference could not be asked. {error.problem}")
     ours = fault.on_runtime(proto, inputs).outputs
     theirs = [expected] if expected else fault.on_reference(proto, inputs).outputs
     if said.outputs is None or not ours or not theirs:
         why = f": {gist(said.failure.message)}" if said.failure else ""
-        return Testimony(None, f"onnx.reference cannot run this, so it takes no side{why}.")
+        return ReferenceOpinion(None, f"onnx.reference cannot run this, so it takes no side{why}.")
     with_baseline, with_runtime = (
         agree(o[0], said.outputs[0], fault.tolerance) for o in (theirs, ours)
     )
@@ -55,4 +55,6 @@ def ask_onnx_reference(
         "both": "lies between the two, within the tolerance of each",
         "neither": "agrees with neither",
     }
-    return Testimony(side, f"onnx.reference {words[side]}. It is a witness, and sometimes wrong.")
+    return ReferenceOpinion(
+        side, f"onnx.reference {words[side]}. It is a witness, and sometimes wrong."
+    )

@@ -20,7 +20,7 @@ from ortmatrix.results.matrix import Dim
 Operand = str | int | list[int] | Array
 
 
-class Draft:
+class NodeBuilder:
     def __init__(self, alone: ModelProto, opset: int) -> None:
         """The new nodes are written for `opset`, whichever the old one was written for."""
         self.node, self.opset = alone.graph.node[0], opset

@@ -17,7 +17,7 @@ from ortmatrix.workspace.cache import MARKER
 from ortmatrix.workspace.workspace import Workspace
 
 
-class Shelf:
+class EnvironmentStore:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         # Threads that want the same thing wait for one build of it.
