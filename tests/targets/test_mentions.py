@@ -12,6 +12,7 @@ ANDROID = "com.microsoft.onnxruntime:onnxruntime-android"
 DEPENDENCY = "<dependency><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>${ort}</version></dependency>"
 REFERENCE = '<Project><ItemGroup><PackageReference {}="Microsoft.ML.OnnxRuntime{}" Version="{}" /></ItemGroup></Project>'
 ARCHIVE = "https://github.com/microsoft/onnxruntime/releases/download/v${V}/onnxruntime-linux-x64-${V}.tgz"
+PIN = "RUN pip install onnxruntime==1.17.1\n"
 WEB = '{"dependencies": {"onnxruntime-web": "1.22.0"}}'
 UV_LOCK = """[[package]]
 name = "app"
@@ -45,6 +46,7 @@ def written(files):
         ({"a.csproj": REFERENCE.format("Include", "", "1.22.0"), "Directory.Build.targets": REFERENCE.format("Update", "", "1.16.3")}, ["1.22.0", "1.16.3"]),
         ({"a.csproj": REFERENCE.format("Include", ".Gpu", "1.20.1")}, ["gpu:1.20.0"]),
         ({"a.csproj": REFERENCE.format("Include", "", "1.*"), "obj/project.assets.json": '{"libraries": {"Microsoft.ML.OnnxRuntime/1.18.0": {}}}'}, ["1.18.0"]),
+        ({"a.csproj": '<Project><PropertyGroup><A>1.20.0</A><V>$(A)</V><P>Microsoft.ML.OnnxRuntime</P><P Condition="$(Cuda)">$(P).Gpu</P><P Condition="$(Core)">$(P).Managed</P></PropertyGroup><PackageReference Include="$(P)" Version="$(V)" /></Project>'}, ["1.20.0", "gpu:1.20.0"]),
         ({"package.json": WEB, "pnpm-workspace.yaml": "overrides:\n  onnxruntime-web: 1.16.3"}, ["web:1.16.3"]),
         ({"app/package.json": WEB.replace("1.22.0", "catalog:"), "pnpm-workspace.yaml": "catalog:\n  onnxruntime-web: 1.16.3"}, ["web:1.16.3"]),
         ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { url = "https://example.invalid/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl" }'}, ["1.16.3"]),
@@ -58,6 +60,21 @@ def written(files):
         ({"Dockerfile": "RUN pip uninstall -y onnxruntime && pip install numpy \\\n 'onnxruntime==1.17.1'"}, ["1.17.1"]),
         ({"CMakeLists.txt": f"set(V 1.18.0)\nFetchContent_Declare(onnxruntime\n URL {ARCHIVE})\ntarget_link_libraries(app onnxruntime)"}, ["1.18.0"]),
         ({"get.sh": f"V=${{V:-1.18.0}}\n[ $OLD ] && V=1.16.3\nwget {ARCHIVE}\ntar xf onnxruntime-linux-x64-$V.tgz"}, ["1.16.3", "1.18.0"]),
+        ({"get.sh": f"V=1.18.0\nwhile getopts v: o; do V=$OPTARG; done\ncurl -LO {ARCHIVE}"}, ["1.18.0"]),
+        ({"get.sh": f"for V in 1.16.3 1.18.0; do wget {ARCHIVE}; done"}, ["1.16.3", "1.18.0"]),
+        ({"get.sh": f"V=1.18.0\necho 'or pip install onnxruntime==1.16.3' >&2\nwget {ARCHIVE}"}, ["1.18.0"]),
+        ({"ort.cmake": f'set(V 1.18.0)\nset(onnxruntime_URL "{ARCHIVE}")\nmessage(STATUS\n "or brew install onnxruntime")'}, ["1.18.0"]),
+        ({"Dockerfile": "RUN pip3 install -U 'onnxruntime >= 1.17, < 1.19'"}, ["1.17.3", "1.18.1"]),
+        ({"get.sh": 'V=1.17.1\npip install onnxruntime=="$V"'}, ["1.17.1"]),
+        ({"get.sh": f'V=1.18.0\nold() {{ echo "onnxruntime==1.16.3"; }}\nwget {ARCHIVE}'}, ["1.16.3", "1.18.0"]),
+        ({"Dockerfile": PIN + "RUN pip install /w/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl"}, ["1.17.1", "1.16.3"]),
+        ({"Dockerfile": PIN + "RUN pip install \\\n# older\n 'onnxruntime~=1.16.0'"}, ["1.17.1", "1.16.3"]),
+        ({"Dockerfile": PIN + 'ARG WANTED="numpy onnxruntime~=1.16.0"\nRUN pip install $WANTED'}, ["1.17.1", "1.16.3"]),
+        ({"Dockerfile": PIN + "RUN pip install -r /tmp/r.txt", "r.txt": "onnxruntime==1.16.3"}, ["1.17.1", "1.16.3"]),
+        ({"build.gradle": f"group 'org.example.onnxruntime'\nimplementation '{ANDROID}:1.17.0'"}, ["1.17.0"]),
+        ({"a.csproj": REFERENCE.format("Include", "", "1.22.0").replace("<ItemGroup>", "<PropertyGroup><ApplicationId>org.onnxruntime.demo</ApplicationId></PropertyGroup><ItemGroup>")}, ["1.22.0"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { version = "1.20.1", optional = true }\nonnxruntime-rocm = { version = "*", optional = true }'}, ["1.20.1"]),
+        ({"pyproject.toml": '[project.optional-dependencies]\ncpu = ["onnxruntime==1.20.1"]\ngpu = ["onnxruntime-gpu==1.20.0"]\nwindows = ["onnxruntime-directml"]'}, ["1.20.1", "gpu:1.20.0"]),
     ],
 )  # fmt: skip
 def test_the_answer_holds_every_candidate(target, files, needs):
@@ -71,12 +88,25 @@ def test_the_answer_holds_every_candidate(target, files, needs):
         ({"libs.versions.toml": f'[libraries]\nort = {{ module = "{ANDROID}", version.ref = "ort" }}'}, "[versions] lacks 'ort'"),
         ({"vcpkg.json": '{"dependencies": ["onnxruntime"]}'}, "is of another kind"),
         ({"Cargo.toml": '[dependencies]\nort = { version = "2.0.0-rc.9", features = ["load-dynamic"] }'}, "library of its own"),
-        ({"Dockerfile": "RUN pip install onnxruntime==1.17.1\nRUN pip install -U onnxruntime"}, "line 2 of Dockerfile"),
+        ({"Dockerfile": PIN + "RUN pip install ./dist/onnxruntime*.whl"}, "line 2 of Dockerfile"),
+        ({"Dockerfile": PIN + "ARG P=onnxruntime\nRUN conda install $P"}, "'$P' is not always"),
+        ({"Dockerfile": PIN + "RUN pip install onnxruntime==$V"}, "line 2 of Dockerfile"),
+        ({"Dockerfile": PIN + "COPY onnxruntime-linux-x64-1.12.0.tgz /opt"}, "not an archive that it downloads"),
+        ({"get.sh": f"V=$1\nwget {ARCHIVE}"}, "line 2 of get.sh"),
+        ({"get.sh": f"V=1.18.0\nV=$(cat VERSION)\nwget {ARCHIVE}"}, "not always one fixed release"),
+        ({"get.sh": "V=1.18.0\nwget " + ARCHIVE.replace("-linux", "-training-linux")}, "other operators"),
+        ({"CMakeLists.txt": "project(app)\nfind_package(onnxruntime)"}, "line 2 of CMakeLists.txt: `find_package(onnxruntime)`"),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { version = "*", optional = true }\nonnxruntime-rocm = "*"'}, "cannot install"),
     ],
 )  # fmt: skip
 def test_what_is_left_open_is_refused_in_a_sentence(target, files, words):
     result = target(written(files))
     assert (result.code, words in result.words, "Error(" in result.words) == (2, True, False)
+
+
+def test_pip_is_read_alike_in_a_script_and_in_a_requirements_file(target):
+    written({"Dockerfile": "RUN python -m pip install onnxruntime", "r.txt": "onnxruntime"})
+    assert target("Dockerfile").json["needs"] == target("r.txt").json["needs"]
 
 
 def test_the_answer_names_the_line_that_it_came_from(target):

@@ -26,7 +26,7 @@ from ortmatrix.targets.files import (
     python_projects,
     scripts,
 )
-from ortmatrix.targets.files.mentions import account_for, places_in_lock
+from ortmatrix.targets.files.mentions import account_for, mentions_in, places_in_lock
 from ortmatrix.targets.files.reading import recorded
 from ortmatrix.targets.products import triton_target
 from ortmatrix.targets.target import Target, joined
@@ -157,4 +157,7 @@ def _nothing_found(path: Path) -> OrtmatrixError:
             f"{path} does not mention onnxruntime.",
             "If another package pulls it in, name a lock file or `pip freeze` output.",
         )
-    return OrtmatrixError(f"{path} mentions onnxruntime, but fixes no release of it.", _REMEDY)
+    first = next(mentions_in({path: read_text(path)}), None)
+    quote = f" The first mention is at {first.place}: `{first.line}`." if first else ""
+    problem = f"{path} mentions onnxruntime, but fixes no release of it.{quote}"
+    return OrtmatrixError(problem, _REMEDY)

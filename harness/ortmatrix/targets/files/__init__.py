@@ -41,7 +41,8 @@ def not_fixed(path: Path, version: str, kind: str, lock: str = "") -> OrtmatrixE
 def unmeasurable(path: Path, name: str, kind: str) -> OrtmatrixError:
     return OrtmatrixError(
         f"{path} installs {name}, a build with other operators or providers than any wheel has.",
-        f"To measure the standard build of that release, name it, as in --target {kind}:1.20.0.",
+        "To measure the standard build of that release, name it, as in "
+        f"--target {kind}{':' * bool(kind)}1.20.0.",
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product, takewhile
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -22,7 +22,11 @@ _KINDS = {
 _COMPANIONS = (".managed", ".extensions", "genai")
 _SHARED = ("Directory.Packages.props", "Directory.Build.props", "Directory.Build.targets")
 _USERS = ("Reference", "Import", "Error", "Using", "None", "Content", "Compile")
-_PROSE = ("HintPath", "Description", "PackageTags", "RootNamespace", "AssemblyName")
+_PROSE = (
+    "HintPath", "Description", "PackageTags", "RootNamespace", "AssemblyName", "ApplicationId",
+    "ApplicationTitle", "PackageId", "Title", "Product", "PackageProjectUrl", "RepositoryUrl",
+    "PackageReleaseNotes", "StartupObject",
+)  # fmt: skip
 _LOCK = "packages.lock.json"
 
 
@@ -38,7 +42,8 @@ def read_msbuild(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     )
     understood(*(e.text for f in files for e in f.iter() if e.tag in _PROSE))
     for entry in own + list(project.iter("PackageVersion")):
-        if kind := _kind(_name(entry), path):
+        kinds = [_kind(name, path) for name in _expanded(_name(entry), files)]
+        for kind in filter(None, kinds):
             others = (other for other in central if _name(other).lower() == _name(entry).lower())
             versions = list(filter(None, [_version(entry)])) or list(map(_version, others))
             for version in (one for text in versions or [""] for one in _expanded(text, files)):
@@ -67,17 +72,19 @@ def _version(entry: Element) -> str:
     return next(filter(None, (entry.get(key) or entry.findtext(key) for key in keys)), "").strip()
 
 
-def _expanded(text: str, files: list[Element]) -> list[str]:
-    """A property can be set under several conditions, and each counts."""
+def _expanded(text: str, files: list[Element], within: tuple[Element, ...] = ()) -> list[str]:
+    """A property can be set under several conditions, and each counts.
+
+    A setting that refers to its own property builds on the settings before it.
+    """
 
     def values(part: str) -> list[str]:
         name = re.fullmatch(r"\$\((\w+)\)", part)
-        settings = (
-            [(e.text or "").strip() for e in f.findall(f".//PropertyGroup/{name[1]}")]
-            for f in files
-            if name
-        )
-        return next(filter(None, settings), [part])
+        by_file = (f.findall(f".//PropertyGroup/{name[1]}") for f in files if name)
+        earlier = (list(takewhile(lambda e: e not in within, own)) for own in by_file)
+        settings: list[Element] = next(filter(None, earlier), [])
+        texts = (_expanded((e.text or "").strip(), files, (*within, e)) for e in settings)
+        return list(dict.fromkeys(chain.from_iterable(texts))) or [part]
 
     return ["".join(parts) for parts in product(*map(values, re.split(r"(\$\(\w+\))", text)))]
 
@@ -85,7 +92,7 @@ def _expanded(text: str, files: list[Element]) -> list[str]:
 def _kind(name: str, path: Path) -> str | None:
     understood(name)
     ending = name.lower().removeprefix(_STEM)
-    if ending == name.lower() or ending.startswith(_COMPANIONS):
+    if ending == name.lower() or any(part in ending for part in _COMPANIONS):
         return None
     if ending not in _KINDS:
         raise unmeasurable(path, name, "nuget")

@@ -30,6 +30,11 @@ _COORDINATES = (
 )
 _VERSION_BLOCK = re.compile(r"""[^{\n]*\{(?:[^{}]|\{[^{}]*\})*?\bversion\s*\{([^{}]*)\}""")
 _EXCLUSION = re.compile(r"\bexclude\b[^;{}\n]*")
+_OWN_NAME = re.compile(
+    r"^[ \t]*(?:group|namespace|applicationId|description|rootProject\.name)[ =]+"
+    rf"""["'](?!{_GROUP}["':])[^"'\n]*""",
+    re.M,
+)
 _LATEST = ("latest.release", "latest.integration", "+", "1.+", "LATEST", "RELEASE")
 _HARMLESS_IN_POM = ("name", "description", "artifactId", "modules/*", "url", ".//exclusion/*")
 _SETTINGS = ("gradle.properties", "build.gradle", "build.gradle.kts")
@@ -37,6 +42,7 @@ _SETTINGS = ("gradle.properties", "build.gradle", "build.gradle.kts")
 
 def read_gradle(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     script = _EXCLUSION.sub("", without_comments(read_text(path), ".gradle"))
+    understood(*_OWN_NAME.findall(script))
     for found in (one for pattern in _COORDINATES for one in pattern.finditer(script)):
         artifact, name, text = found.groups("")
         if kind := _kind(artifact, path):

@@ -69,6 +69,10 @@ def mentions_in(texts: Mapping[Path, str]) -> Iterator[Mention]:
                 yield mention
 
 
+def is_mentioned(text: str) -> bool:
+    return any(mentions_in({Path(): text}))
+
+
 def account_for(
     reading: Reading, found: Sequence[Installed], read: Callable[[], list[Installed]], remedy: str
 ) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from ortmatrix.results.deployment import ONNXRUNTIME
+from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_demands import installed_by
@@ -60,7 +60,10 @@ def _beside_the_point(document: dict[str, Any]) -> Iterator[object]:
 
 
 def _without_other_builds(document: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Drop the builds that only an extra installs, where the default install has the CPU's."""
+    """Drop the builds that only an extra installs, where the default install has the CPU's.
+
+    Where that is an extra too, drop only those that cannot be installed here.
+    """
 
     def name_of(line: str) -> str:
         return canonicalize_name(re.split(r"[^\w.-]", line.strip())[0])
@@ -77,15 +80,25 @@ def _without_other_builds(document: dict[str, Any]) -> tuple[dict[str, Any], lis
         if isinstance(one, dict)
     }
     always |= set(map(name_of, project.get("dependencies", [])))
-    named = [entry["name"] for entry in locked] + [
-        name_of(x) for own in extras.values() for x in own
+    poetry = document.get("tool", {}).get("poetry", {}).get("dependencies", {})
+    optional = [
+        name for name, own in poetry.items() if isinstance(own, dict) and own.get("optional")
     ]
+    always |= {name_of(name) for name in poetry if name not in optional}
+    optional += [entry["name"] for entry in locked if entry.get("optional")]
+    named = [name_of(x) for own in (*extras.values(), optional) for x in own]
+    if ONNXRUNTIME.name in always:
+        named += [entry["name"] for entry in locked]
+    else:
+        named = [name for name in named if ONNXRUNTIME.name in named and name not in PACKAGES]
     others = [
         name for name in dict.fromkeys(named) if is_another_build(name) and name not in always
     ]
-    if ONNXRUNTIME.name not in always or not others:
+    if not others:
         return document, []
     understood(extras)
+    for name in [name for name in poetry if name_of(name) in others]:
+        understood(name, poetry.pop(name))
     extras = {key: [x for x in own if name_of(x) not in others] for key, own in extras.items()}
     kept = [entry for entry in locked if entry["name"] not in others]
     return document | {

@@ -1,4 +1,4 @@
-"""Dockerfiles, CMake files and shell scripts, where they name one release outright."""
+"""Dockerfiles, CMake files and shell scripts, where they name what they install outright."""
 
 import re
 from collections import defaultdict
@@ -9,71 +9,125 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.targets.files import Installed, uncertain
-from ortmatrix.targets.files.mentions import without_comments
+from ortmatrix.targets.files import Installed, uncertain, unmeasurable
+from ortmatrix.targets.files.mentions import is_mentioned, without_comments
+from ortmatrix.targets.files.python_demands import installed_by
 from ortmatrix.targets.files.reading import read_text, understood
-from ortmatrix.targets.files.requirements import is_measurable
+from ortmatrix.targets.files.requirements import demand_in, is_measurable, requirements_file_demands
 
 _SETTINGS = (
-    re.compile(r"""(?:^|[\s;])(\w+)=["']?([^\s"';&]+)"""),
-    re.compile(r"""(?im)^\s*(?:ENV\s+|set\s*\(\s*)(\w+)\s+["']?([^\s"')=]+)"""),
+    re.compile(r"""(?:^|[\s;])(\w+)\+?=("[^"\n]*"|'[^'\n]*'|\([^)]*\)|[^\s"';&]+)"""),
+    re.compile(r"""(?im)^\s*(?:ENV\s+|set\s*\(\s*)(\w+)\s+("[^"\n]*"|[^\s"')=]+)"""),
     re.compile(r"\$\{(\w+):?[-=]([^}]+)\}"),
+    re.compile(r"\bfor\s+(\w+)\s+in\s+([^;\n]+)"),
 )
 _VARIABLE = re.compile(r"(\$\{\w+(?::?[-=][^}]*)?\}|\$\w+)")
+_WORD = re.compile(r"""[^\s"'()]+""")
+# What is only shown to a person: not written to a file, piped on, or made by running something.
+# A single word can be what a function returns.
+_PROSE = re.compile(
+    r"""\bmessage\s*\((?:"[^"]*"|[^"()])*\)|(?<![(`])\b(?:echo|printf|LABEL)[ \t]"""
+    r"(?![^\s;]+[ \t]*(?:[\n;]|$))"
+    r"""(?:"(?:(?!\$\()[^"`\n])*"|'[^'\n]*'|[^"'`()\n;&|>])*(?=[\n;]|&&|\|\||>&2|$)"""
+)
+_COMPARISON = re.compile(r"""(,?)[ \t]*([<>=!~]=|[<>](?=\s*\d+\.\d))[ \t"']*(?=[\d$])""")
 _TRITON = re.compile(r"tritonserver:(\d\d\.\d\d)")
-_REQUIREMENT = re.compile(r"(onnxruntime[\w-]*)==(\d+\.\d+\.\d+)$", re.IGNORECASE)
+_EXACT = re.compile(
+    r"(?i)(onnxruntime[\w-]*)==(\d+\.\d+\.\d+)$|(?:.*/)?(onnxruntime\w*)-(\d+\.\d+\.\d+)-.*\.whl$"
+)
+_RANGE = re.compile(r"(?i)onnxruntime[\w-]*(?:,?(?:[<>=!~]=|[<>])\d[\w.*]*)*")
+_PIP = re.compile(r"\bpip[\d.]*\s+(?:-\S+\s+)*install\b|\b(?:uv|poetry|pdm)\s+add\b")
+_INCLUDE = re.compile(r"""\s(?:-r|--requirement)[\s=]*["']?([^\s"']+)""")
 _ARCHIVE = re.compile(r"microsoft/onnxruntime/releases/download/v(\d+\.\d+\.\d+)(?:/(.*))?", re.I)
+_OTHER_ARCHIVE = re.compile(r"(?i)training|directml|rocm|qnn|openvino|mobile")
+_LOCAL_COPY = re.compile(r"onnxruntime-(?:linux|osx|win)[\w${}-]*-(\d+\.\d+\.\d+)")
+# A folder, an archive's local name, or the name of a variable.
+_LOCAL_NAME = re.compile(r"^[/.$](?!.*\.(?:whl|deb|rpm)$)|\.(?:tgz|zip|gz)$")
 # A line with none of these only builds against, copies or names what was fetched elsewhere.
 _FETCHES = re.compile(
-    r"(?i)(?<!un)install\b(?!\s*\()|\b(?:wget|curl|git_repository|clone|from|add)\s|://|=="
+    r"(?i)\binstall\b(?!\s*\()|\b(?:wget|curl|git_repository|clone|from|add)\s|://|==|tritonserver:"
 )
 _NOTE = "The wheel of the same release stands in for the archive."
 _MOST_DEPTH = 5
 
 
-def read_script(path: Path, _: Catalogue) -> Iterator[Installed]:
-    code = re.sub(r"\\[ \t]*\n", " ", without_comments(read_text(path), ""))
-    values = defaultdict(set)
+def read_script(path: Path, catalogue: Catalogue) -> list[Installed]:
+    # A comment, now blank, can stand between the lines of one command.
+    code = re.sub(r"\\[ \t]*\n(?:[ \t]+\n)*", " ", without_comments(read_text(path), ""))
+    understood(*_PROSE.findall(code))
+    code = _COMPARISON.sub(r"\1\2", _PROSE.sub("", code))
+    values: defaultdict[str, set[str]] = defaultdict(set)
     for name, value in (pair for pattern in _SETTINGS for pair in pattern.findall(code)):
-        values[name].add(value)
-    for command in re.split(r"\n|&&|;|\|", code):
-        words = re.findall(r"""[^\s"'()]+""", command)
-        if not _FETCHES.search(command) and not _TRITON.search(command):
-            understood(command)
-            continue
-        for word in words:
-            spellings = _expanded(word, values, _MOST_DEPTH)
-            found = [one for text in spellings if (one := _named_by(text))]
-            if found and len(found) < len(spellings):
-                raise uncertain(path, f"'{word}' is not always one fixed release", "")
-            # An archive's local name, or a folder, fetches nothing itself.
-            if found or (re.search(r"^[/.$]|\.(tgz|zip|gz)$", word) and "://" not in word):
-                understood(word)
-            yield from found
+        values[name] |= set(re.findall(r"""[^\s"']+""", value.strip("()")))
+    commands = re.split(r"\n|&&|;|\|", code)
+    found = [one for command in commands for one in _fetched(command, values, path, catalogue)]
+    versions = {version for one in found for version in one.versions}
+    for word in _WORD.findall(code):
+        for copy in filter(None, map(_LOCAL_COPY.search, _expanded(word, values, _MOST_DEPTH))):
+            if copy[1] not in versions:
+                raise uncertain(path, f"'{word}' is not an archive that it downloads", "")
+    # Which file is meant depends on the folder that the command runs in. So the one beside the
+    # script can add candidates, but is never the whole answer.
+    included = (name for c in commands if found and _PIP.search(c) for name in _INCLUDE.findall(c))
+    places = [path.parent / own for name in included for own in (name.lstrip("/"), Path(name).name)]
+    for file in filter(Path.is_file, dict.fromkeys(places)):
+        found += installed_by(list(requirements_file_demands(file)), catalogue)
+    return found
+
+
+def _fetched(
+    command: str, values: Mapping[str, set[str]], path: Path, catalogue: Catalogue
+) -> Iterator[Installed]:
+    if not _FETCHES.search(command):
+        understood(command)
+        return
+    if setting := re.match(r"(?i)\s*set\s*\(\s*\w+", command):
+        understood(setting[0])
+        command = command[setting.end() :]
+    is_pip = bool(_PIP.search(command))
+    for word in _WORD.findall(command):
+        spellings = _expanded(word, values, _MOST_DEPTH)
+        found, unread = [], []
+        for text in spellings:
+            if one := _named_by(text, path):
+                found.append(one)
+            elif is_pip and _RANGE.fullmatch(text) and (demands := list(demand_in(text, path))):
+                found += installed_by(demands, catalogue)
+            elif "://" in text or not _LOCAL_NAME.search(text):
+                unread.append(text)
+        # A variable hides the mention from the line that uses it.
+        is_hidden = spellings != [word] and any(map(is_mentioned, unread))
+        if is_hidden or (found and unread and not is_pip):
+            raise uncertain(path, f"'{word}' is not always one fixed release", "")
+        if found or not unread:
+            understood(word)
+        yield from found
 
 
 def _expanded(word: str, values: Mapping[str, set[str]], depth: int) -> list[str]:
-    """A variable can be set in several places, and each counts."""
+    """A variable can be set in several places, and each counts. A caller's argument does not."""
 
     def choices(part: str) -> list[str]:
         name = re.match(r"\$\{?(\w+)", part) if depth and _VARIABLE.fullmatch(part) else None
-        own = (
-            [v for v in sorted(values.get(name[1], ())) if not re.match(rf"\$\{{?{name[1]}\b", v)]
-            if name
-            else []
-        )
+        if not name:
+            return [part]
+        passed = re.compile(rf"\$\{{?(?:{name[1]}\b|(?:OPTARG|\d)\}}?$)")
+        own = [value for value in sorted(values.get(name[1], ())) if not passed.match(value)]
         return [text for value in own for text in _expanded(value, values, depth - 1)] or [part]
 
     return ["".join(parts) for parts in islice(product(*map(choices, _VARIABLE.split(word))), 200)]
 
 
-def _named_by(word: str) -> Installed | None:
+def _named_by(word: str, path: Path) -> Installed | None:
     if image := _TRITON.search(word):
         return Installed("triton", (image[1],))
     if archive := _ARCHIVE.search(word):
-        is_gpu = re.search("gpu|cuda", archive[2] or "")
+        if _OTHER_ARCHIVE.search(archive[2] or ""):
+            raise unmeasurable(path, archive[2], "")
+        is_gpu = re.search("(?i)gpu|cuda", archive[2] or "")
         return Installed("onnxruntime-gpu" if is_gpu else "onnxruntime", (archive[1],), _NOTE)
-    wanted = _REQUIREMENT.match(word)
-    if wanted and is_measurable(wanted[1]):
-        return Installed(canonicalize_name(wanted[1]), (wanted[2],))
+    if wanted := _EXACT.match(word):
+        name, version = filter(None, wanted.groups())
+        if is_measurable(name):
+            return Installed(canonicalize_name(name), (version,))
     return None
