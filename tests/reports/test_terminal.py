@@ -11,7 +11,7 @@ def test_a_healthy_model_gets_at_most_ten_lines_and_verbose_has_the_rest(ortmatr
     brief = ortmatrix(*command)
     assert len(brief.out.splitlines()) <= 10
     assert brief.out.splitlines()[1].startswith("Ready for")
-    assert "The pin leaves out the releases that were not scanned" in brief.words
+    assert "The releases that it leaves out were not scanned" in brief.words
     assert "Opsets that open" in ortmatrix(*command, "--verbose").words
 
 

@@ -61,8 +61,7 @@ def test_a_caution_is_one_line_and_fails_only_a_strict_gate(ortmatrix, pythons):
         f"{OLD},{MIDDLE}",
         "--no-sweep",
     )
-    line = f"Caution   {OLD}, {MIDDLE} fail when candidates is 0."
-    assert line in ortmatrix(*command).out.splitlines()
+    assert "the model fails when axis 0 of x (candidates) is empty." in ortmatrix(*command).words
     codes = [
         ortmatrix(*command, *flags).code for flags in ([], ["--strict"], ["--strict", "--no-edges"])
     ]

@@ -19,6 +19,7 @@ class ReferenceRuntime:
     """A runtime, with the options at which it stands as the baseline."""
 
     environment: Environment
+    label: str = ""
 
     @property
     def is_unoptimised(self) -> bool:
@@ -28,6 +29,7 @@ class ReferenceRuntime:
     def name(self) -> str:
         build, cpu = self.environment.build, self.environment.deployment.cpu
         remarks = (
+            self.label,
             cpu and f"emulated {cpu}",
             self.is_unoptimised and "optimisation off",
         )

@@ -50,15 +50,17 @@ def find_baseline(
     options, expected = search.options, search.source.expected
     library = {key: value for key, value in options.session.settings if key == "custom_ops"}
 
-    def as_baseline(one: Environment, **settings: Setting) -> ReferenceRuntime:
+    def as_baseline(one: Environment, label: str = "", **settings: Setting) -> ReferenceRuntime:
         session = session_of({"threads": 1} | library | settings)
-        return ReferenceRuntime(replace(one, deployment=replace(one.deployment, session=session)))
+        return ReferenceRuntime(
+            replace(one, deployment=replace(one.deployment, session=session)), label
+        )
 
     candidates = []
     with suppress(UnavailableError):
         primary = environments.prepare(PRIMARY)
-        candidates.append(as_baseline(primary, optimization="off", **_STEADY))
-        candidates.append(as_baseline(primary, **_STEADY))
+        candidates.append(as_baseline(primary, "primary", optimization="off", **_STEADY))
+        candidates.append(as_baseline(primary, "primary", **_STEADY))
     candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
     if expected or not options.baseline:
         found = search.find(candidates)

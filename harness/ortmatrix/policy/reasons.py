@@ -38,7 +38,7 @@ def difference_text(difference: Difference, result: SampleResult) -> str:
 
 
 def on_shapes(result: SampleResult) -> str:
-    return f", with {result.shapes}" if result.shapes else ""
+    return f", for inputs of shape {result.shapes}" if result.shapes else ""
 
 
 def _main_reason(found: Assessment, evidence: Evidence) -> str:

@@ -79,8 +79,8 @@ class Sample:
         names = defaultdict(list)
         for name, shape in self.values.shapes().items():
             names[shape].append(name)
-        groups = [f"{listing(own, 3)} of shape {shape_text(shape)}" for shape, own in names.items()]
-        return "; ".join(groups[:4]) + ("; and other inputs" if groups[4:] else "")
+        groups = [f"{listing(own, 3)} {shape_text(shape)}" for shape, own in names.items()]
+        return listing(groups, 4)
 
 
 @lru_cache(maxsize=256)

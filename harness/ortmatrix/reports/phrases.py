@@ -44,7 +44,7 @@ def _in_plain_words(when: str, model: ModelFacts) -> str:
         if found and found[1] in (dims := port.dims or ()):
             size = "is empty" if found[2] == "0" else f"has size {found[2]}"
             return f"axis {dims.index(found[1])} of {port.name} ({found[1]}) {size}"
-    return when
+    return when.replace("runs on ", "runs on inputs of shape ")
 
 
 def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix: Matrix) -> str:
@@ -133,16 +133,20 @@ def _comparison_text(measurement: Measurement) -> str:
     judged = ["the limits"] if measurement.limits else []
     judged += [f"tolerance {' or '.join(f'{v:g}' for v in values)} (relative L2)"] if values else []
     expected = "the expected outputs of " if baseline.version is None and baseline.ran_on else ""
-    return f"{samples}, against {expected}{baseline.name}; judged by {', else '.join(judged)}."
+    name = baseline.name.replace("(primary", "(installed with ortmatrix")
+    return f"{samples}, against {expected}{name}; judged by {', else '.join(judged)}."
+
+
+def cache_text(matrix: Matrix) -> str:
+    cached = sum(row.cached for row in matrix.runtimes)
+    return f"{cached} of {len(matrix.runtimes)} results are cached" if cached else ""
 
 
 def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
     notes = [note for measurement in matrix.measurements for note in measurement.notes]
     notes += _baseline_notes(matrix)
-    if with_cache and (cached := sum(row.cached for row in matrix.runtimes)):
-        notes.append(
-            f"{cached} of {len(matrix.runtimes)} results are cached; --no-cache measures again."
-        )
+    if with_cache and (cached := cache_text(matrix)):
+        notes.append(f"{cached}; --no-cache measures again.")
     if skipped := _admitted_unmeasured(matrix):
         notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
     return list(dict.fromkeys(notes))

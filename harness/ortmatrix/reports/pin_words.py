@@ -38,11 +38,8 @@ def _why_bounded(series: SeriesView) -> str:
     later = [row for row in series.rows if row.fails and release_order(row.version) > newest]
     reasons = []
     if any((major, minor) not in scanned for minor in range(first, last)):
-        releases = Span(tuple(working)).releases
-        others = (
-            "fail or were not scanned" if len(working) < len(series.rows) else "were not scanned"
-        )
-        reasons.append(f"It works on {releases}. The pin leaves out the releases that {others}.")
+        fail = " fail or" if len(working) < len(series.rows) else ""
+        reasons.append(f"The releases that it leaves out{fail} were not scanned.")
     if later:
         reasons.append(f"It ends there because {later[0].version} fails.")
     elif not reasons and "<" in (series.pin or ""):

@@ -22,12 +22,14 @@ _MOST_GAPS = 3
 
 def render_terminal(matrix: Matrix, page: Path | None = None, *, verbose: bool = False) -> str:
     """Where all is well, how it was measured is left to `verbose` and to the page."""
-    title = "\n".join(wrapped(f"{matrix.model.name}   {phrases.header_text(matrix.model)}"))
     answer = "\n".join(wrapped(" ".join(headline(matrix))))
     every = series_in(matrix)
     is_brief = not verbose and all(
         row.verdict == "ok" and not row.metrics for row in matrix.runtimes
     )
+    header = [matrix.model.name, phrases.header_text(matrix.model)]
+    header += [f"({cached})"] if is_brief and (cached := phrases.cache_text(matrix)) else []
+    title = "\n".join(wrapped("   ".join(header)))
     blocks = [f"{paint(title, 'title')}\n{answer}", *map(_verdicts, every), *map(_costs, every)]
     blocks += [table(HEADERS, rows) for series in every if (rows := figure_rows(series, matrix))]
     lines = [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
@@ -105,7 +107,7 @@ def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[s
         )
         text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
     elif shared := set.intersection(*sweeps):
-        text = f"Relabelled (not converted) as {spans(sorted(shared))}, it loads on every release."
+        text = f"Labelled {spans(sorted(shared))}, it loads on every release. That is not a conversion."
     else:
         text = "No opset label makes it load on every release; --verbose has each."
     return [labelled("Opsets", text)]
