@@ -107,7 +107,8 @@ def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[s
         )
         text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
     elif shared := set.intersection(*sweeps):
-        text = f"Labelled {spans(sorted(shared))}, it loads on every release. That is not a conversion."
+        numbers = spans(sorted(shared))
+        text = f"Relabelled as opset {numbers}, it loads on all these (not a conversion)."
     else:
-        text = "No opset label makes it load on every release; --verbose has each."
+        text = "No other opset number makes it load on all these; see --verbose."
     return [labelled("Opsets", text)]
