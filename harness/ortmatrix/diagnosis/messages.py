@@ -146,9 +146,11 @@ def _graph_refusal(text: str, op: str | None, is_silent: bool) -> Finding:
         return Finding(cause=cause, op=op, summary=summary)
 
     if found := re.search(r"implementation for (?:the node )?(?:\S*:)?(\w+)\((\d+)\)", text):
-        return finding("no_kernel", found[1], f"no kernel for {found[1]}-{found[2]} on its types")
+        return finding(
+            "no_kernel", found[1], f"no kernel for {found[1]}-{found[2]} with these data types"
+        )
     if found := re.search(r"Failed to find kernel for (?:[\w.]+\.)?(\w+)\(", text):
-        return finding("no_kernel", found[1], f"no kernel for {found[1]} on its types")
+        return finding("no_kernel", found[1], f"no kernel for {found[1]} with these data types")
     if found := re.search(r"MLDataType for: tensor\((\w+)\) is not currently registered", text):
         return finding("no_kernel", op, f"it has no kernel for the type {found[1]}")
     undefined = r"(?:No Op registered for|Op registered for) (\w+) .*?domain_version of (\d+)"

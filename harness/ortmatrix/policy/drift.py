@@ -58,9 +58,10 @@ def drift_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
         which = names[-1] + (f" (and {count(more, 'more output')})" if more else "")
         yield Caution(
             kind="drift",
-            when="the values must be exact",
-            summary=f"{which} passes, but is {size:.2g} from the baseline (relative L2). Another "
-            "build is much closer, and the model's own noise does not explain it.",
+            when="you need exact values",
+            summary=f"Output {which} is within its tolerance, but differs from the baseline by "
+            f"{size:.2g} on a typical sample (relative L2). That is too much for rounding: another "
+            "release, or other options, come much closer.",
             size=size,
             output=None if more else names[-1],
         )

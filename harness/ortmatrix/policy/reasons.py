@@ -53,7 +53,7 @@ def _main_reason(found: Assessment, evidence: Evidence) -> str:
             return f"a later run of one session changes {difference_text(worst, sample)}"
         case "differs" if sample:
             others = [d.output for d in found.faults[1:]]
-            also = f"; also in {listing(others)}" if others else ""
+            also = f"; other outputs differ too: {listing(others)}" if others else ""
             return difference_text(found.faults[0], sample) + also
         case "noise" if sample:
             noisy = next(d for d in sample.every_difference if d.excuse in _NOISE)
@@ -69,7 +69,7 @@ def _remarks(found: Assessment, evidence: Evidence) -> list[str]:
     remarks = []
     size = max((d.size or 0 for d in found.differences if not d.excuse), default=0)
     if size > NOTICEABLE and not evidence.metrics:
-        remarks.append(f"within the tolerance, but {size:.2g} from the baseline")
+        remarks.append(f"within the tolerance, but up to {size:.2g} from the baseline")
     if tied := [d.output for d in found.differences if d.excuse == "tie"]:
         remarks.append(f"{tied[0]} breaks a near-tie the other way")
     if any(d.excuse == "cpu" for d in found.differences):

@@ -82,7 +82,8 @@ def release_advice(
     if installable is not None:
         step = "try `ortmatrix fix`" if can_fix else "`ortmatrix explain` finds the nodes at fault"
         return pattern, f"No release that the target can install was seen to work: {step}."
-    elsewhere = f"The baseline, {ran_on}, runs it" if ran_on else f"{working[-1].id} works"
+    verb = "works" if row.verdict == "differs" else "runs it"
+    elsewhere = f"The baseline, {ran_on}, {verb}" if ran_on else f"{working[-1].id} works"
     step = f"scan other releases of {row.package}" + (f" on {row.cpu}" if row.cpu else "")
     return pattern, f"{elsewhere}: {step} to find the nearest that does{_or_fix(can_fix)}."
 
@@ -140,4 +141,5 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
         return "everywhere", "No measured release works with these options."
     search = "" if finding.nodes else "`ortmatrix explain` finds the node at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
-    return "everywhere", f"No measured release works. {advice}".strip()
+    only = "" if matrix.runtimes[1:] else f" Only {row.id} was measured."
+    return "everywhere", f"No measured release works.{only} {advice}".strip()

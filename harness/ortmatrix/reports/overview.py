@@ -115,7 +115,7 @@ class Overview:
                 if pin
                 else (
                     "",
-                    f"none: no release was seen to work for {whom}{which}{self._blockers(series)}",
+                    f"none: no scanned release works for {whom}{which}{self._blockers(series)}",
                 )
             )
         return lines
@@ -127,7 +127,7 @@ class Overview:
             for entry in self.entries
             if any(not own.pin and own.rows[0].package == series.package for own in entry.series)
         ]
-        return f"; none works for {listing(names)}" if names else "; each needs other releases"
+        return f", because of {listing(names)}" if names else "; each needs other releases"
 
     def _models_in(self, series: Series) -> str:
         """A model with targets of its own need not have been measured on every package."""

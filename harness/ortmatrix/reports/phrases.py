@@ -28,7 +28,7 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "load_failed": "won't load",
     "unavailable": "unavailable",
 }
-STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "NOT MET (could not tell)"}
+STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
 STAMP_WARNING = (
     "A stamp only relabels the file. One that opens is not a conversion, and may compute "
     "something else."
@@ -127,7 +127,7 @@ def _comparison_text(measurement: Measurement) -> str:
     edges = f" and {count(inputs.edge_samples, 'edge sample')}" if inputs.edge_samples else ""
     samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
     if baseline is None:
-        return f"No baseline ran on {samples}, so no outputs were compared."
+        return f"Nothing: no release ran the {samples} to give outputs to compare with."
     own = measurement.tolerances or {"": measurement.tolerance or 0}
     values = sorted({value for name, value in own.items() if name not in measurement.limits})
     judged = ["the limits"] if measurement.limits else []

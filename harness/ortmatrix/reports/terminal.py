@@ -108,7 +108,7 @@ def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[s
         text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
     elif shared := set.intersection(*sweeps):
         numbers = spans(sorted(shared))
-        text = f"Relabelled as opset {numbers}, it loads on all these (not a conversion)."
+        text = f"It would load on these releases with any opset number in {numbers}."
     else:
-        text = "No other opset number makes it load on all these; see --verbose."
+        text = "No opset number alone would make it load on all of these releases."
     return [labelled("Opsets", text)]

@@ -33,7 +33,7 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
             "onnxruntime version that it ships.",
         )
     nearest, stand_in = nearest_wheel(shipped, catalogue)
-    note = f"Triton has its own build, with GPU providers; the CPU wheel was measured. {stand_in}"
+    note = f"The CPU wheel was measured. Triton has its own build, which may differ. {stand_in}"
     return Target(
         name=f"triton:{release}",
         versions=(nearest,),

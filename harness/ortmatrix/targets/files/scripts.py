@@ -31,7 +31,7 @@ _PROSE = re.compile(
     r"""(?:"(?:(?!\$\()[^"`\n])*"|'[^'\n]*'|[^"'`()\n;&|>])*(?=[\n;]|&&|\|\||>&2|$)"""
 )
 _COMPARISON = re.compile(r"""(,?)[ \t]*([<>=!~]=|[<>](?=\s*\d+\.\d))[ \t"']*(?=[\d$])""")
-_TRITON = re.compile(r"tritonserver:(\d\d\.\d\d)")
+_TRITON = re.compile(r"tritonserver:(\d\d\.\d\d)(?!\S*-(?:sdk|min)\b)")
 _EXACT = re.compile(
     r"(?i)(onnxruntime[\w-]*)==(\d+\.\d+\.\d+)$|(?:.*/)?(onnxruntime\w*)-(\d+\.\d+\.\d+)-.*\.whl$"
 )
