@@ -61,9 +61,8 @@ export class BrowserRunner {
 
   async open(given) {
     if (this.isSpoilt) await this.#reload();
-    const { placed, ...answer } = await this.#ask("open", given);
-    Object.assign(this, { opening: given, placed });
-    return answer;
+    this.opening = given;
+    return this.#ask("open", given);
   }
 
   // After a failed run, JSEP can loop for ever on the next call.
@@ -78,7 +77,7 @@ export class BrowserRunner {
 
   async close() {
     if (!this.isSpoilt) await this.#ask("close", {});
-    return { placed: this.placed };
+    return {};
   }
 
   async #reload() {

@@ -70,7 +70,7 @@ def written(files):
         ({"Dockerfile": PIN + "RUN pip install /w/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl"}, ["1.17.1", "1.16.3"]),
         ({"Dockerfile": PIN + "RUN pip install \\\n# older\n 'onnxruntime~=1.16.0'"}, ["1.17.1", "1.16.3"]),
         ({"Dockerfile": PIN + 'ARG WANTED="numpy onnxruntime~=1.16.0"\nRUN pip install $WANTED'}, ["1.17.1", "1.16.3"]),
-        ({"Dockerfile": PIN + "RUN pip install -r /tmp/r.txt", "r.txt": "onnxruntime==1.16.3"}, ["1.17.1", "1.16.3"]),
+        ({"Dockerfile": PIN + "RUN pip install -r /app/r.txt", "r.txt": "onnxruntime==1.16.3"}, ["1.17.1", "1.16.3"]),
         ({"build.gradle": f"group 'org.example.onnxruntime'\nimplementation '{ANDROID}:1.17.0'"}, ["1.17.0"]),
         ({"a.csproj": REFERENCE.format("Include", "", "1.22.0").replace("<ItemGroup>", "<PropertyGroup><ApplicationId>org.onnxruntime.demo</ApplicationId></PropertyGroup><ItemGroup>")}, ["1.22.0"]),
         ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { version = "1.20.1", optional = true }\nonnxruntime-rocm = { version = "*", optional = true }'}, ["1.20.1"]),
@@ -151,3 +151,8 @@ def test_the_objective_c_api_cannot_pass_booleans(ortmatrix, pythons):
     pod, app = ortmatrix("scan", path, *flags).json["targets"]
     assert (pod["status"], app["status"]) == ("not_met", "met")
     assert "Objective-C API cannot pass 'x'" in app["caveat"]
+
+
+def test_a_script_says_which_requirements_file_was_not_found(target):
+    name = written({"Dockerfile": PIN + "RUN pip install -r elsewhere.txt"})
+    assert "elsewhere.txt, which was not found" in target(name).json["note"]

@@ -98,7 +98,8 @@ class LiveSession:
         self._pool.give_back(self._probe)
         self._probe = None
         closing = msgspec.convert(said | {"load": {"status": "ok"}}, Answer)
-        self.opening = replace(self.opening, placed=closing.placed, profile=closing.profile)
+        placed = self.opening.placed or closing.placed
+        self.opening = replace(self.opening, placed=placed, profile=closing.profile)
         return OK
 
     def abandon(self) -> None:

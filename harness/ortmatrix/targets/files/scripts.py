@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 
@@ -68,10 +69,13 @@ def read_script(path: Path, catalogue: Catalogue) -> list[Installed]:
                 raise uncertain(path, f"'{word}' is not an archive that it downloads", "")
     # Which file is meant depends on the folder that the command runs in. So the one beside the
     # script can add candidates, but is never the whole answer.
-    included = (name for c in commands if found and _PIP.search(c) for name in _INCLUDE.findall(c))
-    places = [path.parent / own for name in included for own in (name.lstrip("/"), Path(name).name)]
-    for file in filter(Path.is_file, dict.fromkeys(places)):
-        found += installed_by(list(requirements_file_demands(file)), catalogue)
+    for name in [n for c in commands if found and _PIP.search(c) for n in _INCLUDE.findall(c)]:
+        places = dict.fromkeys(path.parent / own for own in (name.lstrip("/"), Path(name).name))
+        if not (files := list(filter(Path.is_file, places))):
+            note = f"It also installs {name}, which was not found, and may name another release."
+            found[0] = replace(found[0], note=f"{found[0].note} {note}".strip())
+        for file in files:
+            found += installed_by(list(requirements_file_demands(file)), catalogue)
     return found
 
 
