@@ -25,7 +25,7 @@ def test_text_fits_80_columns_and_ends_with_the_next_step(render):
     text = render(read_matrix(STORED))
     assert max(map(len, text.splitlines())) <= 80
     assert "ortmatrix explain forest.onnx --runtime 1.26.0" in "".join(text.splitlines()[-2:])
-    assert render is render_terminal or "not a conversion" in " ".join(text.split())
+    assert "not a conversion" in " ".join(text.split())
 
 
 def test_neighbours_fold_but_never_across_an_unmeasured_minor():

@@ -108,7 +108,7 @@ def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[s
         text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
     elif shared := set.intersection(*sweeps):
         numbers = spans(sorted(shared))
-        text = f"It would load on these releases with any opset number in {numbers}."
+        text = f"These releases load it as opset {numbers} (a label, not a conversion)."
     else:
         text = "No opset number alone would make it load on all of these releases."
     return [labelled("Opsets", text)]
