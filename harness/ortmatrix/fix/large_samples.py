@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.inputs.hints import hints_for
+from ortmatrix.inputs.tracing import hints_for
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.model import Model
 from ortmatrix.probing.prober import Prober

@@ -10,7 +10,6 @@ from onnx import ModelProto, TensorProto, ValueInfoProto
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.filling import OFFSET, Filler
-from ortmatrix.inputs.hints import hints_for
 from ortmatrix.inputs.recipes import (
     Edge,
     Recipe,
@@ -20,6 +19,7 @@ from ortmatrix.inputs.recipes import (
 )
 from ortmatrix.inputs.roles import FLOATS
 from ortmatrix.inputs.shapes import Shaper, Shapes, evaluate
+from ortmatrix.inputs.tracing import hints_for
 from ortmatrix.inputs.windows import Windows
 from ortmatrix.model.graph import op_types_in, used_domains
 from ortmatrix.model.weights import element_bits

@@ -12,9 +12,9 @@ from ortmatrix.inputs.conforming import Conformer, batch_of
 from ortmatrix.inputs.data_files import RawSample, read_samples
 from ortmatrix.inputs.filling import CannotGenerateError
 from ortmatrix.inputs.generator import Generator
-from ortmatrix.inputs.hints import hints_for
 from ortmatrix.inputs.python_values import samples_in
 from ortmatrix.inputs.shapes import decoder_caches
+from ortmatrix.inputs.tracing import hints_for
 from ortmatrix.model.facts import dims_of, map_labels, required_inputs
 from ortmatrix.model.workload import Workload
 from ortmatrix.options.forms import GivenValues

@@ -104,7 +104,11 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
             f"Unknown architecture in '{text}'.", hint or "Use one such as x86_64."
         )
     python = python or (named.python if named else None) or ""
-    note = "" if python else f"Python {ASSUMED_PYTHON} is assumed; name another as {name}:3.12."
+    note = (
+        ""
+        if python
+        else f"That is the release for Python {ASSUMED_PYTHON}; for 3.12, write {name}:3.12."
+    )
     python = python or ASSUMED_PYTHON
     accepted = _accepted_tags(system, python)
     releases = catalogue.stable(ONNXRUNTIME.name)
