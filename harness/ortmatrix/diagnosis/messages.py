@@ -41,7 +41,7 @@ class Header:
 
 
 def ir_too_new(ir_version: int, highest: int) -> Finding:
-    summary = f"the model has IR version {ir_version}, and the release reads up to IR {highest}"
+    summary = f"the file format IR {ir_version} is too new: the release reads up to IR {highest}"
     return Finding(cause="ir_too_new", summary=summary)
 
 
@@ -50,7 +50,7 @@ def import_too_new(domain: str, version: int, highest: int | str, *, is_used: bo
     if is_used:
         return Finding(
             cause="opset_too_new",
-            summary=f"the model has {name}, and the release reads up to {highest}",
+            summary=f"the model's {name} is too new: the release reads up to {highest}",
         )
     summary = f"the import of {name} is too new (it reads up to {highest}), and no node uses it"
     return Finding(cause="unused_import", summary=summary)
