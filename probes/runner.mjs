@@ -4,6 +4,7 @@ import { decode, encode } from "./values.mjs";
 const now = () => performance.now() / 1000;
 // Lines of onnxruntime's log below the level of errors.
 const ROUTINE = /\[[VIW]:/;
+const COLOUR = /\x1b\[[\d;]*m/g;
 
 export class Runner {
   // Builds print the reason for a refusal, and throw something that lacks it.
@@ -21,7 +22,7 @@ export class Runner {
     if (error instanceof WebAssembly.RuntimeError) throw error;
     const isBare = typeof error === "number";
     const text = isBare ? `the WebAssembly build threw a bare number (${error})` : (error?.message ?? error);
-    const message = [text, ...this.printed.filter((line) => !ROUTINE.test(line))].join("\n");
+    const message = [text, ...this.printed.filter((line) => !ROUTINE.test(line))].join("\n").replace(COLOUR, "");
     return { status: "error", error_type: isBare ? "Number" : (error?.name ?? "Error"), message };
   }
 
