@@ -126,7 +126,8 @@ export class BrowserRunner {
     const name = request.url.startsWith(this.base) ? request.url.slice(this.base.length) : null;
     if (name === "alive") {
       this.lifeline = response.on("close", () => this.onDeath("the browser's page crashed"));
-      return response.flushHeaders();
+      // Firefox hands a response over only once its body has begun.
+      return response.writeHead(200, { "Content-Type": "application/octet-stream" }).write("\n");
     }
     if (name === "next") {
       [this.waiting, this.agent] = [response, request.headers["user-agent"]];
