@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto
+from onnx import ModelProto, TensorProto, TypeProto
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import blank_outputs, has_one_value
 from ortmatrix.inputs.roles import FLOATS
-from ortmatrix.model.graph import GraphIndex, copy_of
+from ortmatrix.model.extraction import with_only_outputs
+from ortmatrix.model.graph import GraphIndex
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
@@ -38,10 +39,8 @@ def inner_baseline(model: Model, baseline: Baseline, prober: Prober) -> Baseline
 
 def returning(model: ModelProto, names: Sequence[str]) -> ModelProto:
     """A copy whose outputs are those of these values that it has."""
-    copy, made = copy_of(model), GraphIndex(model.graph.node).place
-    del copy.graph.output[:]
-    copy.graph.output.extend(ValueInfoProto(name=name) for name in names if name in made)
-    return copy
+    made = GraphIndex(model.graph.node).place
+    return with_only_outputs(model, (name for name in names if name in made))
 
 
 def _are_telling(runs: Sequence[Values]) -> bool:

@@ -48,14 +48,21 @@ def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
     return exposed
 
 
+def with_only_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
+    """A copy that returns these values in place of its own outputs."""
+    copy = copy_of(model)
+    del copy.graph.output[:]
+    copy.graph.output.extend(ValueInfoProto(name=name) for name in names)
+    return copy
+
+
 def up_to(model: ModelProto, names: Sequence[str]) -> ModelProto | None:
     """A copy that computes only these values. None if one is not in the main graph."""
-    index, front = GraphIndex(model.graph.node), copy_of(model)
+    index = GraphIndex(model.graph.node)
     if not {*index.place, *(value.name for value in model.graph.input)} >= set(names):
         return None
+    front = with_only_outputs(model, names)
     replace_nodes(front.graph, index.producers(index.sources(names)))
-    del front.graph.output[:]
-    front.graph.output.extend(ValueInfoProto(name=name) for name in names)
     return front
 
 
