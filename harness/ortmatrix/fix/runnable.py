@@ -3,7 +3,7 @@
 from onnx import ModelProto
 
 from ortmatrix.fix.changes import Step, steps_of
-from ortmatrix.fix.equivalents import EQUIVALENTS, equivalent
+from ortmatrix.fix.equivalents import REFUSED_BY_ALL, equivalent
 from ortmatrix.fix.splicing import rewrite_nodes
 from ortmatrix.model.graph import opsets_of
 from ortmatrix.probing.control import FLOOR_OPSET
@@ -12,12 +12,10 @@ from ortmatrix.results.matrix import Finding
 
 def make_runnable(model: ModelProto, findings: list[Finding]) -> list[Step]:
     """Rewrite the forms that every release refuses. `findings` are those of the file itself."""
-    ops, opset = (
-        {op for op, one in EQUIVALENTS if one.is_for_all},
-        opsets_of(model).get("", FLOOR_OPSET),
-    )
+    ops, opset = set(REFUSED_BY_ALL), opsets_of(model).get("", FLOOR_OPSET)
     # Only the host can tell that a locale is missing.
-    ops -= set() if any(finding.cause == "host" for finding in findings) else {"StringNormalizer"}
+    if not any(finding.cause == "host" for finding in findings):
+        ops.discard("StringNormalizer")
     changes = rewrite_nodes(
         model,
         lambda node: node.op_type in ops,

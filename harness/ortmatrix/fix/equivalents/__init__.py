@@ -59,6 +59,7 @@ EQUIVALENTS: list[tuple[str, Equivalent]] = [
     ("StringNormalizer", Equivalent(text.built_in_locale, _TEXT, True)),
     ("TreeEnsemble", Equivalent(trees.tree_ensemble, _TREES)),
 ]
+REFUSED_BY_ALL = frozenset(op for op, one in EQUIVALENTS if one.is_for_all)
 
 
 def equivalent(alone: ModelProto, opset: int, *, is_for_all: bool = False) -> Replacement | None:
