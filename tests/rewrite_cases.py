@@ -20,11 +20,11 @@ from onnx import AttributeProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.equivalents import EQUIVALENTS
-from ortmatrix.fix.opset import lower_opset
-from ortmatrix.fix.stand_ins import for_a_refusal
-from ortmatrix.fix.wider_types import RETYPED
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.equivalents import EQUIVALENTS
+from ortmatrix.fix.rewrites.opset import lower_opset
+from ortmatrix.fix.rewrites.replacements import for_a_refusal
+from ortmatrix.fix.rewrites.wider_types import RETYPED
 from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
 from ortmatrix.model.inference import schema_at
 
@@ -173,7 +173,7 @@ def draw(op, number):
 
 
 def rewrites_of(proto, target):
-    """Each stand-in of ortmatrix's own that claims to be exact, and the lowering of the opset."""
+    """Each replacement of ortmatrix's own that claims to be exact, and the lowering of the opset."""
     for choice in for_a_refusal(proto, {}):
         if not choice.loss and "Expanded" not in choice.step:
             yield choice.step, choice.proto
@@ -234,7 +234,7 @@ def judge(op, number, say):
         if used_onnx_reference:
             given = outputs_of(ReferenceEvaluator, copy, feed)
             is_right = given is None or are_same(given, witness)
-        else:  # `fix` passes over a stand-in that a runtime does not load.
+        else:  # `fix` passes over a replacement that a runtime does not load.
             is_right = not session_of(copy) or are_same(
                 outputs_of(session_of, copy, feed), truth, op == "ReduceLogSumExp"
             )

@@ -236,8 +236,8 @@ class _Run:
 
     def _expected(self, number: int) -> Values | None:
         baseline = self._baseline
-        stand_in = baseline.stand_in if number in baseline.crashed else None
-        is_itself = stand_in and stand_in.is_same_as(self._environment)
+        backup = baseline.backup if number in baseline.crashed else None
+        is_itself = backup and backup.is_same_as(self._environment)
         return None if is_itself else baseline.outputs_for(baseline.samples[number])
 
     def _compared(self, sample: Sample) -> Comparison | None:

@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 
 from ortmatrix.files import folder_beside
-from ortmatrix.fix.unsigned_weights import shift_weights
+from ortmatrix.fix.rewrites.unsigned_weights import shift_weights
 from support import (
     DIVIDES_BY_ZERO,
     FOREST,

@@ -4,10 +4,11 @@ import numpy as np
 import onnx
 import pytest
 
-from ortmatrix.fix import CannotRewriteError, search
-from ortmatrix.fix.changes import Step
-from ortmatrix.fix.ir_version import lower_ir_version
-from ortmatrix.fix.opset import lower_opset
+from ortmatrix.fix import search
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import Step
+from ortmatrix.fix.rewrites.ir_version import lower_ir_version
+from ortmatrix.fix.rewrites.opset import lower_opset
 from ortmatrix.model.graph import opsets_of, set_opset
 from support import (
     FOREST,

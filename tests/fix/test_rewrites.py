@@ -7,8 +7,8 @@ import numpy as np
 import onnx.reference
 import pytest
 
-from ortmatrix.fix import equivalents
-from ortmatrix.fix.equivalents import Equivalent, equivalent
+from ortmatrix.fix.rewrites import equivalents
+from ortmatrix.fix.rewrites.equivalents import Equivalent, equivalent
 from rewrite_cases import OPERATORS, outcomes
 from support import MIDDLE, NEW, OLD, model, normal, run_directly, save
 

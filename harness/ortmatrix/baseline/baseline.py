@@ -74,7 +74,7 @@ class Baseline:
     runs: tuple[SampleRun, ...] = ()
     # The samples on which the reference died, and the runtime that gave their outputs in its place.
     crashed: tuple[int, ...] = ()
-    stand_in: ReferenceRuntime | None = None
+    backup: ReferenceRuntime | None = None
     # Where every output is empty or constant: the same for the tensors before the selection.
     inner: "Baseline | None" = None
     expected: tuple[Values, ...] = field(default=(), repr=False)

@@ -75,7 +75,7 @@ def find_baseline(
     else:
         named = environments.prepare(select_one(options.baseline, environments.catalogue))
         found = _required(search, as_baseline(named))
-    found = search.with_stand_in(found, [one for one in candidates if one != found.reference])
+    found = search.with_backup(found, [one for one in candidates if one != found.reference])
     return replace(
         found,
         expected=_shaped_like_the_outputs(found, model, search.prober.workspace),

@@ -34,7 +34,7 @@ def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
         place = (
             f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
         )
-        other = baseline.stand_in and not sample.edge and f"; {baseline.stand_in.name} stood in"
+        other = baseline.backup and not sample.edge and f"; {baseline.backup.name} gave its outputs"
         yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}{other or ''}.")
     yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
     inputs = [sample.values for sample in baseline.samples]
@@ -49,7 +49,7 @@ def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
         return []
     marker = _Marker(copy_of(without_local_functions(model.proto)))
     trial = baseline.trial(baseline.samples, staged(marker.model, model, prober.workspace))
-    runs = prober.ask((baseline.stand_in or baseline.reference).environment, trial).runs
+    runs = prober.ask((baseline.backup or baseline.reference).environment, trial).runs
     marks = [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
     if not marks:
         return ["Which branches the samples reach could not be measured."]

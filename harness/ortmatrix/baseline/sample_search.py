@@ -34,7 +34,7 @@ class ChosenSamples:
 
 
 class SampleSearch:
-    """Keeps each sample that the baseline runs or dies on, and seeks a stand-in for the others."""
+    """Keeps each sample that the baseline runs or dies on, and seeks plainer ones for the rest."""
 
     def __init__(
         self, generator: Generator, live: LiveSession, make: Callable[[Recipe, int], Sample]
@@ -109,7 +109,7 @@ class SampleSearch:
     def _add_first_of(self, choices: Iterable[Recipe]) -> None:
         """Keep the first of these recipes that runs.
 
-        Only the first rejection is a dropped sample; the rest is a search for a stand-in.
+        Only the first rejection is a dropped sample; the rest is a search for a plainer one.
         """
         untried = (r for r in choices if self._key(r) not in self._tried and self._fits(r))
         for turn, recipe in enumerate(untried):

@@ -69,7 +69,7 @@ class BaselineSearch:
                 return replace(baseline, soundness="sound")
         return baseline
 
-    def with_stand_in(self, baseline: Baseline, others: Sequence[ReferenceRuntime]) -> Baseline:
+    def with_backup(self, baseline: Baseline, others: Sequence[ReferenceRuntime]) -> Baseline:
         """Take the outputs of ordinary samples that killed the baseline from another runtime."""
         lost = tuple(sample for sample in baseline.ordinary if sample.number in baseline.crashed)
         for other in others if lost else ():
@@ -78,7 +78,7 @@ class BaselineSearch:
                 if answer.outputs:
                     ran = {s.number: run for s, run in zip(lost, answer.runs, strict=True)}
                     runs = tuple(ran.get(number, run) for number, run in enumerate(baseline.runs))
-                    return replace(baseline, runs=runs, stand_in=other)
+                    return replace(baseline, runs=runs, backup=other)
         return baseline
 
     def _unrun(self, chosen: ChosenSamples | None) -> Baseline:

@@ -8,12 +8,12 @@ from onnx import ModelProto, TensorProto, helper
 
 from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.slicing import Part, smallest_part
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.barriers import Barrier, insert_barriers, neighbours_by_value, places_in
-from ortmatrix.fix.changes import Step, steps_of
-from ortmatrix.fix.names import make_names_unique
-from ortmatrix.fix.splicing import rewrite_nodes
-from ortmatrix.fix.stand_ins import for_a_faulty_kernel
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.barriers import Barrier, insert_barriers, neighbours_by_value, places_in
+from ortmatrix.fix.rewrites.changes import Step, steps_of
+from ortmatrix.fix.rewrites.names import make_names_unique
+from ortmatrix.fix.rewrites.replacements import for_a_faulty_kernel
+from ortmatrix.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.probing.values import Values
@@ -72,12 +72,12 @@ def _is_cured(proto: ModelProto, part: Part, fault: Fault) -> bool:
 
 def _rewrites(part: Part) -> Iterator[Rewrite]:
     barriers = [partial(_with_barrier, value, barrier) for value, barrier in places_in(part.nodes)]
-    stand_ins = [
-        partial(_with_stand_in, node.op_type, list(node.output), number)
+    replacements = [
+        partial(_with_replacement, node.op_type, list(node.output), number)
         for node in part.nodes[::-1]
         for number in range(2)
     ]
-    yield from (*barriers, *stand_ins) if len(part.nodes) > 1 else (*stand_ins, *barriers)
+    yield from (*barriers, *replacements) if len(part.nodes) > 1 else (*replacements, *barriers)
 
 
 def _with_barrier(value: str, barrier: Barrier, model: ModelProto, everywhere: bool) -> list[Step]:
@@ -95,7 +95,7 @@ def _with_barrier(value: str, barrier: Barrier, model: ModelProto, everywhere: b
     ]
 
 
-def _with_stand_in(
+def _with_replacement(
     op: str, outputs: list[str], number: int, model: ModelProto, everywhere: bool
 ) -> list[Step]:
     changes = rewrite_nodes(

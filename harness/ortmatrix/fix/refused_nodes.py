@@ -9,17 +9,17 @@ from onnx import AttributeProto, ModelProto, NodeProto
 
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.operators import kind_of, known_types
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.changes import Replacement, Step, steps_of
-from ortmatrix.fix.opset import lower_opset
-from ortmatrix.fix.splicing import rewrite_nodes
-from ortmatrix.fix.stand_ins import for_a_refusal
-from ortmatrix.fix.unsigned_weights import PRODUCTS, shift_weights
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import Replacement, Step, steps_of
+from ortmatrix.fix.rewrites.opset import lower_opset
+from ortmatrix.fix.rewrites.replacements import for_a_refusal
+from ortmatrix.fix.rewrites.splicing import rewrite_nodes
+from ortmatrix.fix.rewrites.unsigned_weights import PRODUCTS, shift_weights
 from ortmatrix.model.graph import copy_of, opsets_of, subgraphs
 from ortmatrix.model.inference import schema_at, types_of, without_local_functions
 from ortmatrix.probing.control import FLOOR_OPSET
 
-# A stand-in can need stand-ins of its own.
+# A replacement can need replacements of its own.
 _MOST_DEPTH = 2
 
 
@@ -69,10 +69,10 @@ class _Replacer:
             )
 
         find_types = partial(known_types, reference=self._reference)
-        stand_in = partial(self._stand_in, depth=depth)
-        return steps_of(rewrite_nodes(model, is_wanted, stand_in, find_types))
+        replacement = partial(self._replacement, depth=depth)
+        return steps_of(rewrite_nodes(model, is_wanted, replacement, find_types))
 
-    def _stand_in(self, alone: ModelProto, depth: int) -> Replacement | None:
+    def _replacement(self, alone: ModelProto, depth: int) -> Replacement | None:
         kind = kind_of(alone.graph.node[0], types_of(alone))
         if kind not in self._taken:
             self._taken[kind] = self._is_taken(alone)

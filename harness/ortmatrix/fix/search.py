@@ -9,16 +9,16 @@ from onnx import ModelProto
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.fault import Fault, signature
 from ortmatrix.explain.operators import known_types
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.changes import Step
 from ortmatrix.fix.faulty_patterns import PatternBreaker
-from ortmatrix.fix.ir_version import lower_ir_version
-from ortmatrix.fix.opset import lower_opset
 from ortmatrix.fix.refused_nodes import replace_refused_nodes
-from ortmatrix.fix.shape_hints import drop_shape_hints, rename_shared_axes
-from ortmatrix.fix.unsigned_weights import shift_weights
-from ortmatrix.fix.unused import drop_unused_imports, drop_unused_weights
-from ortmatrix.fix.zip_map import drop_zip_maps, expecting_tensors
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import Step
+from ortmatrix.fix.rewrites.ir_version import lower_ir_version
+from ortmatrix.fix.rewrites.opset import lower_opset
+from ortmatrix.fix.rewrites.shape_hints import drop_shape_hints, rename_shared_axes
+from ortmatrix.fix.rewrites.unsigned_weights import shift_weights
+from ortmatrix.fix.rewrites.unused import drop_unused_imports, drop_unused_weights
+from ortmatrix.fix.rewrites.zip_map import drop_zip_maps, expecting_tensors
 from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES

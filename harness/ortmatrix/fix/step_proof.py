@@ -13,7 +13,7 @@ from ortmatrix.compare.precision import tolerance_for_step
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.operators import kind_of
-from ortmatrix.fix.changes import Change, Step
+from ortmatrix.fix.rewrites.changes import Change, Step
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.model.extraction import up_to
 from ortmatrix.model.facts import required_inputs

@@ -12,10 +12,10 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.files import folder_beside, move_together
 from ortmatrix.fix import results
-from ortmatrix.fix.changes import Step, steps_of
-from ortmatrix.fix.equivalents import REFUSED_BY_ALL, equivalent
+from ortmatrix.fix.rewrites.changes import Step, steps_of
+from ortmatrix.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent
+from ortmatrix.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.fix.search import Candidate, Search
-from ortmatrix.fix.splicing import rewrite_nodes
 from ortmatrix.fix.verification import Objection, Verification, Verifier, objections_of
 from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.model import open_model

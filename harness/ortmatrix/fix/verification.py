@@ -7,9 +7,9 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.comparison import agree, distance
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.fix.large_samples import with_large_samples
+from ortmatrix.fix.rewrites.unused import drop_unused_weights
 from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.step_proof import Deviation, StepProof, StepProver
-from ortmatrix.fix.unused import drop_unused_weights
 from ortmatrix.measurer import Measurer
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model

@@ -30,14 +30,14 @@ def write_checkable(proto: ModelProto, workspace: Workspace) -> Path:
     The checker reads none of them, but refuses symlinks and hard links that runtimes accept.
     """
     path, copy = workspace.new_path(".onnx"), copy_of(proto)
-    stand_in, largest = path.with_suffix(".data"), 0
+    zeros, largest = path.with_suffix(".data"), 0
     for tensor in external_tensors(copy):
         length = extent_of(tensor).length
         largest = max(largest, length)
         del tensor.external_data[:]
-        tensor.external_data.add(key="location", value=stand_in.name)
+        tensor.external_data.add(key="location", value=zeros.name)
         tensor.external_data.add(key="length", value=str(length))
-    with stand_in.open("wb") as file:
+    with zeros.open("wb") as file:
         file.truncate(largest)
     path.write_bytes(copy.SerializeToString())
     return path

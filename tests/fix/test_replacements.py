@@ -1,14 +1,14 @@
-"""Each stand-in for a node, compared with the node itself on inputs that no verification chose."""
+"""Each replacement for a node, compared with the node itself on inputs that no verification chose."""
 
 import numpy as np
 import onnxruntime
 import pytest
 from onnx import checker
 
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.equivalents import equivalent
-from ortmatrix.fix.opset import lower_opset
-from ortmatrix.fix.wider_types import in_other_types
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.equivalents import equivalent
+from ortmatrix.fix.rewrites.opset import lower_opset
+from ortmatrix.fix.rewrites.wider_types import in_other_types
 from ortmatrix.model.graph import opsets_of, set_opset
 from support import model, normal
 
@@ -130,18 +130,18 @@ def test_an_operator_with_no_old_kernel_has_an_equal(graph, opset, values):
 def test_wider_integers_overflow_as_the_narrow_ones_do(op):
     proto = model(one_node(f"{op}(a, b)", "int8[7] a", "int8[7, 1] b", result="int8"), opset=14)
     expected = {"Add": np.add, "Mul": np.multiply, "Sub": np.subtract, "Max": np.maximum}[op]
-    stand_ins = list(in_other_types(proto))
-    assert len(stand_ins) == (3 if op == "Max" else 2)
-    for stand_in in stand_ins:
-        given = run(stand_in.proto, BYTES, BYTES[:, None])
+    replacements = list(in_other_types(proto))
+    assert len(replacements) == (3 if op == "Max" else 2)
+    for replacement in replacements:
+        given = run(replacement.proto, BYTES, BYTES[:, None])
         np.testing.assert_array_equal(given, expected(BYTES, BYTES[:, None]), strict=True)
 
 
 @pytest.mark.parametrize(("op", "kind"), [("ArgMax", "int64"), ("Erf", "double")])
 def test_a_type_that_holds_less_says_what_it_loses(op, kind):
-    stand_ins = list(in_other_types(model(one_node(f"{op}(x)", f"{kind}[3] x", result=kind))))
-    assert stand_ins
-    assert all(one.loss for one in stand_ins)
+    replacements = list(in_other_types(model(one_node(f"{op}(x)", f"{kind}[3] x", result=kind))))
+    assert replacements
+    assert all(one.loss for one in replacements)
 
 
 def test_a_value_that_the_older_opset_lacks_is_never_just_restamped():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from ortmatrix.fix.changes import Step
+from ortmatrix.fix.rewrites.changes import Step
 from ortmatrix.measurer import Measurer
 from ortmatrix.model.facts import map_labels
 from ortmatrix.model.graph import copy_of, opsets_of

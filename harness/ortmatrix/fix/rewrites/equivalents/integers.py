@@ -2,8 +2,8 @@
 
 from onnx import TensorProto
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.weights import element_bits
 

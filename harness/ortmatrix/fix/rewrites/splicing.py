@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.changes import Change, Replacement
-from ortmatrix.fix.names import Names, make_names_unique
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import Change, Replacement
+from ortmatrix.fix.rewrites.names import Names, make_names_unique
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.graph import (
     all_bodies,

@@ -5,11 +5,11 @@ from functools import cache
 
 from onnx import AttributeProto, ModelProto, NodeProto, defs, helper, version_converter
 
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.changes import CONVERTED, Change, Replacement, Step, steps_of
-from ortmatrix.fix.equivalents import equivalent
-from ortmatrix.fix.expansion import expanded
-from ortmatrix.fix.splicing import FindTypes, rewrite_nodes
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import CONVERTED, Change, Replacement, Step, steps_of
+from ortmatrix.fix.rewrites.equivalents import equivalent
+from ortmatrix.fix.rewrites.expansion import expanded
+from ortmatrix.fix.rewrites.splicing import FindTypes, rewrite_nodes
 from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
 from ortmatrix.model.inference import schema_at, types_of, with_types
 from ortmatrix.probing.control import FLOOR_OPSET

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 
 # ReduceSum has taken computed axes since opset 13.
 REDUCTIONS = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.fix.changes import Step
+from ortmatrix.fix.rewrites.changes import Step
 from ortmatrix.model.graph import (
     all_graphs,
     all_nodes,

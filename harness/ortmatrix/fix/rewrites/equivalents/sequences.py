@@ -2,8 +2,8 @@
 
 from onnx import TensorProto, helper
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 
 _REWRITTEN = "Rewrote {} in older operators."
 

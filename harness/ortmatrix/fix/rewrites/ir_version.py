@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from onnx import ModelProto, TypeProto
 
-from ortmatrix.fix import CannotRewriteError
-from ortmatrix.fix.changes import Step
+from ortmatrix.fix.rewrites import CannotRewriteError
+from ortmatrix.fix.rewrites.changes import Step
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import all_graphs, all_nodes, all_tensors, int_attribute
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 from ortmatrix.probing.control import FLOOR_OPSET
 
 _OLD_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from onnx import ModelProto
 
-from ortmatrix.fix.changes import Step
+from ortmatrix.fix.rewrites.changes import Step
 from ortmatrix.model.graph import all_graphs
 from ortmatrix.wording import count
 

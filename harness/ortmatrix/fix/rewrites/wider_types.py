@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from onnx import ModelProto, TensorProto, defs, helper
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 from ortmatrix.model.facts import element_name
 from ortmatrix.model.graph import domain_key, opsets_of, subgraphs
 from ortmatrix.model.inference import schema_at
@@ -68,7 +68,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
     choices = [
         (loss, variable, element, other)
         for variable, element in by_variable.items()
-        for other, loss in _stand_ins(node.op_type, element_name(element)).items()
+        for other, loss in _replacements(node.op_type, element_name(element)).items()
     ]
     for loss, variable, element, other in sorted(choices, key=lambda choice: bool(choice[0])):
         new = NodeBuilder(alone, opset)
@@ -111,8 +111,8 @@ def _variables(
     return {name: ports[min(n, len(ports) - 1)].type_str for n, name in enumerate(names)}
 
 
-def _stand_ins(op: str, own: str) -> dict[str, str]:
-    """Return the types that can stand in for one, with what each loses."""
+def _replacements(op: str, own: str) -> dict[str, str]:
+    """Return the types that can replace one, with what each loses."""
     losses = dict.fromkeys(_WIDER.get(own, ()), "") | _NARROWER.get(own, {})
     if own == "UINT64" and op in _BLIND_TO_SIGN:
         return {"INT64": ""}

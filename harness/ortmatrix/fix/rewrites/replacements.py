@@ -1,14 +1,14 @@
-"""Everything that can stand in for a node, in the model's own opset."""
+"""Everything that can replace a node, in the model's own opset."""
 
 from collections.abc import Iterator, Mapping
 
 from onnx import AttributeProto, ModelProto, helper
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.equivalents import equivalent
-from ortmatrix.fix.expansion import expanded
-from ortmatrix.fix.node_builder import NodeBuilder
-from ortmatrix.fix.wider_types import in_other_types
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.equivalents import equivalent
+from ortmatrix.fix.rewrites.expansion import expanded
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.wider_types import in_other_types
 from ortmatrix.model.graph import opsets_of, text_of
 from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.wording import listing

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 
 from onnx import ModelProto
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.equivalents import axes, integers, sampling, scaling, sequences, text, trees
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.equivalents import (
+    axes,
+    integers,
+    sampling,
+    scaling,
+    sequences,
+    text,
+    trees,
+)
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 from ortmatrix.probing.control import FLOOR_OPSET
 
 

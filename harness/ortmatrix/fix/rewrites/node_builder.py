@@ -1,4 +1,4 @@
-"""Writing the nodes that stand in for one node."""
+"""Writing the nodes that replace one node."""
 
 import itertools
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper
 
-from ortmatrix.fix.changes import CONVERTED, Replacement
+from ortmatrix.fix.rewrites.changes import CONVERTED, Replacement
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import attribute_of, constants_of, copy_of, opsets_of, replace_nodes
 from ortmatrix.model.inference import types_of

@@ -2,7 +2,7 @@
 
 from onnx import ModelProto, helper, inliner
 
-from ortmatrix.fix.changes import Replacement
+from ortmatrix.fix.rewrites.changes import Replacement
 from ortmatrix.model.graph import domain_key
 from ortmatrix.model.inference import with_types
 

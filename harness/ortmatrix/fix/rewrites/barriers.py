@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from onnx import ModelProto, NodeProto, helper
 
-from ortmatrix.fix.names import Names
+from ortmatrix.fix.rewrites.names import Names
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.graph import (
     GraphIndex,

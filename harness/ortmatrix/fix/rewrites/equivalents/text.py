@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ortmatrix.fix.changes import Replacement
-from ortmatrix.fix.node_builder import NodeBuilder
+from ortmatrix.fix.rewrites.changes import Replacement
+from ortmatrix.fix.rewrites.node_builder import NodeBuilder
 
 _LABEL_TYPES = {"values_floats": np.float32, "values_int64s": np.int64, "values_strings": object}
 

@@ -6,9 +6,9 @@ from collections.abc import Collection
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from ortmatrix.fix.changes import Step
-from ortmatrix.fix.names import Names, make_names_unique
-from ortmatrix.fix.splicing import fixed_constants
+from ortmatrix.fix.rewrites.changes import Step
+from ortmatrix.fix.rewrites.names import Names, make_names_unique
+from ortmatrix.fix.rewrites.splicing import fixed_constants
 from ortmatrix.model.graph import all_graphs
 from ortmatrix.model.weights import array_of
 from ortmatrix.wording import count
