@@ -5,9 +5,6 @@ Keep other Python files out of this folder: nox works in it, where they would sh
 
 import json
 import os
-import signal
-import sys
-import threading
 from pathlib import Path
 
 import nox
@@ -15,16 +12,6 @@ import nox
 PLAN = json.loads(os.environ["ORTMATRIX_PLAN"])
 FOLDER = Path(PLAN["folder"])
 FETCH_EMULATOR = Path(__file__).resolve().parents[1] / "probes" / "fetch_emulator.py"
-
-
-def end_with_the_harness() -> None:
-    """It holds our standard input open, even until it is killed."""
-    os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
-if sys.platform != "win32":
-    threading.Thread(target=end_with_the_harness, daemon=True).start()
 
 
 def install(session: nox.Session, *arguments: str) -> None:

@@ -13,7 +13,7 @@ _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 
 
 def die_with_parent() -> None:
-    """Have this process killed when the harness dies."""
+    """Have a fork killed when its parent dies, since nobody else could tell how it ends."""
     if _LIBC:
         _LIBC.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 

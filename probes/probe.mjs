@@ -8,7 +8,6 @@ import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import readline from "node:readline";
-import { Worker } from "node:worker_threads";
 
 import { BrowserRunner } from "./browser.mjs";
 import { Runner } from "./runner.mjs";
@@ -146,10 +145,6 @@ const COMMANDS = {
 const say = (line) => new Promise((done) => process.stdout.write(`\n${JSON.stringify(line)}\n`, done));
 
 async function serve() {
-  // The main thread can be stuck in a model, so another one notices a killed harness.
-  const all = process.platform === "win32" ? process.pid : -process.pid;
-  const watch = `setInterval(() => process.ppid === ${process.ppid} || process.kill(${all}, 9), 500)`;
-  new Worker(watch, { eval: true }).unref();
   const script = path.join(root, "dist", bundle ?? "");
   runner = browser ? new BrowserRunner(browser, script, adapter === "software", die) : runnerInThisProcess();
   started = await runner.start?.();

@@ -222,7 +222,6 @@ def serve(start: Callable[[], object]) -> None:
     os.dup2(2, 1)
     try:
         probe.dump_no_core()
-        forking.die_with_parent()
         runtime = start()
         print("\n" + json.dumps({"answer": {}}), file=answers, flush=True)
         while True:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ortmatrix.workspace.machine import default_jobs, usable_cores
+from ortmatrix.workspace.machine import default_jobs, usable_cores, usable_memory
 from support import OLD, RELU, save
 
 
@@ -81,3 +81,18 @@ def test_the_default_jobs_respect_a_containers_limits():
     (root / "memory.max").write_text(f"{4 * 10**9}\n")
     assert default_jobs(10**9, root) == 1
     assert default_jobs(1000, root) >= min(2, usable_cores(root))
+
+
+def test_the_limits_of_a_nested_cgroup_v1_count():
+    root, membership = Path("cgroup"), Path("membership")
+    membership.write_text("5:cpu,cpuacct:/jobs/one\n4:memory:/jobs/one\n0::/\n")
+    limits = {
+        "cpu/jobs/cpu.cfs_quota_us": 50_000,
+        "cpu/jobs/cpu.cfs_period_us": 100_000,
+        "memory/jobs/one/memory.limit_in_bytes": 12_345,
+    }
+    for name, number in limits.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{number}\n")
+    assert usable_cores(root, membership) == 1
+    assert usable_memory(root, membership) == 12_345

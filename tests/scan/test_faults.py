@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -316,3 +317,18 @@ def test_a_killed_parent_takes_its_child_along_and_the_sample_is_run_again(own_c
     child.parent().kill()
     eventually(lambda: is_gone(child))
     assert finish(process).json["runtimes"][0]["run"]["status"] == "timeout"
+
+
+def test_what_a_probe_started_does_not_outlive_its_death(scan, pythons):
+    helper = (
+        "import subprocess\nhelper = subprocess.Popen(['sleep', '600'], stdout=subprocess.DEVNULL)"
+    )
+    record = f"open({str(Path('pids').absolute())!r}, 'a').write(f'{{helper.pid}} ')"
+    dying = "run = Session.run\nSession.run = lambda self, *given: os.abort() if 'N' in self.get_inputs()[0].shape else run(self, *given)"
+    python = with_mock(pythons[NEW], f"{helper}\n{record}\n{dying}")
+    assert scan(save(RELU), python, "--samples", 1, "--no-edges").verdicts == ["run_failed"]
+    pids = [int(pid) for pid in Path("pids").read_text().split()]
+    assert pids
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            eventually(partial(is_gone, psutil.Process(pid)))

@@ -23,8 +23,6 @@ class Launcher:
     # Whether the runtime is handed a path, and so has its own word on a missing file.
     takes_paths: bool = True
     can_fork: bool = False
-    # Its memory is mostly that of processes which it starts.
-    has_children: bool = False
 
     def time_limit(self, seconds: float) -> float:
         """Stretch a time limit for this launcher.
@@ -52,12 +50,7 @@ def node_launcher(node: str, package: str, folder: Path) -> Launcher:
 
 def browser_launcher(node: Launcher, browser: str, bundle: str, adapter: Adapter) -> Launcher:
     slowness = _SOFTWARE_SLOWNESS if adapter == "software" else 1
-    return replace(
-        node,
-        command=(*node.command, browser, bundle, adapter),
-        slowness=slowness,
-        has_children=True,
-    )
+    return replace(node, command=(*node.command, browser, bundle, adapter), slowness=slowness)
 
 
 def emulated_launcher(qemu: Path, python: Path, packages: Path, cpu: str) -> Launcher:

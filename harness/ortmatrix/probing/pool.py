@@ -1,6 +1,7 @@
 """The probes of one command: each start of a runtime serves as many questions as it safely can."""
 
 import threading
+from functools import partial
 from pathlib import Path
 
 from ortmatrix.probing.forks import CannotForkError, Parent
@@ -46,7 +47,7 @@ class ProbePool:
             with parent.lock:
                 if parent.probe.is_usable:
                     try:
-                        return Probe(launcher, self.workspace, parent.fork)
+                        return Probe(launcher, self.workspace, partial(self._fork, parent))
                     except CannotForkError:
                         self._parents[launcher] = None
                         parent.probe.stop()
@@ -95,6 +96,10 @@ class ProbePool:
                     del self._parents[launcher]
                     parent.probe.stop()
                 parent.lock.release()
+
+    def _fork(self, parent: Parent, folder: Path) -> Process:
+        self.workspace.children.adopt(child := parent.fork(folder))
+        return child
 
     def _new_process(self, launcher: Launcher) -> Probe:
         def start(folder: Path) -> Process:

@@ -167,7 +167,8 @@ class Probe:
         while (left := end - time.monotonic()) > 0:
             with suppress(queue.Empty):
                 return self._lines.get(timeout=min(left, _WATCH_SECONDS))
-            limit, is_family = self.max_memory, self.launcher.has_children
+            # A browser has children, and on Windows a virtualenv's Python is only a launcher.
+            limit, is_family = self.max_memory, not self.launcher.can_fork
             if limit and resident_bytes(self._process, with_children=is_family) > limit:
                 self._end()
                 message = f"it was stopped at the memory limit of {byte_size(limit)}"

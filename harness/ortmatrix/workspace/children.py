@@ -1,16 +1,21 @@
 """Child processes that never outlive the command."""
 
-import os
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
+
+from ortmatrix.workspace import reaper
+
+# A group of its own: Ctrl-C must reach only us, or it would look like a crash.
+_OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 
 
 class Process(Protocol):
@@ -41,8 +46,7 @@ class Children:
         self.are_stopped = False
         self._lock = threading.Lock()
         self._running: set[Process] = set()
-        # Linux tells a probe that its parent has died when the thread that started it ends.
-        self._parent = ThreadPoolExecutor(1)
+        self._reaper: subprocess.Popen[bytes] | None = None
 
     def start(
         self,
@@ -52,39 +56,31 @@ class Children:
         env: Mapping[str, str] | None = None,
         log: IO[bytes] | int = subprocess.STDOUT,
     ) -> Process:
-        """Start a child process.
+        """Start a child process, with pipes to its standard input and output."""
+        with self._lock:
+            if self.are_stopped:
+                raise StoppedError
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            process = subprocess.Popen(command, cwd=cwd, env=env, stderr=log, **pipes, **_OWN_GROUP)
+            self._watch(process)
+            return process
 
-        Its standard input stays open for as long as this process lives.
-        """
-
-        def spawn() -> Process:
-            with self._lock:
-                if self.are_stopped:
-                    raise StoppedError
-                # A group of its own: Ctrl-C must reach only us, or it would look like a crash.
-                process = subprocess.Popen(
-                    command,
-                    cwd=cwd,
-                    env=env,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    start_new_session=True,
-                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-                )
-                self._running.add(process)
-                return process
-
-        return self._parent.submit(spawn).result()
+    def adopt(self, process: Process) -> None:
+        """Take charge of a process that one of our children has forked."""
+        with self._lock:
+            self._watch(process)
 
     def end(self, process: Process) -> None:
-        _kill(process)
+        """Kill a child and all that it has started, which can outlive it."""
+        with self._lock:
+            if process in self._running:
+                self._running.remove(process)
+                reaper.kill_family(process.pid)
+                self._tell_reaper(f"-{process.pid}")
         process.wait()
         with suppress(OSError):
             assert process.stdin
             process.stdin.close()
-        with self._lock:
-            self._running.discard(process)
 
     def run(
         self,
@@ -95,7 +91,7 @@ class Children:
     ) -> Ended:
         """Run to the end, or kill it after `timeout` seconds."""
         process = self.start(command, env=env)
-        alarm = threading.Timer(timeout, _kill, [process])
+        alarm = threading.Timer(timeout, self.end, [process])
         alarm.daemon = True
         alarm.start()
         try:
@@ -116,6 +112,27 @@ class Children:
             running = list(self._running)
         for process in running:
             self.end(process)
+        with self._lock:
+            if self._reaper:
+                self._reaper.communicate()
+                self._reaper = None
+
+    def _watch(self, process: Process) -> None:
+        self._running.add(process)
+        self._reaper = self._reaper or subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            **_OWN_GROUP,
+        )
+        self._tell_reaper(f"+{process.pid}")
+
+    def _tell_reaper(self, line: str) -> None:
+        if self._reaper and self._reaper.stdin:
+            with suppress(OSError):  # Somebody has killed it, and the command can still finish.
+                self._reaper.stdin.write(f"{line}\n".encode())
 
 
 def cpu_seconds(process: Process) -> float:
@@ -138,13 +155,3 @@ def resident_bytes(process: Process, *, with_children: bool) -> int:
         sizes = (one.memory_info() for one in family)
         return int(sum(size.rss - getattr(size, "shared", 0) for size in sizes))
     return 0
-
-
-def _kill(process: Process) -> None:
-    if process.returncode is not None:
-        return
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ortmatrix.files import digest_of
 from ortmatrix.results.matrix import Host
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _PROBE_BYTES = 300_000_000
 # A runtime holds the weights as read, and again as packed for its kernels.
 _COPIES_OF_WEIGHTS = 2.5
@@ -57,26 +57,33 @@ def _numbers(*paths: Path) -> list[int]:
     return [int(word) for path in paths for word in _read(path).split() if word.isdigit()]
 
 
-def _control_groups(root: Path) -> list[Path]:
-    """Return this process's control group and those above it; any of them can set a limit."""
-    own = re.search(r"^0::/(.+)$", _read(Path("/proc/self/cgroup")), re.MULTILINE)
-    below = [Path(own[1]), *Path(own[1]).parents] if own else [Path()]
-    return [root / folder for folder in below]
+def _control_groups(root: Path, membership: Path, controller: str) -> list[Path]:
+    """Return this process's control group and those above it; any of them can set a limit.
+
+    cgroup v2 has one tree, whose controller is "". v1 has a tree for each controller.
+    """
+    lines = (line.split(":", 2) for line in _read(membership).splitlines())
+    own = next((path for _, names, path in lines if controller in names.split(",")), "")
+    below = Path(own.lstrip("/"))
+    return [root / controller / folder for folder in (below, *below.parents)]
 
 
-def usable_cores(root: Path = _CGROUP) -> int:
+def usable_cores(root: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    quotas = [_numbers(group / "cpu.max") for group in _control_groups(root)]
-    quotas.append(_numbers(root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"))
+    quotas = [_numbers(group / "cpu.max") for group in _control_groups(root, membership, "")]
+    quotas += [
+        _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        for group in _control_groups(root, membership, "cpu")
+    ]
     return min([cores] + [math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2])
 
 
-def usable_memory(root: Path = _CGROUP) -> int:
+def usable_memory(root: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
     import psutil
 
-    files = [group / "memory.max" for group in _control_groups(root)]
-    limits = _numbers(*files, root / "memory/memory.limit_in_bytes")
-    return min([int(psutil.virtual_memory().available), *limits])
+    files = [group / "memory.max" for group in _control_groups(root, membership, "")]
+    files += [g / "memory.limit_in_bytes" for g in _control_groups(root, membership, "memory")]
+    return min([int(psutil.virtual_memory().available), *_numbers(*files)])
 
 
 def default_jobs(model_bytes: int, root: Path = _CGROUP) -> int:
