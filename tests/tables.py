@@ -1,9 +1,9 @@
 """Rows and matrices made by hand, for tests that need no runtime."""
 
-from ortmatrix.policy.assess import assess
-from ortmatrix.policy.tolerance import Tolerance
+from dataclasses import replace
+
+from ortmatrix.judge.verdict import judge
 from ortmatrix.results.deployment import from_id
-from ortmatrix.results.evidence import OK, Difference, Evidence, Outcome, SampleResult
 from ortmatrix.results.matrix import (
     Caution,
     Finding,
@@ -13,6 +13,9 @@ from ortmatrix.results.matrix import (
     ModelFacts,
     RuntimeResult,
 )
+from ortmatrix.results.rules import Rule, Rules
+from ortmatrix.results.table import OK, Cell, Outcome, Run, Table
+from ortmatrix.scan.rows import with_judgement
 
 A, B, C = "1.30.0", "1.31.1", "1.32.0"
 MACHINES = tuple(
@@ -20,37 +23,36 @@ MACHINES = tuple(
 )
 
 
+RULES = Rules(Rule(tolerance=1e-4))
+
+
 def row(release, state="ok", *, cpu=None, caution=None, outputs=("y",), **fields):
-    wrong = tuple(
-        Difference(output=n, sample=0, kind="values", size=1, detail="off") for n in outputs
-    )
-    agreeing = (SampleResult(sample=0, compared=1),)
-    evidence, cause = {
-        "ok": (Evidence(load=OK, samples=agreeing), None),
-        "unverified": (Evidence(load=OK, samples=agreeing, baseline="itself"), None),
-        "never_ran": (Evidence(load=OK, not_run="not run"), None),
-        "differs": (Evidence(load=OK, samples=(SampleResult(sample=0, compared=1, differences=wrong),)), "output_differs"),
-        "load_failed": (Evidence(load=Outcome(status="error")), "ir_too_new"),
-        "unavailable": (Evidence(is_obstructed=True), "host"),
-    }[state]  # fmt: skip
-    found, deployment = assess(evidence, Tolerance(1e-4)), from_id(release)
-    return RuntimeResult(
+    def ran(**facts):
+        cells = tuple(Cell(output=name, sample=0, scale=1, **facts) for name in outputs)
+        return Table(load=OK, outputs=outputs, runs=(Run(sample=0),), cells={"baseline": cells})
+
+    table, cause = {
+        "ok": (ran(), None),
+        "unverified": (replace(ran(), baseline="itself"), None),
+        "never_ran": (Table(load=OK, outputs=outputs), None),
+        "differs": (ran(kind="values", error=1), "output_differs"),
+        "load_failed": (Table(load=Outcome(status="error")), "ir_too_new"),
+        "unavailable": (Table(is_obstructed=True), "host"),
+    }[state]
+    deployment = from_id(release)
+    start = RuntimeResult(
         id=f"{release}@{cpu}" if cpu else release,
         package=deployment.package.name,
         version=deployment.version,
         cpu=cpu,
         emulated=bool(cpu),
-        verdict=found.verdict,
-        evidence=found.level,
-        load=evidence.load,
-        run=evidence.run,
-        differences=found.differences,
+        verdict="unavailable",
         findings=(Finding(cause=cause, summary=state),) if cause else (),
         cautions=(Caution(kind=caution, when="N is 0", summary="It fails."),) if caution else (),
-        observed=evidence,
         max_opset=20,
         **{"provider": deployment.provider, **fields},
     )
+    return with_judgement(start, table, judge(table, RULES))
 
 
 def matrix_of(rows, **fields):

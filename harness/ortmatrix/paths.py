@@ -1,12 +1,9 @@
 """Where the shipped files and the user's cache are."""
 
 import os
-from functools import cache
 from pathlib import Path
 
 import platformdirs
-
-from ortmatrix.files import FileState, digest_of
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds these two folders inside the package; a checkout holds them at its root.
@@ -15,11 +12,9 @@ PROBES = _ROOT / "probes"
 MATRIX = _ROOT / "matrix"
 
 
-@cache
-def code_digest() -> str:
-    """Hash the code and data whose change could change an answer."""
-    files = sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
-    return digest_of([FileState.of(file) for file in files])
+def own_files() -> list[Path]:
+    """Return the code and data whose change could change an answer."""
+    return sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
 
 
 def cache_folder() -> Path:

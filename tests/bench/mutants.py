@@ -22,7 +22,6 @@ from ortmatrix.model.graph import all_bodies, all_nodes, constants_of, copy_of, 
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.model import open_model
 from ortmatrix.options.table import Options
-from ortmatrix.policy.drift import drifting
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.plan import Plan
@@ -88,7 +87,8 @@ def outcomes(name, folder, environments):
         list(all_nodes(proto)),
         *((200, 50_000) if is_small else (40, 30_000 if name != "MiniLM" else 600)),
     )
-    tolerance = 2e-2 if measurer.tolerance.quantised else 1e-3
+    is_quantised = any(rule.traits.is_quantised for rule in measurer.rules.by_value.values())
+    tolerance = 2e-2 if is_quantised else 1e-3
     for kind in KINDS:
         real = (one for one in mutants_of(proto, kind) if search.tells_apart(one[0], tolerance))
         for _, (mutant, op) in zip(range(MOST_COUNTED), real, strict=False):
@@ -99,7 +99,7 @@ def outcomes(name, folder, environments):
                 prepared.prober.for_experiments(),
             )
             row = maker.measured(PRIMARY, runtime)
-            has_caution = row.assessment.edges or drifting(row.result.observed, [])
+            has_caution = row.seen.found.edges or row.seen.found.drifts
             path.unlink()
             yield (
                 kind.__name__,

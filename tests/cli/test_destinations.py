@@ -103,14 +103,3 @@ def test_report_overwrites_nothing_that_it_reads_and_mixes_no_scans(ortmatrix, p
     ortmatrix("report", "s/m-merged/matrix.json", "s/m/matrix.json", "--out", "s")
     assert drawn.items() <= contents("s").items()
     assert len(read_matrix("s/m-merged-2/matrix.json").runtimes) == 2
-
-
-@pytest.mark.parametrize("is_edited", [False, True])
-def test_an_earlier_releases_saved_inputs_are_known_by_their_samples(ortmatrix, pythons, is_edited):
-    ortmatrix("scan", save(RELU), *QUICK)
-    stored, saved = (Path("ortmatrix-report/model", n) for n in ("matrix.json", "inputs.npz"))
-    stored.write_text(stored.read_text().replace('"file_sha256"', '"unknown_key"'))
-    if is_edited:
-        np.savez(saved, x=normal(1, 3))
-    ortmatrix("scan", "model.onnx", *QUICK, "--no-run")
-    assert saved.exists() == is_edited

@@ -70,7 +70,7 @@ def test_a_stored_report_lends_its_runtimes_and_stays_as_it_is(diff, ortmatrix):
         assert found["unchanged"] == [MIDDLE]
         assert found["outputs"] is None
     unlike = diff(stored, "model.onnx", "--session", "optimization=off")
-    assert unlike.code == 0
+    assert unlike.code == 3
     assert unlike.json["not_compared"] == [MIDDLE, REGRESSED]
     assert stored.read_bytes() == before
 
@@ -134,7 +134,14 @@ def test_an_edge_that_the_old_report_never_tried_is_no_loss(diff, ortmatrix):
     ortmatrix("scan", path, "--runtime", MIDDLE, "--no-sweep", "--no-edges")
     result = diff("ortmatrix-report/model/matrix.json", path, "--strict")
     assert result.code == 0
-    assert result.json["not_compared"] == [MIDDLE]
+    assert result.json["unchanged"] == [MIDDLE]
+
+
+def test_a_model_is_measured_under_a_stored_sides_settings(diff, ortmatrix):
+    ortmatrix("scan", save(RELU), "--target", REGRESSED, "--no-sweep", "--samples", 5)
+    result = diff("ortmatrix-report/model/matrix.json", save(FOREST))
+    assert result.code == 1
+    assert result.json["lost_targets"] == [REGRESSED]
 
 
 def test_a_runtime_that_could_not_be_measured_leaves_the_answer_open(ortmatrix, own_cache):

@@ -1,6 +1,7 @@
 """A team's own session, accepted results, and several models."""
 
 import json
+import os
 import sys
 import xml.etree.ElementTree as ElementTree
 import zipfile
@@ -68,6 +69,10 @@ def test_custom_operators_work_with_their_library(scan):
     path, runtimes = save(graph, imports='"ai.onnx.contrib" : 1'), f"{OLD},{MIDDLE},{NEW}"
     assert "custom_ops=PATH" in scan(path, NEW).rows[NEW]["findings"][0]["remedy"]
     assert scan(path, runtimes, "--session", f"custom_ops={library}").verdicts == ["ok"] * 3
+    was = os.stat(library)
+    Path(library).write_bytes(b"\x7fELF".ljust(was.st_size, b"\0"))
+    os.utime(library, ns=(was.st_atime_ns, was.st_mtime_ns))
+    assert scan(path, NEW, "--session", f"custom_ops={library}").verdicts == ["unavailable"]
 
 
 def test_a_project_passes_with_one_accepted_difference_and_with_no_other(ortmatrix, pythons):

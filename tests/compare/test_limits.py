@@ -1,19 +1,16 @@
 """Limits, figures and drift."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ortmatrix import scan_model
-from ortmatrix.policy.conclusions import conclude
 from ortmatrix.reports.series import series_in
 from support import (
     FOREST,
     MIDDLE,
     NEW,
-    NEWEST,
     PAD_THEN_POOL,
     REGRESSED,
     RELU,
@@ -116,6 +113,10 @@ def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a
         "wq": random.integers(64, 192, (16, 8), "uint8"),
         "bq": random.integers(-900, 900, 8, "int32"),
     }
+    large = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}", "--no-edges")
+    assert large.verdicts == ["differs", "ok"]
+    assert 0.05 < large.rows[REGRESSED]["differences"][0]["size"] < 0.15
+    weights["bq"] //= 4
     result = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}", "--no-edges")
     assert result.verdicts == ["ok", "ok"]
     [drift] = result.rows[REGRESSED]["cautions"]
@@ -125,19 +126,6 @@ def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a
         entry = f'{{runtime = "1.26", cause = "drift", up_to = {factor * drift["size"]}, reason = "Small."}}'
         Path("pyproject.toml").write_text(f"[tool.ortmatrix]\naccept = [{entry}]")
         assert scan("model.onnx", REGRESSED, "--strict", "--no-edges").code == code
-
-
-@pytest.mark.parametrize(
-    ("noise", "others", "drifts"), [(0, 0, True), (0.01, 0, False), (0, 0.01, False)]
-)
-def test_drift_needs_a_quiet_model_and_a_build_that_is_closer(noise, others, drifts):
-    def at(release, distance):
-        plain = row(release)
-        facts = {"distances": {"y": distance}, "noise": {"y": noise}, "optimised": {"y": 0.02}}
-        return replace(plain, observed=replace(plain.observed, **facts))
-
-    matrix = conclude(matrix_of([at(A, others), at(B, 0.02), at(C, 0.02)]), NEWEST)
-    assert [bool(one.cautions) for one in matrix.runtimes] == [False, drifts, drifts]
 
 
 def test_noisy_releases_that_differ_from_each_other_get_rows_of_their_own():
@@ -169,7 +157,7 @@ def test_diff_can_gate_on_the_outputs(ortmatrix, pythons, new, flags, code):
         ("(float[N, 3] y, float[N] z) { y = Relu(x) z = ReduceMax <axes = [1], keepdims = 0> (x) }", 1000, "top1", "differs"),
         ("(float[N, 3] y, uint8[N, 3] z) { y = Relu(x) z = Cast <to = 2> (y) }", 2, "top1", "differs"),
         ("(float[N, 3] y, float[N, 3] z) <float[3] m = {0, 0, -1e9}> { y = Relu(x) z = Add(x, m) }", [-1, -1, 1], "cosine", "differs"),
-        ("(float[N, 3] y, float[N, 3] z) <float tiny = {1e-9}> { y = Relu(x) z = Mul(x, tiny) }", 0, "cosine", "ok"),
+        ("(float[N, 3] y, float[N, 3] z) <float tiny = {1e-9}> { y = Relu(x) z = Mul(x, tiny) }", 0, "cosine", "differs"),
     ],
 )  # fmt: skip
 def test_a_limit_is_not_misled_by_columns_bytes_masks_or_zeros(

@@ -171,14 +171,16 @@ def test_it_never_overwrites_the_model_or_its_weights(fix, out):
     assert contents(".") == before
 
 
-def test_a_rewrite_whose_output_was_not_compared_is_refused(ortmatrix, pythons):
+def test_a_rewrite_of_an_output_that_expect_leaves_out_is_verified_on_the_baseline(
+    ortmatrix, pythons
+):
     path = save("g (float[1] x) => (float[1] y, float[1] z) { y = Gelu(x) z = Relu(x) }", opset=20)
     Path("in.json").write_text('{"x": [1]}')
     Path("z.json").write_text('{"z": [1]}')
     command = ("fix", path, "--target", OLD, "--inputs", "in.json")
     result = ortmatrix(*command, "--expect", "z.json", "-o", "out.onnx")
-    assert result.code == 1
-    assert "not compared: y" in result.words
+    assert result.code == 0
+    assert "each rewrite of Gelu is within" in result.words
     assert ortmatrix(*command, "-o", "in.json").code == 2
 
 

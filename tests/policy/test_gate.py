@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.conclusions import conclude
 from ortmatrix.reports.next_step import next_step
-from ortmatrix.results.evidence import OK, Evidence, Outcome, SampleResult
 from ortmatrix.results.matrix import (
     Acceptance,
     BaselineFacts,
@@ -196,14 +195,9 @@ def test_an_accepted_refusal_says_that_it_hides_later_failures():
 
 
 def test_an_accepted_error_does_not_excuse_a_crash_on_another_sample():
-    error, crash = (
-        SampleResult(sample=n, run=Outcome(status=s)) for n, s in enumerate(("error", "crash"))
-    )
-
-    def failing(*samples):
+    def failing(*statuses):
         findings = (Finding(cause="run_error", summary="It fails."),)
-        evidence = Evidence(load=OK, samples=samples)
-        return replace(row(C), verdict="run_failed", findings=findings, observed=evidence)
+        return replace(row(C), verdict="run_failed", findings=findings, run_failures=statuses)
 
-    assert accepting("run_error", failing(error)).exit_code == 0
-    assert accepting("run_error", failing(error, crash)).exit_code == 1
+    assert accepting("run_error", failing("error")).exit_code == 0
+    assert accepting("run_error", failing("error", "crash")).exit_code == 1

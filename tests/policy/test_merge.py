@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ortmatrix import read_matrix
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.conclusions import conclude
 from ortmatrix.policy.merge import merge
 from ortmatrix.results.matrix import Host, TargetResult
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, STORED, save

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.conclusions import conclude
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import wrapped
 from ortmatrix.reports.phrases import not_exercised_in

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ortmatrix import read_matrix
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.conclusions import conclude
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown

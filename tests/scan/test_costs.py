@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ortmatrix.explain import slowness
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.reports.cautions import cost_cautions
 from ortmatrix.results.matrix import Cost
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock
 from tables import matrix_of, row
@@ -37,14 +37,14 @@ def cost(run_ms, spread=1.1, peak_mb=20, load_ms=1, growth_kb=0):
 )
 def test_only_a_large_step_beyond_the_noise_is_a_caution(costs, kinds):
     rows = [row(f"1.{20 + number}.0", cost=one) for number, one in enumerate(costs)]
-    judged = conclude(matrix_of(rows), {}).runtimes
-    assert ["".join(caution.kind for caution in one.cautions) for one in judged] == kinds
+    found = (cost_cautions(one, matrix_of(rows)) for one in rows)
+    assert ["".join(caution.kind for caution in own) for own in found] == kinds
 
 
 def test_no_step_is_seen_between_two_names_of_a_build_or_two_machines():
     rows = [row(NEW, cost=cost(1)), replace(row(NEW, cost=cost(9)), id="primary")]
     rows.append(row("1.33.0", cost=cost(90), measurement=1))
-    assert not any(one.cautions for one in conclude(matrix_of(rows), {}).runtimes)
+    assert not any(list(cost_cautions(one, matrix_of(rows))) for one in rows)
 
 
 def test_each_row_that_runs_gets_a_cost_which_is_never_cached(scan):

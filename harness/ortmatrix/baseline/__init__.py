@@ -1,1 +1,1 @@
-"""The baseline: which runtime it is, which samples it runs, and how noisy its outputs are."""
+"""The baseline: which runtime it is, which samples it runs, and what those do not reach."""

@@ -1,17 +1,15 @@
 """The samples that every runtime gets, and the outputs that theirs are compared with."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
-from ortmatrix.results.evidence import Gap
+from ortmatrix.results.matrix import Gap
+from ortmatrix.results.table import Soundness
 
 # These change no answer of a sound runtime, so they make it no other one.
 _NEUTRAL_OPTIONS = ("threads", "mem_reuse", "mem_pattern")
-
-Soundness = Literal["sound", "refused", "unproven"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,8 @@ class Baseline:
     # The samples on which the reference died, and the runtime that gave their outputs in its place.
     crashed: tuple[int, ...] = ()
     backup: ReferenceRuntime | None = None
-    # Where every output is empty or constant: the same for the tensors before the selection.
+    # The tensors behind each output that is empty or constant, and the baseline for those.
+    behind: dict[str, tuple[str, ...]] = field(default_factory=dict)
     inner: "Baseline | None" = None
     expected: tuple[Values, ...] = field(default=(), repr=False)
     expected_from: str | None = None
@@ -101,6 +100,12 @@ class Baseline:
         if self.expected:
             return self.expected[sample.number]
         return self.runs[sample.number].outputs if self.runs else None
+
+    def runtime_outputs(self, sample: Sample, other: Environment) -> Values | None:
+        """Return what its runtime gave, unless the backup gave it and is that very `other` one."""
+        backup = self.backup if sample.number in self.crashed else None
+        is_its_own = backup and backup.is_same_as(other)
+        return self.runs[sample.number].outputs if self.runs and not is_its_own else None
 
     def trial(self, samples: tuple[Sample, ...], model: ModelFile | None = None) -> Trial:
         return Trial(model=model or self.model, samples=samples, seed=self.seed)

@@ -11,7 +11,7 @@ import onnx
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.coverage import gaps_in
-from ortmatrix.baseline.inner import inner_baseline
+from ortmatrix.baseline.inner import with_inner_tensors
 from ortmatrix.baseline.search import BaselineSearch
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.model.facts import dims_of
@@ -62,7 +62,8 @@ def find_baseline(
         candidates.append(as_baseline(primary, "primary", optimization="off", **_STEADY))
         candidates.append(as_baseline(primary, "primary", **_STEADY))
     candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
-    if expected or not options.baseline:
+    outputs = {value.name for value in model.proto.graph.output}
+    if not options.baseline or (expected and all(outputs <= set(one.names()) for one in expected)):
         found = search.find(candidates)
         found = (
             found
@@ -76,13 +77,13 @@ def find_baseline(
         named = environments.prepare(select_one(options.baseline, environments.catalogue))
         found = _required(search, as_baseline(named))
     found = search.with_backup(found, [one for one in candidates if one != found.reference])
-    return replace(
+    found = replace(
         found,
         expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
         expected_from=str(options.expect) if expected else None,
-        inner=inner_baseline(model, found, search.prober),
         gaps=tuple(gaps_in(model, found, search.prober)),
     )
+    return with_inner_tensors(model, found, search.prober)
 
 
 def _shaped_like_the_outputs(

@@ -15,13 +15,13 @@ from onnx import (
 )
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import has_one_value
+from ortmatrix.compare.contents import has_one_value
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
-from ortmatrix.results.evidence import Gap
+from ortmatrix.results.matrix import Gap
 from ortmatrix.wording import listing
 
 _PARTS = {"then_branch": "then branch", "else_branch": "else branch", "body": "body"}

@@ -6,36 +6,38 @@ import math
 import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import elements, is_measured, layout, norm_floor
-from ortmatrix.policy.tolerance import Tolerance
-from ortmatrix.probing.values import Array, Values, is_text
+from ortmatrix.compare.contents import elements, is_numeric, layout
+from ortmatrix.judge.thresholds import NEAR_ZERO, NEGLIGIBLE
+from ortmatrix.probing.values import Array, Values, is_float, is_text
 from ortmatrix.results.matrix import Fingerprint
+from ortmatrix.results.rules import Rules
 
 _MOST_SAMPLES = 8
 _MOST_ELEMENTS = 1 << 18
 _WIDTH = 16
 
 
-def fingerprints(baseline: Baseline, tolerance: Tolerance) -> tuple[Fingerprint, ...]:
+def fingerprints(baseline: Baseline, rules: Rules) -> tuple[Fingerprint, ...]:
     return tuple(
-        _fingerprint(sample.values, outputs, tolerance)
+        _fingerprint(sample.values, outputs, rules)
         for sample in baseline.ordinary[:_MOST_SAMPLES]
         if (outputs := baseline.outputs_for(sample))
     )
 
 
-def _fingerprint(inputs: Values, outputs: Values, tolerance: Tolerance) -> Fingerprint:
+def _fingerprint(inputs: Values, outputs: Values, rules: Rules) -> Fingerprint:
     exact, sketch, measured = hashlib.sha256(), np.zeros(_WIDTH), 0
     for name in sorted(outputs.names()):
         value = outputs[name]
         flat = elements(value)
         flat = flat[:: 1 + flat.size // _MOST_ELEMENTS]
         exact.update(repr((name, layout(value))).encode())
-        if is_measured(name, flat, tolerance):
+        rule = rules.of(name)
+        if is_float(flat) or (is_numeric(flat) and (rule.traits.is_quantised or rule.limits)):
             numbers = np.real(flat.astype(np.complex128))
             exact.update(np.packbits(np.isfinite(numbers)).tobytes())
             sketch += _sketch(
-                np.where(np.isfinite(numbers), numbers, 0), tolerance.relative_l2, measured
+                np.where(np.isfinite(numbers), numbers, 0), rules.other.tolerance, measured
             )
             measured += 1
         else:
@@ -51,7 +53,8 @@ def _fingerprint(inputs: Values, outputs: Values, tolerance: Tolerance) -> Finge
 def _sketch(numbers: Array, tolerance: float, seed: int) -> Array:
     """Sum a vector's direction and log length into a few cells, under fixed random signs."""
     numbers = np.clip(numbers, -1e100, 1e100)
-    length = max(float(np.linalg.norm(numbers)), norm_floor(tolerance, numbers.size), 1e-30)
+    floor = min(NEAR_ZERO, NEGLIGIBLE / (tolerance or NEGLIGIBLE)) * math.sqrt(numbers.size)
+    length = max(float(np.linalg.norm(numbers)), floor, 1e-30)
     terms = np.concatenate([[math.log(length)], numbers / length])
     terms = np.pad(terms, (0, -terms.size % _WIDTH))
     # Unlike NumPy's newer generators, this one promises the same numbers in every release.

@@ -1,4 +1,4 @@
-"""The tensors to compare where the outputs show nothing, as behind NMS on generated images."""
+"""The tensors to compare where an output shows nothing, as behind NMS on generated images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx import ModelProto, TensorProto, TypeProto
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import blank_outputs, has_one_value
+from ortmatrix.compare.contents import contents_of, has_one_value
 from ortmatrix.inputs.roles import FLOATS
 from ortmatrix.model.extraction import with_only_outputs
 from ortmatrix.model.graph import GraphIndex
@@ -15,6 +15,7 @@ from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Values
+from ortmatrix.results.table import Blank
 
 _SELECTS = {
     "NonMaxSuppression", "NonZero", "Compress", "TopK", "ArgMax", "ArgMin", "Greater",
@@ -23,18 +24,24 @@ _SELECTS = {
 _MOST_TENSORS = 16
 
 
-def inner_baseline(model: Model, baseline: Baseline, prober: Prober) -> Baseline | None:
-    """Run the baseline for the tensors before a selection. None if the outputs vary enough."""
-    outputs = list(filter(None, baseline.outputs))
-    if baseline.reference is None or baseline.expected or not outputs:
-        return None
-    if _are_informative(outputs) or not (names := _before_the_selection(model.proto)):
-        return None
+def with_inner_tensors(model: Model, baseline: Baseline, prober: Prober) -> Baseline:
+    """Run the baseline for the tensors behind each output that shows nothing."""
+    runs = list(filter(None, baseline.outputs))
+    if baseline.reference is None or not runs:
+        return baseline
+    behind = {name: _before_the_selection(model.proto, name) for name in _silent_outputs(runs)}
+    if not (names := list(dict.fromkeys(name for own in behind.values() for name in own))):
+        return baseline
     file = staged(returning(model.proto, names), model, prober.workspace)
     answer = prober.ask(baseline.reference.environment, baseline.trial(baseline.ordinary, file))
-    if not answer.outputs or not _are_informative(answer.outputs):
-        return None
-    return replace(baseline, model=file, samples=baseline.ordinary, runs=answer.runs)
+    if not (inside := answer.outputs):
+        return baseline
+    telling = {
+        name for name in names if _blanks(inside, name) == {"non_finite"} or _varies(inside, name)
+    }
+    behind = {name: own for name, own in behind.items() if not telling.isdisjoint(own)}
+    inner = replace(baseline, model=file, samples=baseline.ordinary, runs=answer.runs, expected=())
+    return replace(baseline, behind=behind, inner=inner) if behind else baseline
 
 
 def returning(model: ModelProto, names: Sequence[str]) -> ModelProto:
@@ -43,21 +50,29 @@ def returning(model: ModelProto, names: Sequence[str]) -> ModelProto:
     return with_only_outputs(model, (name for name in names if name in made))
 
 
-def _are_informative(runs: Sequence[Values]) -> bool:
-    """Whether some output holds values, and other ones for another sample."""
-    return any(
-        not all(name in blank_outputs(run) for run in runs)
-        and not (len(runs) > 1 and has_one_value(runs, name))
-        for name in runs[0].names()
-    )
+def _silent_outputs(runs: Sequence[Values]) -> list[str]:
+    """Return the outputs that are always empty, and the constant ones too if none varies."""
+    names = runs[0].names()
+    has_news = any(_varies(runs, name) for name in names)
+    return [
+        name
+        for name in names
+        if (blanks := _blanks(runs, name)) == {"empty"} or (None in blanks and not has_news)
+    ]
 
 
-def _before_the_selection(model: ModelProto) -> list[str]:
-    """Return the floats that go into a selection.
+def _blanks(runs: Sequence[Values], name: str) -> set[Blank | None]:
+    return {contents_of(run)[name].blank for run in runs}
 
-    With no selection, into the outputs' own nodes.
-    """
-    index, outputs = GraphIndex(model.graph.node), [value.name for value in model.graph.output]
+
+def _varies(runs: Sequence[Values], name: str) -> bool:
+    """Whether it holds values, and other ones for another sample."""
+    return None in _blanks(runs, name) and not (len(runs) > 1 and has_one_value(runs, name))
+
+
+def _before_the_selection(model: ModelProto, output: str) -> tuple[str, ...]:
+    """Return the floats that go into an output's selections, or else into its own node."""
+    index, outputs = GraphIndex(model.graph.node), [output]
     selecting = [n for n in index.producers(index.sources(outputs)) if n.op_type in _SELECTS]
     types = types_of(model) if index.nodes else {}
 
@@ -66,4 +81,4 @@ def _before_the_selection(model: ModelProto) -> list[str]:
         return bool(node and node.input) and kind in (*FLOATS, TensorProto.UNDEFINED)
 
     names = (name for node in selecting or index.producers(outputs) for name in node.input)
-    return list(filter(is_computed_float, dict.fromkeys(names)))[:_MOST_TENSORS]
+    return tuple(filter(is_computed_float, dict.fromkeys(names)))[:_MOST_TENSORS]

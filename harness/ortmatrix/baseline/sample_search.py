@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice
 
-from ortmatrix.compare.comparison import blank_outputs, has_nan
+from ortmatrix.compare.contents import contents_of, has_nan
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.recipes import Recipe, later_choices
 from ortmatrix.probing.gist import gist
@@ -175,4 +175,4 @@ class SampleSearch:
 
 
 def _are_all_blank(run: SampleRun) -> bool:
-    return run.outputs is not None and len(blank_outputs(run.outputs)) == len(run.outputs.names())
+    return run.outputs is not None and all(one.blank for one in contents_of(run.outputs).values())

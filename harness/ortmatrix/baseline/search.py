@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime, Soundness
+from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.sample_search import MIN_SAMPLES, ChosenSamples, SampleSearch
-from ortmatrix.compare.comparison import has_nan
+from ortmatrix.compare.contents import has_nan
 from ortmatrix.errors import UnavailableError
-from ortmatrix.files import digest_of
 from ortmatrix.inputs.generator import Generator
 from ortmatrix.inputs.recipes import Recipe
 from ortmatrix.inputs.source import InputSource
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.options.table import Options
-from ortmatrix.paths import code_digest
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
+from ortmatrix.results.table import Soundness
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +128,8 @@ class BaselineSearch:
         environment, prober, options = reference.environment, self.prober, self.options
         first = self._sample(generator, generator.base, 0)
         opening = Trial(model=self.model, samples=(first,), seed=options.seed)
-        settings = (generator.settings, options.samples, options.edges, is_thorough, code_digest())
-        key = digest_of("selection", opening.key(environment), settings)
+        settings = (generator.settings, options.samples, options.edges, is_thorough)
+        key = prober.key(environment, opening, settings)
         if prober.store and (known := prober.store.recall(key, ChosenSamples)):
             return known
 
@@ -145,9 +144,8 @@ class BaselineSearch:
             return chosen
 
         chosen = prober.drive(environment, opening, choose)
-        prober.is_repeatable &= chosen.is_repeatable
-        if chosen.cut_ordinary or chosen.cut_edges:  # No row on these samples is whole.
-            prober.store = None
-        if chosen.is_repeatable and prober.store:
+        if not chosen.is_repeatable:
+            prober.ledger.host_bound.add(key)
+        elif prober.store:
             prober.store.remember(key, chosen)
         return chosen

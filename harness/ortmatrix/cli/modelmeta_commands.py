@@ -18,14 +18,14 @@ from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.writing import write_stamp
 from ortmatrix.probing.model_file import ModelFile, as_shipped
-from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
+from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
 from ortmatrix.probing.process import WrongCpuError
 from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import Outcome
 from ortmatrix.results.matrix import Sweep
+from ortmatrix.results.table import Outcome
 from ortmatrix.runtimes.environments import Environments, open_environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
 from ortmatrix.scan.hand_over import hand_over, opset_range, runtime_inputs
@@ -108,7 +108,7 @@ class _Question:
     def _prober(self) -> Prober:
         jobs = default_jobs(self._model.total_bytes) if "max_opset" in self.arguments else 1
         timeout = self.arguments.timeout or DEFAULT_TIMEOUT
-        return Prober(self.environments.pool, jobs=jobs, timeout=timeout)
+        return Prober(self.environments.pool, Slots(jobs), timeout=timeout)
 
     def _load(self) -> Answer:
         try:

@@ -1,24 +1,32 @@
 """From flags and pyproject.toml to the options for one model. Flags win."""
 
 import argparse
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ortmatrix.cli.parser import given_options
+from ortmatrix.cli.parser import given_options, options_in_flags
 from ortmatrix.config import Config, overlaid
+from ortmatrix.files import file_sha256
 from ortmatrix.options.names import require_named
 from ortmatrix.options.table import NEED_A_RUN, Options
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.matrix import Measurement, ModelFacts
 
 
-def options_for(model: Path, arguments: argparse.Namespace, config: Config) -> Options:
-    given, stored = given_options(arguments), config.options_for(model)
+def options_for(
+    model: Path, arguments: argparse.Namespace, config: Config, lent: Mapping[str, Any] = {}
+) -> Options:
+    """Settle the options. `lent` are a stored result's, and hold where nothing else is said."""
+    given, configured = given_options(arguments), config.options_for(model)
+    stored = overlaid(dict(lent), configured)
     is_gate = arguments.command not in ("explain", "fix")
     overruled = (
         (("runtimes", "targets"), "runtimes" in given or "targets" in given),
         # Stored outputs belong to the stored inputs, and would win over a baseline.
         (("expect",), "inputs" in given or "baseline" in given),
         (NEED_A_RUN, "run" in given),
+        (("run",), any(name in given | configured for name in NEED_A_RUN)),
         (("strict", "bench"), not is_gate),
     )
     for name in (name for names, is_overruled in overruled if is_overruled for name in names):
@@ -27,6 +35,26 @@ def options_for(model: Path, arguments: argparse.Namespace, config: Config) -> O
     return Options.checked(
         overlaid(stored, given), config.acceptances_for(model) if is_gate else ()
     )
+
+
+def settings_of(measurement: Measurement, folder: Path) -> dict[str, Any]:
+    """Return the options of a stored scan, whose report lies in this folder.
+
+    A stored file must not make us run any code, so an interpreter and a library are left out.
+    """
+    settings = options_in_flags(measurement.run_flags)
+    settings["run"] = measurement.run_asked
+    settings.get("session", {}).pop("custom_ops", None)
+    if os.path.exists(settings.get("baseline", "")):
+        del settings["baseline"]
+    inputs = measurement.inputs
+    if inputs and not inputs.generated and inputs.file and inputs.file_sha256:
+        saved = folder / Path(inputs.file).name
+        if saved.is_file() and file_sha256(saved) == inputs.file_sha256:
+            settings["inputs"] = saved
+    if not all(os.path.exists(settings.get(name, ".")) for name in ("inputs", "expect")):
+        settings = {name: settings[name] for name in settings.keys() - {"inputs", "expect"}}
+    return settings
 
 
 def require_flags_named(

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options.table import OPTIONS, SELECTOR_HELP, Options
 from ortmatrix.version import VERSION
 
@@ -66,6 +67,18 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def options_in_flags(words: Iterable[str]) -> dict[str, Any]:
+    """Read the flags that a stored scan recorded. Unknown ones are passed over."""
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
+    _add_options(parser, _RUNNING)
+    try:
+        return given_options(parser.parse_known_args(list(words))[0])
+    except argparse.ArgumentError as error:
+        raise OrtmatrixError(
+            f"A stored result has damaged flags: {error}.", "Scan it again."
+        ) from None
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="ortmatrix",
@@ -105,7 +118,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     diff = command(
         "diff",
-        "Which runtimes does a new export lose or gain? Exits with 1 if any is lost.",
+        "Which runtimes does a new export lose or gain? Exits with 1 if any is lost, and with "
+        "3 if it cannot tell.",
         "old.onnx new.onnx",
         "released/matrix.json model.onnx --format markdown",
     )

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.cli.options import options_for
+from ortmatrix.conclusions import conclude
 from ortmatrix.config import Config
-from ortmatrix.policy.conclusions import conclude
 from ortmatrix.policy.merge import merge
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.session import DEFAULT_SESSION, session_of

@@ -6,15 +6,14 @@ from typing import Literal
 
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH
 from ortmatrix.errors import OptionUnavailableError
-from ortmatrix.measurer import Measurer
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.workload import LIGHT
-from ortmatrix.policy.assess import Assessment
-from ortmatrix.policy.remedies import HEADER_CAUSES
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
+from ortmatrix.reports.remedies import HEADER_CAUSES
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import Evidence
 from ortmatrix.results.matrix import Finding
 from ortmatrix.results.session import Setting
 
@@ -46,17 +45,17 @@ class CureSearch:
     model: ModelFile
     measurer: Measurer
     prober: Prober
-    fault: Assessment
+    fault: Judgement
 
-    def find(self, environment: Environment, symptom: Finding, evidence: Evidence) -> Cure | None:
+    def find(self, environment: Environment, symptom: Finding) -> Cure | None:
         """Find the mildest session option under which the fault is gone."""
         # A runtime reads the header before it optimises anything.
         if symptom.cause in (*HEADER_CAUSES, "host", "provider"):
             return None
-        for cure in self._candidates(environment, symptom, evidence):
+        for cure in self._candidates(environment, symptom):
             if self.is_cured_by(environment.with_session(cure.settings)):
                 return cure
-        if BUFFER_MISMATCH in evidence.run.message:
+        if BUFFER_MISMATCH in self.fault.run.message:
             found = self._retried(environment.with_session(_NO_REUSE.settings), is_screening=False)
             if found and found.verdict == "differs":
                 return Cure("mem_reuse=false ends that error, but the outputs then differ")
@@ -70,23 +69,17 @@ class CureSearch:
         """Whether it is free of the fault, and of any new one, on every ordinary sample."""
         for is_screening in dict.fromkeys([self._is_worth_screening, False]):
             found = self._retried(environment, is_screening=is_screening)
-            if found is None or found.reason in ("inputs_refused", "cannot_feed"):
-                return False
-            if found.verdict not in ("ok", "unverified"):
-                return False
-            if self.fault.verdict == "differs" and found.reason not in ("agrees", "itself"):
+            if found is None or not found.is_free_of(self.fault):
                 return False
         return True
 
-    def _candidates(
-        self, environment: Environment, symptom: Finding, evidence: Evidence
-    ) -> Iterable[Cure]:
+    def _candidates(self, environment: Environment, symptom: Finding) -> Iterable[Cure]:
         cures: tuple[Cure, ...] = (*_LEVELS, *_STEADYING)
         if symptom.cause == "timeout":  # Each hang costs the whole time limit.
             cures = (_OFF,)
-        elif not evidence.load.ok:
+        elif not self.fault.table.load.ok:
             cures = _LEVELS
-        elif BUFFER_MISMATCH in evidence.run.message:
+        elif BUFFER_MISMATCH in self.fault.run.message:
             cures = (_NO_REUSE, *_LEVELS)
         elif self._outlasts_them_all(environment):
             cures = ()
@@ -108,7 +101,7 @@ class CureSearch:
         """Whether one more process, for the sample that failed, is cheaper than trying all."""
         return self.measurer.baseline is not None and self.measurer.baseline.work > LIGHT / 5
 
-    def _retried(self, environment: Environment, *, is_screening: bool) -> Assessment | None:
+    def _retried(self, environment: Environment, *, is_screening: bool) -> Judgement | None:
         """Run the samples again with these options. None if the runtime cannot take them."""
         measurer, failed = self.measurer, self.fault.sample
         trial = measurer.trial(self.model, environment, thorough=self.fault.reason == "unstable")
@@ -117,6 +110,7 @@ class CureSearch:
             samples = [sample for sample in samples if sample.number == failed.sample]
         trial = replace(trial, samples=tuple(samples))
         try:
-            return measurer.measure(environment, trial, self.prober).found
+            seen = measurer.measure(environment, trial, self.prober)
         except OptionUnavailableError:
             return None
+        return measurer.beside(seen, self.fault.table.peers).found

@@ -1,26 +1,28 @@
 """Why one runtime does not work, and what its cautions are."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from onnx import ModelProto
 
-from ortmatrix.baseline.saturation import EXACT_PRODUCTS
 from ortmatrix.diagnosis.cures import Cure, CureSearch
 from ortmatrix.diagnosis.messages import BUFFER_MISMATCH, Header, read_failure
 from ortmatrix.diagnosis.session_code import session_advice
-from ortmatrix.measurer import Measurer
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.measure.measurer import Measurer
+from ortmatrix.measure.saturation import EXACT_PRODUCTS
 from ortmatrix.model.graph import op_types_in, opsets_of, used_domains
 from ortmatrix.model.inference import axes_with_two_sizes, input_types_of
 from ortmatrix.model.model import Model
-from ortmatrix.policy.assess import Assessment
-from ortmatrix.policy.reasons import difference_text, on_shapes, reason_text
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, is_host_fault
+from ortmatrix.reports.cautions import drift_cautions
+from ortmatrix.reports.reasons import difference_of, difference_text, on_shapes, reason_text
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.evidence import Evidence, Placement, SampleResult
 from ortmatrix.results.matrix import Caution, Finding
+from ortmatrix.results.table import Placement, Run
 from ortmatrix.wording import count, listing, statement
 
 _SYMPTOMS = ("crash", "timeout", "run_error", "output_differs")
@@ -37,93 +39,101 @@ def header_of(model: ModelProto) -> Header:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    # For the row: the symptom, and in a few words what cures it.
-    reason: str
-    findings: tuple[Finding, ...]
-
-
-@dataclass(frozen=True)
 class Diagnoser:
     model: Model
     measurer: Measurer
     prober: Prober
 
+    def reason(self, found: Judgement) -> str:
+        return reason_text(found, self._shapes(found.sample))
+
     def diagnose(
-        self, environment: Environment, evidence: Evidence, found: Assessment
-    ) -> Diagnosis:
-        symptom = self._symptom(environment, evidence, found)
-        reason = reason_text(found, evidence) if found.verdict == "differs" else symptom.summary
+        self, environment: Environment, found: Judgement
+    ) -> tuple[str, tuple[Finding, ...]]:
+        """Return the row's reason, which is the symptom and what cures it, and its findings."""
+        symptom = self._symptom(environment, found)
+        reason = self.reason(found) if found.verdict == "differs" else symptom.summary
         search = CureSearch(as_shipped(self.model), self.measurer, self.prober, found)
-        cure = search.find(environment, symptom, evidence)
+        cure = search.find(environment, symptom)
         findings = [symptom] if cure is None else _with_cure(symptom, cure, environment)
         reason += f"; {cure.words}" if cure else ""
-        return Diagnosis(reason, tuple(replace(f, summary=statement(f.summary)) for f in findings))
+        return reason, tuple(replace(f, summary=statement(f.summary)) for f in findings)
 
-    def cautions(self, environment: Environment, found: Assessment) -> tuple[Caution, ...]:
+    def cautions(self, environment: Environment, found: Judgement) -> Iterator[Caution]:
+        further = self.measurer.further
+        if found.saturates and further and (saturation := further.saturation):
+            advice = session_advice(EXACT_PRODUCTS, environment.deployment.package)
+            summary = (
+                f"Products of uint8 and int8 saturate here, which moves the outputs by "
+                f"{saturation.size:.2g} (relative L2), on {saturation.sample.shapes}. Other CPUs "
+                "give the exact answer, and so does a copy from `ortmatrix fix`. Or try the option "
+                f"that cures the baseline: {advice}."
+            )
+            yield Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary)
         # A condition can be tried on two shapes, and gets one caution.
-        by_condition = {result.edge: result for result in found.edges}
-        edges = tuple(self._edge_caution(environment, edge) for edge in by_condition.values())
-        if not (found.saturates and (saturation := self.measurer.saturation)):
-            return edges
-        advice = session_advice(EXACT_PRODUCTS, environment.deployment.package)
-        summary = (
-            f"Products of uint8 and int8 saturate here, which moves the outputs by "
-            f"{saturation.size:.2g} (relative L2), on {saturation.sample.shapes}. Other CPUs give "
-            "the exact answer, and so does a copy from `ortmatrix fix`. Or try the option that "
-            f"cures the baseline: {advice}."
-        )
-        return Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary), *edges
+        edges = (self._edge_caution(environment, found, run) for run in found.edges)
+        yield from {caution.when: caution for caution in edges}.values()
+        yield from drift_cautions(found, self.measurer.rules)
 
-    def _edge_caution(self, environment: Environment, result: SampleResult) -> Caution:
-        size = None
-        if result.run.failed:
-            summary = self._run_failure(environment, result).summary
+    def _edge_caution(self, environment: Environment, found: Judgement, run: Run) -> Caution:
+        assert self.measurer.baseline
+        sample, size = self.measurer.baseline.samples[run.sample], None
+        if worst := None if run.outcome.failed else found.fault_on(run):
+            what = difference_text(worst, sample.shapes, is_edge=True)
+            summary = f"differs from the baseline in {what}"
+            size = difference_of(worst).size if worst.kind == "values" else None
         else:
-            worst = self.measurer.tolerance.on_edges().worst_by_output(result.every_difference)[0]
-            summary = f"differs from the baseline in {difference_text(worst, result)}"
-            size = worst.size if worst.kind == "values" else None
+            summary = self._run_failure(environment, run).summary
         return Caution(
-            kind="edge_input", when=result.edge or "", summary=statement(summary), size=size
+            kind="edge_input",
+            when=sample.edge or f"the inputs are as small as {sample.shapes}",
+            summary=statement(summary),
+            size=size,
+            sample=run.sample,
+            status=run.outcome.status,
         )
+
+    def _shapes(self, run: Run | None) -> str:
+        baseline = self.measurer.baseline
+        return baseline.samples[run.sample].shapes if baseline and run else ""
 
     @cached_property
     def _header(self) -> Header:
         return header_of(self.model.proto)
 
-    def _symptom(self, environment: Environment, evidence: Evidence, found: Assessment) -> Finding:
-        baseline, sample = self.measurer.baseline, found.sample
+    def _symptom(self, environment: Environment, found: Judgement) -> Finding:
+        baseline, sample, table = self.measurer.baseline, found.sample, found.table
         if found.reason == "obstructed":
-            outcomes = (evidence.load, *(result.run for result in evidence.samples))
+            outcomes = (table.load, *(run.outcome for run in table.runs))
             fault = next(filter(is_host_fault, outcomes))
             return read_failure(fault, "running", self._header, environment.build)
-        if found.reason == "idle_provider" and evidence.placement:
-            return self._idle_provider(evidence.placement, environment.deployment.provider)
+        if found.reason == "idle_provider" and table.placement:
+            return self._idle_provider(table.placement, environment.deployment.provider)
         if sample is None or baseline is None:
-            finding = read_failure(evidence.load, "loading", self._header, environment.build)
+            finding = read_failure(table.load, "loading", self._header, environment.build)
         elif found.reason == "run_failed":
             finding = self._run_failure(environment, sample)
         elif found.reason == "unstable":
-            finding = Finding(cause="unstable", summary=reason_text(found, evidence))
+            finding = Finding(cause="unstable", summary=self.reason(found))
         else:
-            summary = f"differs from the baseline in {reason_text(found, evidence)}"
+            summary = f"differs from the baseline in {self.reason(found)}"
             finding = Finding(cause="output_differs", summary=summary)
         suspects = self.model.op_types - {"Constant", "Identity"}
         is_alone = len(suspects) == 1 and finding.cause in (*_SYMPTOMS, "unstable")
         return replace(finding, op=min(suspects)) if is_alone and not finding.op else finding
 
-    def _run_failure(self, environment: Environment, result: SampleResult) -> Finding:
-        finding = read_failure(result.run, "running", self._header, environment.build)
+    def _run_failure(self, environment: Environment, run: Run) -> Finding:
+        finding = read_failure(run.outcome, "running", self._header, environment.build)
         baseline = self.measurer.baseline
-        if baseline and BUFFER_MISMATCH in result.run.message:
-            shapes = baseline.samples[result.sample].values.shapes()
+        if baseline and BUFFER_MISMATCH in run.outcome.message:
+            shapes = baseline.samples[run.sample].values.shapes()
             for name, sizes in axes_with_two_sizes(self.model.proto, shapes).items():
                 summary = (
                     f"the axis name '{name}' stands for two sizes ({listing(map(str, sizes))}), "
                     "so the runtime reuses a buffer that does not fit"
                 )
                 finding = replace(finding, summary=summary, op=None)
-        return replace(finding, summary=finding.summary + on_shapes(result))
+        return replace(finding, summary=finding.summary + on_shapes(self._shapes(run)))
 
     def _idle_provider(self, placement: Placement, provider: str) -> Finding:
         own = [op for op in placement.fell_back if op in self.model.op_types]

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from ortmatrix.compare.metrics import metrics_of
-from ortmatrix.measurer import Measurer
-from ortmatrix.options.limits import limits_by_output
-from ortmatrix.policy.assess import assess
-from ortmatrix.policy.reasons import reason_text
+from ortmatrix.judge.rules import least_precise, rules_for
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.model_file import as_shipped
-from ortmatrix.results.evidence import Difference, Figures
+from ortmatrix.reports.reasons import differences_in, reason_text
+from ortmatrix.results.matrix import Difference
+from ortmatrix.results.rules import Figures
 from ortmatrix.scan.steps import Scan
 from ortmatrix.wording import count
 
@@ -29,7 +27,7 @@ def not_compared(why: str) -> OutputChange:
 
 
 def _output_names(scan: Scan) -> set[str]:
-    return {port.name for port in scan.matrix.model.outputs}
+    return {port.name for port in scan.prepared.facts.outputs}
 
 
 def compare_outputs(old: Scan, new: Scan) -> OutputChange:
@@ -38,36 +36,43 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
     Each model runs on its own baseline, so that no release's fault counts as a change.
     """
     before, after = (
-        {(port.name, port.elem_type) for port in scan.matrix.model.inputs} for scan in (old, new)
+        {(port.name, port.elem_type) for port in scan.prepared.facts.inputs} for scan in (old, new)
     )
     theirs, ours = old.measurer.baseline, new.measurer.baseline
     if before != after:
         return not_compared("they take different inputs")
     if not (theirs and theirs.reference and ours and ours.reference):
         return not_compared("it takes a run of each")
-    tolerance = new.measurer.tolerance.widest_with(old.measurer.tolerance)
-    outputs = new.matrix.model.outputs
-    limits = limits_by_output(new.prepared.options.limits, outputs, tolerance.quantised)
-    tolerance = replace(tolerance, limits=limits)
-    baseline = replace(theirs, samples=theirs.ordinary, expected=(), expected_from=None)
-    measurer = Measurer(old.prepared.model, baseline, tolerance, old.prepared.prober)
+    options, names = new.prepared.options, _output_names(old)
+    outputs = [one for one in new.prepared.facts.outputs if one.name in names]
+    traits = least_precise(old.prepared.traits, new.prepared.traits)
+    rules = rules_for(traits, outputs, options.tolerance, options.limits)
+    baseline = replace(theirs, samples=theirs.ordinary, expected=(), expected_from=None, inner=None)
+    measurer = replace(
+        old.measurer,
+        baseline=baseline,
+        rules=rules,
+        outputs=tuple(one.name for one in outputs),
+        wants_metrics=True,
+    )
     trial = baseline.trial(baseline.samples, as_shipped(new.prepared.model))
-    seen = measurer.measure(ours.reference.environment, trial)
-    evidence = seen.evidence
-    found = assess(replace(evidence, baseline="independent"), tolerance)
-    if not evidence.run.ok:
-        return not_compared(f"the new one refuses the old one's: {gist(evidence.run.message)}")
-    if found.verdict == "unverified":
-        return not_compared(reason_text(found, evidence))
-    judged = "by the limits where they fit" if limits else f"at tolerance {tolerance.relative_l2:g}"
+    found = measurer.measure(ours.reference.environment, trial).found
+    if not found.run.ok:
+        return not_compared(f"the new one refuses the old one's: {gist(found.run.message)}")
+    if found.verdict == "unverified" and (found.reason != "itself" or found.differences):
+        return not_compared(reason_text(found))
+    judged = (
+        "by the limits where they fit"
+        if rules.limits
+        else f"at tolerance {rules.other.tolerance:g}"
+    )
     how = f"on {count(len(baseline.samples), 'sample')}, {judged}"
     if _output_names(old) != _output_names(new):
         how = f"where both have them, {how}"
     verb = "differ from" if found.faults else "agree with"
-    pairs = zip(baseline.outputs, (run.outputs for run in seen.answer.runs), strict=False)
     return OutputChange(
-        found.faults,
+        tuple(one for one in differences_in(found) if one.is_fault),
         f"The new model's outputs {verb} the old one's, {how}.",
-        metrics_of([(a, b) for a, b in pairs if a and b], tolerance),
+        found.metrics,
         tuple(sorted(_output_names(old) - _output_names(new))),
     )

@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ortmatrix.conclusions import conclude
 from ortmatrix.diff.changes import blamed_change, changes
 from ortmatrix.diff.outputs import compare_outputs, not_compared
-from ortmatrix.policy.conclusions import conclude
-from ortmatrix.policy.losses import Kind, Shift, lost_targets, shifts, unmeasured
+from ortmatrix.policy.losses import Kind, Shift, left_open, lost_targets, shifts
+from ortmatrix.reports.diff import shift_text
 from ortmatrix.results.command_results import ModelDiff
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.scan.steps import Scan
 
 
 def matrix_of(side: Scan | Matrix) -> Matrix:
-    return side if isinstance(side, Matrix) else side.matrix
+    return side if isinstance(side, Matrix) else side.unconcluded
 
 
 def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> ModelDiff:
@@ -31,8 +32,8 @@ def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> M
         return tuple(dict.fromkeys(shift.row.id for shift in every if shift.kind == kind))
 
     def why(shift: Shift) -> str:
-        blamed = shift.kind == "lost" and blamed_change(shift.row, before.model, after.model)
-        return f"{blamed}; {shift.why}" if blamed else shift.why
+        blamed = blamed_change(shift.row, before.model, after.model) if shift in lost else ""
+        return "; ".join(filter(None, (blamed, shift_text(shift, before, after))))
 
     return ModelDiff(
         lost=ids("lost"),
@@ -41,10 +42,10 @@ def diff(old: Scan | Matrix, new: Scan | Matrix, newest: Mapping[str, str]) -> M
         changes=changes(before.model, after.model),
         outputs=outputs.differences,
         unchanged=ids("kept"),
-        reasons={shift.row.id: why(shift) for shift in (*every, *lost) if shift.why},
+        reasons={shift.row.id: why(shift) for shift in (*every, *lost) if why(shift)},
         lost_targets=tuple(target.name for target in lost_targets(before, after, lost)),
         notes=(outputs.note,),
         metrics=outputs.metrics,
         outputs_gone=outputs.left_out,
-        unmeasured=tuple(dict.fromkeys(unmeasured(before, after))),
+        unmeasured=tuple(dict.fromkeys(left_open(every, after))),
     )

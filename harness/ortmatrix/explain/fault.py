@@ -3,15 +3,19 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Self
 
 from onnx import ModelProto
 
-from ortmatrix.compare.comparison import compare
+from ortmatrix.compare.agreement import judge_between
 from ortmatrix.explain.experiments import Experimenter
-from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.judge.rules import showing_drift
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import Answer
 from ortmatrix.probing.values import Values
+from ortmatrix.results.rules import Rules
 
 
 def signature(answer: Answer) -> Hashable:
@@ -29,12 +33,34 @@ class Fault:
     # Computes the values at a cut, and the outputs that the runtime's are compared with.
     reference: Experimenter
     seed: int
-    tolerance: Tolerance
+    rules: Rules
     # None where the fault is a difference in outputs.
     failure: Hashable
     needs_inputs: bool
     # For a fault that shows only on some runs.
     repeats: int = 0
+
+    @classmethod
+    def seen_in(
+        cls,
+        answer: Answer,
+        found: Judgement,
+        measurer: Measurer,
+        runtime: Experimenter,
+        reference: Experimenter | None,
+    ) -> Self:
+        """Describe the fault of an answer that has only the run which decided."""
+        is_unstable, rules = found.reason == "unstable", measurer.rules
+        return cls(
+            runtime=runtime,
+            # With nothing else, the runtime itself can compute what comes before its fault.
+            reference=reference or runtime.unoptimised(),
+            seed=measurer.baseline.seed if measurer.baseline else 0,
+            rules=showing_drift(rules) if any(one.is_drift for one in found.faults) else rules,
+            failure=signature(answer),
+            needs_inputs=answer.load.ok,
+            repeats=measurer.repeats(runtime.environment, thorough=True) if is_unstable else 0,
+        )
 
     def on_reference(self, proto: ModelProto, inputs: Values | None) -> Answer:
         return self.reference.run(proto, inputs, self.seed)
@@ -55,8 +81,6 @@ class Fault:
         )
         if ours.outputs is None or theirs.outputs is None:
             return False
-        return any(
-            difference.output in names and self.tolerance.is_exceeded_by(difference)
-            for given in (*ours.outputs, *ours.runs[0].later)
-            for difference in compare(theirs.outputs[0], given, self.tolerance).differences
-        )
+        runs = [*ours.outputs, *ours.runs[0].later]
+        found = judge_between(theirs.outputs * len(runs), runs, self.rules)
+        return any(one.cell.output in names for one in found.faults)

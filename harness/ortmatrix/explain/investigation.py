@@ -10,20 +10,20 @@ from ortmatrix.diagnosis.cures import CureSearch
 from ortmatrix.diagnosis.messages import NO_EXTERNAL_WEIGHTS, import_too_new, ir_too_new
 from ortmatrix.diagnosis.session_code import session_advice
 from ortmatrix.explain.experiments import Experimenter
-from ortmatrix.explain.fault import Fault, signature
+from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.labels import Label, Labels
 from ortmatrix.explain.operators import operator_blockers
 from ortmatrix.explain.slicing import Part, smallest_part
-from ortmatrix.measurer import Measurer
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.graph import used_domains
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.randomness import is_random_node
-from ortmatrix.policy.assess import Assessment
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Answer, SampleRun
 from ortmatrix.probing.values import Values
-from ortmatrix.results.evidence import SampleResult
 from ortmatrix.results.matrix import Caution, Finding, RuntimeResult
+from ortmatrix.results.table import Run
 from ortmatrix.scan.measurement import known_optimizers
 from ortmatrix.wording import count, listing, sentence
 
@@ -35,9 +35,9 @@ _MOST_NODES_NAMED = 12
 @dataclass
 class Investigation:
     row: RuntimeResult
-    assessment: Assessment
+    found: Judgement
     # The one sample that is looked into; None if the model does not load.
-    result: SampleResult | None
+    run: Run | None
     runtime: Experimenter
     measurer: Measurer
     # A runtime that opens the model, if there is one.
@@ -54,7 +54,7 @@ class Investigation:
     def findings(self) -> list[Finding]:
         known = list(self.row.findings)
         # A part of the graph has none of its shape hints, and so none of their faults.
-        if self.assessment.reason == "idle_provider" or "mem_reuse" in known[-1].session:
+        if self.found.reason == "idle_provider" or "mem_reuse" in known[-1].session:
             return known
         if not self.row.load.ok and known[-1].cause not in ("optimizer", "provider"):
             return self._blockers() or known
@@ -67,8 +67,8 @@ class Investigation:
             [found] = self._located([symptom], self.fault(), [self._flat])
             return replace(caution, summary=sentence(found.summary))
 
-        when = self.result.edge if self.result else None
-        return tuple(with_nodes(one) if one.when == when else one for one in cautions)
+        assert self.run
+        return tuple(with_nodes(one) if one.sample == self.run.sample else one for one in cautions)
 
     def smallest_to_reproduce(self) -> tuple[ModelProto, Values | None] | None:
         if self.smallest or self.row.load.ok:
@@ -78,20 +78,9 @@ class Investigation:
         return (part.proto, None) if part else None
 
     def fault(self, answer: Answer | None = None) -> Fault:
-        runs = (SampleRun(run=self.result.run),) if self.result else ()
-        answer, baseline = answer or Answer(load=self.row.load, runs=runs), self.measurer.baseline
-        return Fault(
-            runtime=self.runtime,
-            # With nothing else, the runtime itself can compute what comes before its fault.
-            reference=self.reference or self.runtime.unoptimised(),
-            seed=baseline.seed if baseline else 0,
-            tolerance=self.measurer.tolerance,
-            failure=signature(answer),
-            needs_inputs=answer.load.ok,
-            repeats=self.measurer.repeats(self.runtime.environment, thorough=True)
-            if self.assessment.reason == "unstable"
-            else 0,
-        )
+        runs = (SampleRun(run=self.run.outcome),) if self.run else ()
+        answer = answer or Answer(load=self.row.load, runs=runs)
+        return Fault.seen_in(answer, self.found, self.measurer, self.runtime, self.reference)
 
     def _blockers(self) -> list[Finding]:
         runtime, ceilings, model = self.runtime, self.runtime.ceilings, self.runtime.model
@@ -119,8 +108,8 @@ class Investigation:
     def _located(
         self, known: list[Finding], fault: Fault, candidates: list[ModelProto]
     ) -> list[Finding]:
-        baseline, result = self.measurer.baseline, self.result
-        inputs = baseline.samples[result.sample].values if baseline and result else None
+        baseline, run = self.measurer.baseline, self.run
+        inputs = baseline.samples[run.sample].values if baseline and run else None
         parts = (smallest_part(candidate, inputs, fault) for candidate in candidates)
         part = self.part = next(filter(None, parts), None)
         labels = [
@@ -159,9 +148,7 @@ class Investigation:
 
     def _with_optimizer_name(self, finding: Finding) -> Finding:
         runtime, environment = self.runtime, self.runtime.environment
-        search = CureSearch(
-            as_shipped(runtime.model), self.measurer, runtime.prober, self.assessment
-        )
+        search = CureSearch(as_shipped(runtime.model), self.measurer, runtime.prober, self.found)
         own = str(environment.session.as_dict().get("disabled_optimizers", "")).split(",")
 
         def is_cured_without(names: tuple[str, ...]) -> bool:

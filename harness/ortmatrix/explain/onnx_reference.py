@@ -6,7 +6,7 @@ from typing import Literal
 from onnx import ModelProto
 
 from ortmatrix.baseline.choice import onnx_reference
-from ortmatrix.compare.comparison import agree
+from ortmatrix.compare.agreement import agree
 from ortmatrix.errors import UnavailableError
 from ortmatrix.explain.fault import Fault
 from ortmatrix.probing.gist import gist
@@ -44,9 +44,7 @@ def ask_onnx_reference(
     if said.outputs is None or not ours or not theirs:
         why = f": {gist(said.failure.message)}" if said.failure else ""
         return ReferenceOpinion(None, f"onnx.reference cannot run this, so it takes no side{why}.")
-    with_baseline, with_runtime = (
-        agree(o[0], said.outputs[0], fault.tolerance) for o in (theirs, ours)
-    )
+    with_baseline, with_runtime = (agree(o, said.outputs, fault.rules) for o in (theirs, ours))
     side = _SIDES[with_baseline, with_runtime]
     runtime = fault.runtime.environment.deployment.id
     words = {

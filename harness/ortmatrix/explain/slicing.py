@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
-from ortmatrix.compare.comparison import agree
+from ortmatrix.compare.agreement import agree
 from ortmatrix.explain.fault import Fault
 from ortmatrix.explain.operators import known_types
 from ortmatrix.model.extraction import extract
@@ -109,7 +109,7 @@ class _Slicer:
         mixed = {n: (theirs[0] if n in given else tail.inputs)[n] for n in tail.inputs.names()}
         swapped = Values.write(fault.runtime.prober.workspace.new_path(), mixed)
         one, other = (fault.on_reference(tail.proto, v).outputs for v in (tail.inputs, swapped))
-        return not (one and other and agree(one[0], other[0], fault.tolerance))
+        return not (one and other and agree(one, other, fault.rules))
 
     def _around(self, first: int, last: int) -> Part | None:
         nearest = [index for index in self._ancestors([last]) if index >= first]

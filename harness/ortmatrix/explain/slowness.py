@@ -4,9 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.policy.costs import is_slower, slower_caution
+from ortmatrix.policy.costs import is_slower
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
+from ortmatrix.reports.cautions import slower_caution
 from ortmatrix.results.matrix import Caution
 from ortmatrix.scan.bench import ROUNDS, Bench
 from ortmatrix.wording import figure

@@ -8,7 +8,7 @@ from ortmatrix.explain.investigation import Investigation
 from ortmatrix.explain.onnx_reference import ask_onnx_reference
 from ortmatrix.explain.reproducer import write_reproducer
 from ortmatrix.explain.slowness import slowness
-from ortmatrix.policy.remedies import with_remedy
+from ortmatrix.reports.remedies import with_remedy
 from ortmatrix.results.command_results import Explanation
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.matrix import Caution, RuntimeResult
@@ -51,7 +51,7 @@ def explain(
     explanation = _with_reference_opinion(explanation, investigation, scan)
     if out:
         explanation = _with_reproducer(explanation, investigation, scan, out)
-    experiments = investigation.runtime.prober.trials_answered
+    experiments = len(investigation.runtime.prober.ledger.answers)
     return _noting(replace(explanation, experiments=experiments), *investigation.notes)
 
 
@@ -77,18 +77,19 @@ def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
 def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
     """Set up the search for the failure, or else for the first edge sample that goes wrong."""
     model, measured, baseline = scan.prepared.model, scan.rows[row.id], scan.measurer.baseline
-    found = measured.assessment
-    if measured.environment is None or found is None or model.is_ort_format:
+    if measured.seen is None or model.is_ort_format:
         return None
-    if not row.fails and not (row.works and found.edges):
+    found, cautioned = measured.seen.found, {caution.sample for caution in row.cautions}
+    edges = [run for run in found.edges if run.sample in cautioned]
+    if not row.fails and not edges:
         return None
     prober = scan.prepared.prober.for_experiments()
     reference = baseline.reference if baseline else None
     return Investigation(
         row=row,
-        assessment=found,
-        result=found.sample if row.fails else found.edges[0],
-        runtime=Experimenter(model, measured.environment, prober),
+        found=found,
+        run=found.sample if row.fails else edges[0],
+        runtime=Experimenter(model, measured.seen.subject.environment, prober),
         measurer=scan.measurer,
         reference=Experimenter(model, reference.environment, prober) if reference else None,
     )
@@ -97,14 +98,15 @@ def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
 def _with_reference_opinion(
     explanation: Explanation, investigation: Investigation, scan: Scan
 ) -> Explanation:
-    result, baseline = investigation.result, scan.measurer.baseline
-    if result is None or baseline is None or not result.run.ok or not baseline.has_outputs:
+    run, baseline = investigation.run, scan.measurer.baseline
+    if run is None or baseline is None or not run.outcome.ok or not baseline.has_outputs:
         return explanation
-    sample = baseline.samples[result.sample]
+    sample = baseline.samples[run.sample]
     proto, inputs = investigation.smallest or (None, None)
-    if proto is None or inputs is None or baseline.expected:
+    is_expected = any(one.against == "expected" for one in investigation.found.faults)
+    if proto is None or inputs is None or is_expected:
         proto, inputs = scan.prepared.model.proto, sample.values
-    expected = baseline.outputs_for(sample) if baseline.expected else None
+    expected = baseline.outputs_for(sample) if is_expected else None
     opinion = ask_onnx_reference(proto, inputs, expected, investigation.fault())
     return _noting(replace(explanation, reference_agrees_with=opinion.side), opinion.note)
 
@@ -115,7 +117,7 @@ def _with_reproducer(
     options, fault = scan.prepared.options, investigation.fault()
     flags = {"--runtime": explanation.runtime, "--provider": options.provider}
     if fault.failure is None:  # A part can have another default tolerance than the whole model.
-        flags |= {"--baseline": options.baseline, "--tolerance": f"{fault.tolerance.relative_l2:g}"}
+        flags |= {"--baseline": options.baseline, "--tolerance": f"{fault.rules.other.tolerance:g}"}
     words = [word for flag, value in flags.items() if value for word in (flag, value)]
     smallest = investigation.smallest_to_reproduce()
     if written := smallest and write_reproducer(

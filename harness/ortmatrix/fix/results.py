@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ortmatrix.diagnosis.messages import FIX_DOES_THAT
 from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.verification import Verification
 from ortmatrix.policy.needs import needed_rows
@@ -76,8 +75,10 @@ def _remedy(matrix: Matrix, rows: Sequence[RuntimeResult]) -> str:
         return "Verify it against your own outputs: --inputs FILE --expect FILE."
     row, path = failing[0], path_argument(matrix.model.path)
     explain = f"`{command_line(['ortmatrix', 'explain', path, '--runtime', row.id])}`"
-    if row.findings[-1].workaround and FIX_DOES_THAT not in row.findings[-1].workaround:
-        return row.findings[-1].workaround
+    last = row.findings[-1]
+    # For these causes, the workaround is this very command.
+    if last.workaround and last.cause not in ("bad_attribute", "external_constant", "host"):
+        return last.workaround
     opset = min(one.max_opset or 0 for one in failing)
     if matrix.model.opsets.get("", 0) > opset and not row.load.ok:
         return (

@@ -19,11 +19,11 @@ from ortmatrix.fix.rewrites.shape_hints import drop_shape_hints, rename_shared_a
 from ortmatrix.fix.rewrites.unsigned_weights import shift_weights
 from ortmatrix.fix.rewrites.unused import drop_unused_imports, drop_unused_weights
 from ortmatrix.fix.rewrites.zip_map import drop_zip_maps, expecting_tensors
-from ortmatrix.measurer import Measurer
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.graph import opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
-from ortmatrix.policy.assess import Assessment
 from ortmatrix.probing.protocol import Answer
 from ortmatrix.results.session import Setting
 
@@ -45,7 +45,7 @@ class Candidate:
 @dataclass(frozen=True)
 class _Problem:
     runtime: Experimenter
-    found: Assessment
+    found: Judgement
     # With only the run that decided.
     answer: Answer
 
@@ -103,7 +103,7 @@ class Search:
         trial = replace(trial, samples=tuple(s for s in trial.samples if s.edge is None))
         seen = measurer.measure(environment, trial, runtime.prober, self._candidate.proto)
         found, answer = seen.found, seen.answer
-        if found.verdict in ("ok", "unverified", "unavailable"):
+        if found.works or found.verdict == "unavailable":
             return None
         runs = (answer.runs[found.sample.sample],) if found.sample else ()
         return _Problem(runtime, found, replace(answer, runs=runs))
@@ -155,16 +155,8 @@ class Search:
     def _break_pattern(self, problem: _Problem) -> list[Step]:
         measurer, result = self._candidate.measurer, problem.found.sample
         assert measurer.baseline
-        fault = Fault(
-            runtime=problem.runtime,
-            reference=self._reference or problem.runtime.unoptimised(),
-            seed=measurer.baseline.seed,
-            tolerance=measurer.tolerance,
-            failure=signature(problem.answer),
-            needs_inputs=problem.answer.load.ok,
-            repeats=measurer.repeats(problem.runtime.environment, thorough=True)
-            if problem.found.reason == "unstable"
-            else 0,
+        fault = Fault.seen_in(
+            problem.answer, problem.found, measurer, problem.runtime, self._reference
         )
         inputs = measurer.baseline.samples[result.sample].values if result else None
         return self._breaker.break_up(self._candidate.proto, inputs, fault)

@@ -8,13 +8,14 @@ from onnx import ModelProto, TensorProto
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.baseline.choice import onnx_reference
-from ortmatrix.compare.comparison import agree, compare
-from ortmatrix.compare.precision import tolerance_for_step
+from ortmatrix.compare.agreement import judge_between
+from ortmatrix.compare.traits import traits_of
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.explain.operators import kind_of
 from ortmatrix.fix.rewrites.changes import Change, Step
 from ortmatrix.inputs.generator import Generator
+from ortmatrix.judge.rules import rules_for_step
 from ortmatrix.model.extraction import up_to
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.inference import types_of
@@ -22,6 +23,8 @@ from ortmatrix.model.randomness import is_random
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
+from ortmatrix.reports.reasons import difference_of
+from ortmatrix.results.table import Run
 
 _FEW_ELEMENTS_BYTES = 512
 
@@ -87,28 +90,35 @@ class StepProver:
         if not expected:
             return StepProof(step, (), (), 0)
         given = self._run(self._runtime, change.after.proto, map(inputs.__getitem__, expected))
-        deviations, worst, loses = [], 0.0, bool(change.after.loss)
-        for (sample, old), run in zip(expected.items(), given, strict=False):
+        samples, old, new = list(expected), list(expected.values()), [run.outputs for run in given]
+        loses, has_bytes = bool(change.after.loss), change.op.startswith("QLinear")
+        tight, usual = (
+            rules_for_step(traits_of(change.before), has_bytes=has_bytes, is_tight=is_tight)
+            for is_tight in (not loses, False)
+        )
+        # What a narrower type loses shows on an edge sample, which then counts as much as any.
+        runs = [Run(sample=n, is_edge=bool(s.edge) and not loses) for n, s in enumerate(samples)]
+        on_ordinary, on_edges = (judge_between(old, new, rules, runs) for rules in (tight, usual))
+        deviations = []
+        for number, (sample, run) in enumerate(zip(samples, given, strict=False)):
             if run.outputs is None:
                 how = "crashes" if run.run.status == "crash" else "fails"
                 deviations.append(Deviation(sample, f"{how} ({gist(run.run.message)})", fails=True))
-                continue
-            tolerance = tolerance_for_step(change.before, is_tight=not (sample.edge or loses))
-            tolerance = tolerance.on_edges() if sample.edge and not loses else tolerance
-            found = tolerance.worst_by_output(compare(old, run.outputs, tolerance).differences)
-            if found and (loses or not sample.edge):
-                worst = max(worst, found[0].size or 0)
-            if found and tolerance.is_exceeded_by(found[0]):
-                other = change.before if truth is self._runtime else change.after.proto
+            elif fault := (on_edges if sample.edge else on_ordinary).fault_on(runs[number]):
+                is_own = truth is self._runtime
+                other = change.before if is_own else change.after.proto
                 [second] = self._run(self._onnx_reference, other, [inputs[sample]])
-                side = run.outputs if truth is self._runtime else old
-                onnx_reference_agrees = bool(
-                    second.outputs and agree(second.outputs, side, tolerance)
+                side = run.outputs if is_own else old[number]
+                found = judge_between(
+                    [second.outputs],
+                    [side],
+                    usual if sample.edge else tight,
+                    [replace(runs[number], sample=0)],
                 )
-                how = f"differs ({found[0].detail})"
-                deviations.append(
-                    Deviation(sample, how, onnx_reference_agrees=onnx_reference_agrees)
-                )
+                agrees = bool(second.outputs) and not found.fault_on(found.table.runs[0])
+                how = f"differs ({difference_of(fault).detail})"
+                deviations.append(Deviation(sample, how, onnx_reference_agrees=agrees))
+        worst = max((one.size for one in on_ordinary.differences), default=0)
         return StepProof(step, (truth.environment.build.package,), tuple(deviations), worst)
 
     def _outputs(

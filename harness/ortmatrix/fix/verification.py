@@ -4,19 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import agree, distance
+from ortmatrix.compare.agreement import agree
+from ortmatrix.compare.cells import distance
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.fix.large_samples import with_large_samples
 from ortmatrix.fix.rewrites.unused import drop_unused_weights
 from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.step_proof import Deviation, StepProof, StepProver
-from ortmatrix.measurer import Measurer
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
-from ortmatrix.policy.baselines import plain_name
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
+from ortmatrix.reports.phrases import plain_name
 from ortmatrix.results.matrix import RuntimeResult
 from ortmatrix.scan.rows import RowMaker
 from ortmatrix.wording import count, listing, sentence
@@ -47,12 +48,8 @@ class Verification:
     proof: Sequence[str] = ()
 
 
-def is_verified(row: RuntimeResult) -> bool:
-    return row.verdict == "ok" and not row.not_compared
-
-
 def objections_of(rows: Sequence[RuntimeResult]) -> list[Objection]:
-    return [Objection(sentence(f"{row.id}: {row.reason}")) for row in rows if not is_verified(row)]
+    return [Objection(sentence(f"{row.id}: {row.reason}")) for row in rows if row.verdict != "ok"]
 
 
 @dataclass(frozen=True)
@@ -74,12 +71,12 @@ class Verifier:
             notes.append(note)
         maker = RowMaker(self.copy, measurer, self.prober, thorough=True)
         rows = self.prober.workspace.parallel(maker.result_on, self.targets, self.prober.jobs)
-        doubtful = [row for row in rows if not is_verified(row)]
+        doubtful = [row for row in rows if row.verdict != "ok"]
         if doubtful and not (all(r.works and r.run.ok for r in doubtful) and self._is_relabelled()):
             objections += objections_of(rows)
         if not objections and not shows_loss:
             objections += self._against_on_the_baseline(baseline, proofs)
-        if compared := list(filter(is_verified, rows)):
+        if compared := [row for row in rows if row.verdict == "ok"]:
             notes.insert(0, _agreement(compared, measurer))
         if doubtful:
             notes.append(_HEADER_PROOF.format(listing(f"{r.id} ({r.reason})" for r in doubtful)))
@@ -100,8 +97,7 @@ class Verifier:
         return with_large_samples(baseline, self.candidate.measurer.model, self.prober)
 
     def _measurer_for(self, baseline: Baseline) -> Measurer:
-        own = self.candidate.measurer
-        return Measurer(own.model, baseline, own.tolerance, self.prober)
+        return replace(self.candidate.measurer, baseline=baseline, prober=self.prober)
 
     def _step_proofs(self, baseline: Baseline) -> list[StepProof]:
         plain = self.targets[0].with_session({"optimization": "off"})
@@ -149,23 +145,23 @@ class Verifier:
         row = maker.result_on(replace(reference.environment, deployment=deployment))
         if not row.works:
             yield Objection(sentence(f"On the baseline: {row.reason}"))
-        settled = {one.sample.edge for proof in proofs for one in proof.deviations}
-        settled |= {one.edge for one in baseline.samples if not baseline.outputs_for(one)}
+        settled = {one.sample for proof in proofs for one in proof.deviations}
+        settled |= {one for one in baseline.samples if not baseline.outputs_for(one)}
         remedy = _ALLOW_LOSS if any(proof.step.loss for proof in proofs) else _NO_EDGES
         for caution in row.cautions:
-            if caution.kind == "edge_input" and caution.when not in settled:
+            if caution.sample is not None and baseline.samples[caution.sample] not in settled:
                 where = f"On the baseline, the original works when {caution.when}"
                 yield Objection(f"{where}, and the copy does not: {caution.summary}", remedy)
 
     def _accepting_the_loss(self, baseline: Baseline) -> tuple[Measurer, str]:
         """Make the copy's own outputs on the baseline the standard, and say how far those are."""
         assert baseline.reference
-        file, tolerance = as_shipped(self.copy), self.candidate.measurer.tolerance
+        file = as_shipped(self.copy)
         runs = self.prober.ask(
             baseline.reference.environment, baseline.trial(baseline.samples, file)
         ).runs
         pairs = [(a.outputs, b.outputs) for a, b in zip(baseline.runs, runs, strict=False)]
-        worst = max((distance(a, b, tolerance) for a, b in pairs if a and b), default=0)
+        worst = max((distance(a, b) for a, b in pairs if a and b), default=0)
         note = f"With the loss allowed, its outputs are up to {worst:.2g} from the original's."
         if len(runs) == len(baseline.runs):
             baseline = replace(baseline, runs=runs, inner=None, expected_from="the copy itself")
@@ -180,10 +176,7 @@ class Verifier:
             return False
         trial = baseline.trial(baseline.ordinary, as_shipped(self.copy))
         after = self.prober.ask(baseline.reference.environment, trial).outputs or []
-        pairs = zip(baseline.outputs, after, strict=False)
-        return bool(after) and all(
-            old and agree(old, new, measurer.tolerance) for old, new in pairs
-        )
+        return bool(after) and agree(baseline.outputs, after, measurer.rules)
 
 
 def _place(deviation: Deviation) -> str:
@@ -214,7 +207,7 @@ def _agreement(rows: Sequence[RuntimeResult], measurer: Measurer) -> str:
     assert measurer.baseline
     differences = (d for row in rows for d in row.differences if d.excuse != "cpu")
     worst = max((difference.size or 0 for difference in differences), default=0)
-    within = "its limits" if measurer.tolerance.limits else f"{measurer.tolerance.relative_l2:g}"
+    within = "its limits" if measurer.rules.limits else f"{measurer.rules.other.tolerance:g}"
     return (
         f"On {count(len(measurer.baseline.ordinary), 'sample')}, it agrees with "
         f"{plain_name(measurer.baseline.name)}: relative L2 at most {worst:.2g}, within {within}."

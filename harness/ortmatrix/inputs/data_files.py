@@ -9,7 +9,6 @@ import shutil
 import zipfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,8 @@ from onnx import ValueInfoProto, numpy_helper
 
 from ortmatrix.destinations import require_writable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import digest_of, read_json, replacing, write_atomically, write_together
+from ortmatrix.files import read_json, replacing, write_atomically, write_together
 from ortmatrix.probing.values import Array, Value, Values, is_text
-from ortmatrix.workspace.workspace import Workspace
 
 _FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
 _SAMPLE_KEY = re.compile(r"sample_(\d+)/(.*)", re.DOTALL)
@@ -182,15 +180,6 @@ def _as_proto(name: str, value: Value) -> bytes:
     else:
         proto = numpy_helper.from_optional(None, name)
     return proto.SerializeToString()
-
-
-def digest_of_samples(path: Path, workspace: Workspace) -> str:
-    """Hash a file's arrays as a matrix records them; empty if it holds anything else."""
-    with suppress(OrtmatrixError, KeyError, ValueError):
-        raw = read_samples(path, (), "input")
-        arrays = ({name: np.asarray(value) for name, value in one.items()} for one in raw)
-        return digest_of([Values.write(workspace.new_path(), one).sha256 for one in arrays])
-    return ""
 
 
 def saved_suffix(declared: Sequence[ValueInfoProto]) -> str:

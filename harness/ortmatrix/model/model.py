@@ -7,7 +7,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import FileState, digest_of
+from ortmatrix.files import FileState
 from ortmatrix.model.graph import op_types_in, opsets_of
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.skeleton import OWN_FILE
@@ -22,6 +22,8 @@ class Model:
     # Large tensors point into their files. Empty for an .ort file. Copy it before changing it.
     proto: ModelProto
     sha256: str
+    # The cache key of the file and its weights.
+    key: str
     weight_files: dict[str, Path]
     weights: tuple[WeightFacts, ...]
     states: tuple[FileState, ...]
@@ -41,12 +43,6 @@ class Model:
     @cached_property
     def op_types(self) -> frozenset[str]:
         return op_types_in(self.proto)
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of content and place: some releases refuse the same bytes behind a symlink."""
-        real = [self.path.resolve(), *self.weight_files.values()]
-        return digest_of(self.sha256, self.weights, self.path.absolute(), real)
 
     def require_graph(self, purpose: str) -> None:
         if self.is_ort_format:
@@ -82,6 +78,7 @@ def open_model(path: Path, workspace: Workspace) -> Model:
         path=path,
         proto=proto,
         sha256=workspace.sha256(path),
+        key=workspace.key(path, [path.parent / location for location in sorted(files)]),
         weight_files=files,
         weights=tuple(weights),
         states=tuple(states),

@@ -11,7 +11,7 @@ from ortmatrix.wording import did_you_mean, listing
 def require_named(
     models: Sequence[ModelFacts], dims: Iterable[str], shapes: Iterable[str], limits: Iterable[str]
 ) -> None:
-    require_fitting(limits, [one for model in models for one in model.outputs], "the outputs")
+    require_fitting(limits, [one for model in models for one in model.outputs])
     inputs = [value for model in models for value in model.inputs]
     axes = sorted({dim for value in inputs for dim in value.dims or () if isinstance(dim, str)})
     names = sorted({value.name for value in inputs})

@@ -86,7 +86,8 @@ class Options:
         key="model", changes="comparison")
     limits: Mapping[str, float] = _option(
         {}, "--limit", forms.LIMITS, _INPUTS,
-        "judge outputs by l2 or abs (at most X), or by cosine or top1 (at least X)",
+        "judge outputs by l2 or abs (at most X), or by cosine or top1 (at least X); top1@1 names "
+        "the axis",
         key="model", changes="comparison")
     dims: Mapping[str, int] = _option(
         {}, "--dim", forms.DIMS, _INPUTS, "size an open axis", key="model", changes="comparison")
@@ -147,6 +148,12 @@ class Options:
         """The chosen provider as onnxruntime names it, such as CUDAExecutionProvider."""
         return provider_named(self.provider) if self.provider else None
 
+    @property
+    def files(self) -> list[Path]:
+        """The user's data and library."""
+        given = (self.inputs, self.expect, self.session.library)
+        return [file for file in given if isinstance(file, Path)]
+
     def run_flags(self) -> tuple[str, ...]:
         """Return the flags that give another command the same inputs, baseline and session."""
         words, defaults = list[str](), Options()
@@ -157,9 +164,12 @@ class Options:
                 words += [w for pair in pairs for w in pair] if option.form.read else [option.flag]
         return tuple(words)
 
-    def cache_key(self) -> list[object]:
+    @property
+    def identity(self) -> object:
+        """All that can change an answer. Paths also count as typed, which reports repeat."""
         names = (name for name, option in OPTIONS.items() if option.changes != "nothing")
-        return [*(getattr(self, name) for name in names), self.accept]
+        values = [getattr(self, name) for name in names]
+        return values, self.accept, self.session.library, self.run_flags()
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata[Option] for f in fields(Options) if f.metadata}

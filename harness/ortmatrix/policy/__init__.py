@@ -1,1 +1,1 @@
-"""What follows from the evidence: verdicts, the gate, pins, remedies. No I/O happens here."""
+"""What follows from the verdicts: the gate, pins, accepted results. It has no I/O and no words."""

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from ortmatrix.policy.tolerance import Tolerance
-from ortmatrix.results.evidence import Difference
-from ortmatrix.results.matrix import Acceptance, Caution, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Acceptance, Caution, Difference, Matrix, RuntimeResult
 
 _DIFFERS = frozenset({"output_differs"})
 _CAUSES = {"error": "run_error", "crash": "crash", "timeout": "timeout"}
@@ -22,7 +20,7 @@ class _Flaw:
 
 def accepted_reason(row: RuntimeResult, matrix: Matrix) -> str | None:
     """Return the entries' reasons, if they excuse all its failures, or else all its cautions."""
-    flaws = _failures(row, matrix) or list(map(_flaw_of, row.cautions))
+    flaws = _failures(row) or list(map(_flaw_of, row.cautions))
     excusing = [_excusing(flaw, row, matrix) for flaw in flaws]
     if not flaws or not all(excusing):
         return None
@@ -37,7 +35,7 @@ def used_entries(matrix: Matrix) -> set[Acceptance]:
     return {
         entry
         for row in matrix.runtimes
-        for flaw in (*_failures(row, matrix), *map(_flaw_of, row.cautions))
+        for flaw in (*_failures(row), *map(_flaw_of, row.cautions))
         for entry in _excusing(flaw, row, matrix)
     }
 
@@ -51,13 +49,6 @@ def unused_entries(matrix: Matrix) -> list[Acceptance]:
     return [e for e in unused if any(row.id in e.ids and _could_show(e, row) for row in rows)]
 
 
-def hidden_by(row: RuntimeResult) -> str:
-    """Say what could not be measured behind a failure, and so is not known to be harmless."""
-    if not row.load.ok:
-        return "the load stops at that, so any later failure is hidden"
-    return "" if row.run.ok else "the run stops at that, so any later failure is hidden"
-
-
 def _could_show(entry: Acceptance, row: RuntimeResult) -> bool:
     return entry.cause not in ("slower", "memory", "leak") or row.cost is not None
 
@@ -66,26 +57,23 @@ def _flaw_of(caution: Caution) -> _Flaw:
     return _Flaw(frozenset({caution.kind}), caution.output, caution.size)
 
 
-def _failures(row: RuntimeResult, matrix: Matrix) -> list[_Flaw]:
+def _failures(row: RuntimeResult) -> list[_Flaw]:
     if not row.fails:
         return []
     causes = frozenset(finding.cause for finding in row.findings)
-    tolerance = Tolerance.of_scan(matrix.measurement_of(row))
-    samples = row.observed.ordinary if row.observed else []
     # A race in one output says nothing of another that is wrong every time.
-    unstable = {d.output for result in samples for d in result.on_repeating}
+    has_race = "unstable" in causes and any(d.is_unsteady for d in row.differences)
 
     def of_output(d: Difference) -> _Flaw:
-        is_steady = "unstable" in causes and unstable and d.output not in unstable
+        is_steady = has_race and not d.is_unsteady
         own = causes if row.verdict == "differs" and not is_steady else _DIFFERS
         return _Flaw(own, d.output, d.size if d.kind == "values" else None)
 
-    differing = [of_output(d) for d in row.differences if tolerance.is_fault(d)]
+    differing = [of_output(d) for d in row.differences if d.is_fault]
     if row.verdict == "differs" and differing:
         return differing
     # It can fail on one sample, crash on another and differ on a third.
-    statuses = [result.run.status for result in samples if result.run.failed]
-    others = (_Flaw(frozenset({_CAUSES[s]})) for s in statuses if s != statuses[0])
+    others = (_Flaw(frozenset({_CAUSES[status]})) for status in row.run_failures[1:])
     return [_Flaw(causes), *others, *differing]
 
 

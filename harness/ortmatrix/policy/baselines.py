@@ -1,11 +1,10 @@
 """Whether the baselines of two shards gave the same answers."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
-from ortmatrix.policy.thresholds import FINGERPRINT_FACTOR
+from ortmatrix.judge.thresholds import FINGERPRINT_FACTOR
 from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult
 
 
@@ -35,20 +34,7 @@ def with_disputes(matrix: Matrix) -> Matrix:
     disputed = {number for pair in pairs_where(matrix, False) for number in pair}
 
     def marked(row: RuntimeResult) -> RuntimeResult:
-        if row.measurement not in disputed or row.observed is None:
-            return row
-        return replace(row, observed=replace(row.observed, baseline="disputed"))
+        is_disputed = row.measurement in disputed
+        return replace(row, facts=replace(row.facts, is_disputed=True)) if is_disputed else row
 
     return replace(matrix, runtimes=tuple(map(marked, matrix.runtimes)))
-
-
-def plain_name(stored: str) -> str:
-    """Return a baseline's name for a reader, to whom the selector "primary" means nothing."""
-    return stored.replace(" (primary)", "").replace("(primary, ", "(")
-
-
-def baseline_names(matrix: Matrix, numbers: Sequence[int]) -> list[str]:
-    measurements = (matrix.measurements[number] for number in numbers)
-    return [
-        f"{plain_name(m.baseline.name)} on {m.host.platform}" for m in measurements if m.baseline
-    ]

@@ -1,8 +1,8 @@
 """Where a release costs the model much more than the one before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from ortmatrix.policy.thresholds import (
+from ortmatrix.judge.thresholds import (
     LEAK_KB,
     MEMORY_FACTOR,
     MEMORY_STEP_MB,
@@ -11,9 +11,8 @@ from ortmatrix.policy.thresholds import (
     SLOWER_LOAD_STEP_MS,
     SLOWER_STEP_MS,
 )
-from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Cost, Matrix, RuntimeResult
 from ortmatrix.results.versions import release_order
-from ortmatrix.wording import figure
 
 
 def is_slower(cost: Cost, than: Cost) -> bool:
@@ -33,33 +32,16 @@ def _is_larger(cost: Cost, than: Cost) -> bool:
     return cost.peak_mb > max(MEMORY_FACTOR * than.peak_mb, than.peak_mb + MEMORY_STEP_MB)
 
 
-def slower_caution(cost: Cost, than: Cost, name: str, shapes: str) -> Caution:
-    summary = (
-        f"{figure(cost.run_ms / than.run_ms)} times as slow as {name}: {figure(cost.run_ms)} ms "
-        f"a run, against {figure(than.run_ms)}."
-    )
-    return Caution(kind="slower", when=_when(shapes), summary=summary)
+def leaks(cost: Cost) -> bool:
+    return (cost.growth_kb or 0) >= LEAK_KB
 
 
-def cost_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
-    shapes = matrix.measurement_of(row).timed_on or ""
-    if row.cost and (older := faster_release(row, matrix)) and older.cost:
-        yield slower_caution(row.cost, older.cost, older.id, shapes)
-    if row.cost and (older := _stepped_from(row, matrix, _loads_slower)) and older.cost:
-        ours, theirs = row.cost.load_ms, older.cost.load_ms
-        summary = f"{figure(ours)} ms to load, against {figure(theirs)} on {older.id}."
-        yield Caution(kind="slower", when="it loads", summary=summary)
-    if row.cost and (growth := row.cost.growth_kb or 0) >= LEAK_KB:
-        summary = (
-            f"Memory keeps growing, by {figure(growth)} kB in every {row.cost.growth_runs:,} runs."
-        )
-        yield Caution(kind="leak", when="it serves many requests", summary=summary)
-    if row.cost and (older := _stepped_from(row, matrix, _is_larger)) and older.cost:
-        summary = (
-            f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "
-            f"{older.cost.peak_mb:,.0f} on {older.id}."
-        )
-        yield Caution(kind="memory", when=_when(shapes), summary=summary)
+def quicker_to_load(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
+    return _stepped_from(row, matrix, _loads_slower)
+
+
+def smaller_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
+    return _stepped_from(row, matrix, _is_larger)
 
 
 def faster_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
@@ -90,7 +72,3 @@ def _older_peers(row: RuntimeResult, matrix: Matrix) -> Sequence[RuntimeResult]:
         and release_order(other.version) < release_order(row.version)
     ]
     return sorted(peers, key=lambda peer: release_order(peer.version))
-
-
-def _when(shapes: str) -> str:
-    return f"it runs on {shapes}" if shapes else "it runs"

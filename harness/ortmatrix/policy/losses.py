@@ -7,15 +7,14 @@ from typing import Literal
 
 from ortmatrix.options.table import OPTIONS
 from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.assess import is_proven, is_unmeasured, meets_need
-from ortmatrix.policy.needs import needed_rows
+from ortmatrix.policy.needs import is_proven, needed_rows, status_of
 from ortmatrix.results.command_results import ModelDiff
 from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult, TargetResult
-from ortmatrix.wording import listing
 
 Kind = Literal["lost", "gained", "not_compared", "kept"]
 _SETTINGS = [option.flag for option in OPTIONS.values() if option.changes == "comparison"]
-_UNLIKE = "the two were measured with unlike {}"
+# "new_row", "old_row": that row says why. "unlike": see `Shift.unlike`.
+Why = Literal["new_row", "old_row", "unlike", "stopped_running", "only_new", "only_old"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,10 @@ class Shift:
     # The new model's, if it has one.
     row: RuntimeResult
     kind: Kind
-    why: str = ""
+    why: Why = "new_row"
+    was: RuntimeResult | None = None
+    # The flags, or else "sessions", "providers", "releases" or "platforms", that were not the same.
+    unlike: tuple[str, ...] = ()
 
 
 def shifts(old: Matrix, new: Matrix) -> Iterator[Shift]:
@@ -32,11 +34,11 @@ def shifts(old: Matrix, new: Matrix) -> Iterator[Shift]:
         if key in before:
             yield _shift(before[key], old, row, new)
         else:
-            yield Shift(row, "not_compared", _why_alone(row, new, old, "old"))
+            yield _alone(row, new, old, "only_new")
     unmatched = {row.id for key, row in after.items() if key not in before}
     for key, row in before.items():
         if key not in after and row.id not in unmatched:
-            yield Shift(row, "not_compared", _why_alone(row, old, new, "new"))
+            yield _alone(row, old, new, "only_old")
 
 
 def lost_targets(old: Matrix, new: Matrix, lost: list[Shift]) -> list[TargetResult]:
@@ -51,36 +53,28 @@ def _by_deployment(matrix: Matrix) -> dict[Hashable, RuntimeResult]:
 
 
 def _shift(was: RuntimeResult, old: Matrix, now: RuntimeResult, new: Matrix) -> Shift:
-    (before, doubt), (after, why) = meets_need(was, old), meets_need(now, new)
+    before, after = status_of(was, old), status_of(now, new)
     # Whether a file loads depends on no input, baseline or tolerance.
     if now.verdict == "load_failed" and was.verdict != "unavailable":
-        is_lost = (was.works or was.accepted) and not now.accepted
-        return Shift(now, "lost", why) if is_lost else _kept(now)
+        return Shift(now, "lost" if (was.works or was.accepted) and not now.accepted else "kept")
     measurements = old.measurement_of(was), new.measurement_of(now)
     if unlike := _unlike_settings(*measurements):
-        return Shift(now, "not_compared", _UNLIKE.format(listing(unlike)))
+        return Shift(now, "not_compared", "unlike", unlike=tuple(unlike))
     if is_proven(was, old) and not now.accepted:
         if now.fails:
-            return Shift(now, "lost", now.reason)
+            return Shift(now, "lost")
         if now.run.failed and now.works and was.run.ok and old.model.inputs == new.model.inputs:
-            return Shift(now, "lost", "it takes the same inputs, and runs on none that was tried")
+            return Shift(now, "lost", "stopped_running")
     if "unknown" in (before, after):
-        side, reason = ("new", why) if after == "unknown" else ("old", doubt)
-        return Shift(now, "not_compared", f"with the {side} model, it {reason}")
+        return Shift(now, "not_compared", "new_row" if after == "unknown" else "old_row", was)
     if (before, after) == ("met", "not_met"):
         has_edges = {"--no-edges" not in measurement.run_flags for measurement in measurements}
         if len(has_edges) > 1 and {one.kind for one in open_cautions(now, new)} == {"edge_input"}:
-            return Shift(now, "not_compared", _UNLIKE.format("--no-edges"))
-        return Shift(now, "lost", why)
-    return Shift(now, "gained") if was.fails and is_proven(now, new) else _kept(now)
-
-
-def _kept(row: RuntimeResult) -> Shift:
-    if row.fails:
-        return Shift(
-            row, "kept", f"accepted: {row.accepted}" if row.accepted else "both fail there"
-        )
-    return Shift(row, "kept")
+            return Shift(now, "not_compared", "unlike", unlike=("--no-edges",))
+        return Shift(now, "lost")
+    if (was.verdict, now.verdict) == ("ok", "unverified"):
+        return Shift(now, "not_compared")
+    return Shift(now, "gained" if was.fails and is_proven(now, new) else "kept")
 
 
 def _unlike_settings(one: Measurement, other: Measurement) -> list[str]:
@@ -99,30 +93,26 @@ def _unlike_settings(one: Measurement, other: Measurement) -> list[str]:
     return [flag for flag in ours if (ours[flag] or None) != (theirs[flag] or None)]
 
 
-def _why_alone(row: RuntimeResult, own: Matrix, other: Matrix, side: str) -> str:
+def _alone(row: RuntimeResult, own: Matrix, other: Matrix, why: Why) -> Shift:
     twin = next((found for found in other.runtimes if found.id == row.id), None)
     if twin is None:
-        return f"it was not measured with the {side} model"
+        return Shift(row, "not_compared", why)
     settings = {
         "sessions": row.session != twin.session,
         "providers": row.provider != twin.provider,
         "releases": row.version != twin.version,
         "platforms": own.platform_of(row) != other.platform_of(twin),
     }
-    return _UNLIKE.format(listing(setting for setting, is_unlike in settings.items() if is_unlike))
+    unlike = tuple(setting for setting, is_unlike in settings.items() if is_unlike)
+    return Shift(row, "not_compared", "unlike", unlike=unlike)
 
 
-def unmeasured(old: Matrix, new: Matrix) -> list[str]:
+def left_open(every: list[Shift], new: Matrix) -> list[str]:
     """Return the needed runtimes that the new model could have lost unseen."""
-    needed, before = needed_rows(new), _by_deployment(old)
+    needed = needed_rows(new)
     ids = {row.deployment.release for row in new.runtimes} | {row.id for row in new.runtimes}
     absent = [need for target in new.targets for need in target.needs if need not in ids]
-    return absent + [
-        row.id
-        for key, row in _by_deployment(new).items()
-        if row in needed
-        and (is_unmeasured(row) or (row.fails and key in before and is_unmeasured(before[key])))
-    ]
+    return absent + [s.row.id for s in every if s.kind == "not_compared" and s.row in needed]
 
 
 def diff_exit_code(found: ModelDiff, *, same_outputs: bool) -> int:

@@ -14,7 +14,7 @@ _VERDICTS = ("unavailable", "unverified", "ok", "differs", "run_failed", "load_f
 
 
 def merge(parts: Sequence[Matrix]) -> Matrix:
-    """Join the evidence of several results, for `conclude` to judge."""
+    """Join the facts of several results, for `conclude` to judge."""
     _require_one_model([part.model for part in parts])
     merged = replace(parts[0], runtimes=(), measurements=())
     chosen: dict[Hashable, RuntimeResult] = {}

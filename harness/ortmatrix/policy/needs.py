@@ -1,13 +1,47 @@
-"""Which rows speak for a target."""
+"""Which rows speak for a target, and whether each of them serves it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
+from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.results.deployment import EMULATED_PLATFORM, from_id
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult, TargetStatus
 from ortmatrix.results.session import session_of
 
 Rows = dict[str, list[RuntimeResult]]
+# Why a row does not serve. The last two count only under --strict, as a caution does.
+Shortfall = Literal[
+    "fails", "caution", "unmeasured", "disputed", "never_ran", "unverified", "edges_cut"
+]
+
+
+def is_proven(row: RuntimeResult, matrix: Matrix) -> bool:
+    """Whether it works, and did all that the scan asked of it."""
+    has_run = row.evidence in ("runs", "agrees") or not matrix.measurement_of(row).run_asked
+    return row.works and has_run and row.reason_kind != "disputed" and not row.is_unmeasured
+
+
+def shortfall_of(row: RuntimeResult, matrix: Matrix) -> Shortfall | None:
+    """Say why a row does not serve a target that needs it. None if it does."""
+    if row.fails and not row.accepted:
+        return "fails"
+    if matrix.strict and open_cautions(row, matrix):
+        return "caution"
+    holds: dict[Shortfall, object] = {
+        "unmeasured": row.is_unmeasured,
+        "disputed": row.reason_kind == "disputed",
+        "never_ran": not is_proven(row, matrix),
+        "unverified": matrix.strict and row.evidence != "agrees",
+        "edges_cut": matrix.strict and any(gap.kind == "out_of_time" for gap in row.gaps),
+    }
+    return None if row.fails else next((why for why, does in holds.items() if does), None)
+
+
+def status_of(row: RuntimeResult, matrix: Matrix) -> TargetStatus:
+    if (shortfall := shortfall_of(row, matrix)) is None:
+        return "met"
+    return "not_met" if shortfall in ("fails", "caution") else "unknown"
 
 
 def needed_rows(matrix: Matrix, *, only_unmet: bool = False) -> list[RuntimeResult]:

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from packaging.version import Version
 
-from ortmatrix.policy.assess import may_be_pinned
+from ortmatrix.policy.needs import is_proven
 from ortmatrix.results.deployment import package_named
 from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
 from ortmatrix.results.session import DEFAULT_SESSION
@@ -21,7 +21,7 @@ def admitted(rows: Iterable[RuntimeResult], matrix: Matrix) -> dict[str, bool]:
     for row in sorted(rows, key=lambda row: release_order(row.version)):
         if row.verdict != "unavailable":
             by_version[row.version.partition("+")[0]].append(row)
-    return {version: may_be_pinned(own, matrix) for version, own in by_version.items()}
+    return {v: all(is_proven(row, matrix) for row in own) for v, own in by_version.items()}
 
 
 def requirement(

@@ -13,7 +13,7 @@ from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.process import DiedError, Probe
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
-from ortmatrix.results.evidence import OK, Outcome
+from ortmatrix.results.table import OK, Outcome
 
 _MOST_DEATHS = 6
 _MOST_VARIANTS = 8

@@ -40,7 +40,7 @@ def as_shipped(model: Model) -> ModelFile:
     """
     return ModelFile(
         path=model.path.absolute(),
-        digest=model.digest,
+        digest=model.key,
         weights=tuple(model.weight_files),
         states=model.states,
     )
@@ -59,7 +59,7 @@ def staged(proto: ModelProto, source: Model | None, workspace: Workspace) -> Mod
     path.write_bytes(data)
     return ModelFile(
         path=path,
-        digest=digest_of(hashlib.sha256(data).hexdigest(), source and source.digest),
+        digest=digest_of(hashlib.sha256(data).hexdigest(), source and source.key),
         weights=tuple(sorted(locations.values())),
         weights_dir=folder,
         states=source.states if source else (),

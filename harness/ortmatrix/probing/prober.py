@@ -3,16 +3,17 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.files import digest_of
 from ortmatrix.probing.control import control_problem, control_trial, forget_canary
 from ortmatrix.probing.live_session import LiveSession
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.process import BrokenRuntimeError, KilledError, out_of_memory
 from ortmatrix.probing.protocol import Answer, Build, Environment, Trial
 from ortmatrix.probing.store import Store
+from ortmatrix.workspace.workspace import Workspace
 
 DEFAULT_TIMEOUT = 120.0
 Result = TypeVar("Result")
@@ -36,87 +37,88 @@ class Slots:
             self._free.release(number)
 
 
+@dataclass(frozen=True)
+class Ledger:
+    """What a prober has learnt so far. Entries are only ever added."""
+
+    answers: dict[str, Answer] = field(default_factory=dict)
+    builds: set[Build] = field(default_factory=set)
+    # The keys of the answers that depended on this machine's load, memory or locales.
+    host_bound: set[str] = field(default_factory=set)
+    # Seen to run a trivial model.
+    sound: set[Build] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
 class Prober:
-    def __init__(
-        self,
-        pool: ProbePool,
-        *,
-        jobs: int = 1,
-        timeout: float = DEFAULT_TIMEOUT,
-        store: Store | None = None,
-        max_memory: int | None = None,
-    ) -> None:
-        self.pool = pool
-        self.workspace = pool.workspace
-        self.jobs = jobs
-        self.timeout = timeout
-        self.store = store
-        self.max_memory = max_memory
-        self.builds_asked: set[Build] = set()
-        # False once an answer has depended on the host's load, memory or locales.
-        self.is_repeatable = True
-        self._answers: dict[str, Answer] = {}
-        self._sound: set[Build] = set()
-        self.slots = Slots(jobs)
+    pool: ProbePool
+    slots: Slots = field(default_factory=lambda: Slots(1))
+    timeout: float = DEFAULT_TIMEOUT
+    max_memory: int | None = None
+    # The user's own limit. The default follows the free memory, and so can be part of no key.
+    is_memory_chosen: bool = False
+    store: Store | None = None
+    ledger: Ledger = field(default_factory=Ledger)
 
     @property
-    def trials_answered(self) -> int:
-        return len(self._answers)
+    def workspace(self) -> Workspace:
+        return self.pool.workspace
+
+    @property
+    def jobs(self) -> int:
+        return self.slots.size
 
     def for_experiments(self) -> "Prober":
         """Return a prober that stores nothing: no later scan needs an experiment's outputs."""
-        return Prober(self.pool, jobs=self.jobs, timeout=self.timeout, max_memory=self.max_memory)
+        return replace(self, store=None, ledger=Ledger())
+
+    def key(self, environment: Environment, *question: object) -> str:
+        self.ledger.builds.add(environment.build)
+        limits = self.timeout, self.is_memory_chosen and self.max_memory
+        return self.workspace.key(environment.identity, limits, question)
 
     def ask_all(
         self, environment: Environment, trials: Sequence[Trial], lanes: int = 1
     ) -> list[Answer]:
         """Answer many loads. They are small, and so are stored as one record."""
-        self.builds_asked.add(environment.build)
-        keys = [trial.key(environment) for trial in trials]
-        stored = self.store and self.store.recall(digest_of(keys), dict[str, Answer])
-        self._answers.update(stored or {})
-        pairs = list(zip(keys, trials, strict=True))
+        key = self.key(environment, trials)
+        if stored := self.store and self.store.recall(key, list[Answer]):
+            return stored
 
-        def answer(share: Sequence[tuple[str, Trial]]) -> None:
-            for key, trial in share:
-                if key not in self._answers:
-                    self._answers[key] = self.drive(environment, trial, LiveSession.complete)
+        def answer(share: Sequence[Trial]) -> list[Answer]:
+            return [self._unstored(environment, trial) for trial in share]
 
-        self.workspace.parallel(answer, [pairs[lane::lanes] for lane in range(lanes)], lanes)
-        answers = {key: self._answers[key] for key in keys}
-        if not all(one.is_repeatable for one in answers.values()):
-            self.is_repeatable = False
-        elif self.store and not stored:
-            self.store.remember(digest_of(keys), answers)
-        return [answers[key] for key in keys]
+        shares = self.workspace.parallel(answer, [trials[n::lanes] for n in range(lanes)], lanes)
+        answers = [shares[n % lanes][n // lanes] for n in range(len(trials))]
+        if not all(one.is_repeatable for one in answers):
+            self.ledger.host_bound.add(key)
+        elif self.store:
+            self.store.remember(key, answers)
+        return answers
 
     def ask(self, environment: Environment, trial: Trial) -> Answer:
-        if not self.knows(environment, trial):
+        key, answers = self.key(environment, trial), self.ledger.answers
+        if key not in answers and self.store and (stored := self.store.get(key)):
+            answers[key] = stored
+        if key not in answers:
             answer = self.drive(environment, trial, LiveSession.complete)
             self._rule_out_a_broken_environment(environment, answer)
             self.adopt(environment, trial, answer)
-        return self._answers[trial.key(environment)]
-
-    def knows(self, environment: Environment, trial: Trial) -> bool:
-        self.builds_asked.add(environment.build)
-        key = trial.key(environment)
-        if key not in self._answers and self.store and (stored := self.store.get(key)):
-            self._answers[key] = stored
-        return key in self._answers
+        return answers[key]
 
     def adopt(self, environment: Environment, trial: Trial, answer: Answer) -> None:
         """Take this as the trial's answer."""
-        self._answers[trial.key(environment)] = answer
+        key = self.key(environment, trial)
+        self.ledger.answers[key] = answer
         if not answer.is_repeatable:
-            self.is_repeatable = False
+            self.ledger.host_bound.add(key)
         elif self.store:
-            self.store.put(trial.key(environment), answer)
+            self.store.put(key, answer)
 
     def drive(
         self, environment: Environment, trial: Trial, work: Callable[[LiveSession], Result]
     ) -> Result:
         """Open the trial's model for `work`. If the probe is killed, it gets one turn alone."""
-        self.builds_asked.add(environment.build)
         try:
             for slots in (1, self.slots.size):
                 with suppress(KilledError), self.slots.occupied(slots):
@@ -128,24 +130,34 @@ class Prober:
                 self.pool.empty()
             raise out_of_memory()
         except UnavailableError as error:
-            self.is_repeatable = False
+            self.ledger.host_bound.add(self.key(environment, trial))
             if isinstance(error, BrokenRuntimeError):
                 forget_canary(environment)
             raise
         finally:
             trial.model.require_unchanged()
 
+    def _unstored(self, environment: Environment, trial: Trial) -> Answer:
+        key, answers = self.key(environment, trial), self.ledger.answers
+        if key not in answers:
+            answers[key] = self.drive(environment, trial, LiveSession.complete)
+        return answers[key]
+
     def _rule_out_a_broken_environment(self, environment: Environment, answer: Answer) -> None:
         """Check that a trivial model runs, before one that loads and never runs is blamed."""
         ran_nothing = answer.runs and all(run.run.failed for run in answer.runs)
-        if not ran_nothing or not environment.canary_record or environment.build in self._sound:
+        if (
+            not ran_nothing
+            or not environment.canary_record
+            or environment.build in self.ledger.sound
+        ):
             return
         control = self.drive(environment, control_trial(self.workspace), LiveSession.complete)
         if problem := control_problem(control):
-            self.is_repeatable = False
+            self.ledger.host_bound.add(self.key(environment))
             forget_canary(environment)
             raise BrokenRuntimeError(
                 f"Its environment is damaged, and runs no model: {problem}.",
                 "Run again to have it built anew.",
             )
-        self._sound.add(environment.build)
+        self.ledger.sound.add(environment.build)

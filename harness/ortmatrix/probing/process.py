@@ -16,7 +16,7 @@ from typing import Any
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher
-from ortmatrix.results.evidence import MEMORY_LIMIT, Outcome
+from ortmatrix.results.table import MEMORY_LIMIT, Outcome
 from ortmatrix.wording import byte_size, clip
 from ortmatrix.workspace.children import Process, StoppedError, cpu_seconds, resident_bytes
 from ortmatrix.workspace.workspace import Workspace

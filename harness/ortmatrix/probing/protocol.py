@@ -3,19 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
 from pathlib import Path
 
-from ortmatrix.files import FileState, digest_of, file_sha256
-from ortmatrix.paths import PROBES
+from ortmatrix.files import FileState
 from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU, Deployment
-from ortmatrix.results.evidence import MEMORY_LIMIT, SKIPPED, Outcome
 from ortmatrix.results.matrix import Dim
 from ortmatrix.results.session import Session, Setting
-from ortmatrix.workspace.machine import machine_digest
+from ortmatrix.results.table import MEMORY_LIMIT, SKIPPED, Outcome
 
 ADAPTER_FAULT = "AdapterError"
 LOCALE_FAULT = re.compile(r"Failed to construct locale with name:\s*([\w.-]*\w)")
@@ -46,9 +43,9 @@ class Build:
     files: tuple[FileState, ...] = ()
 
     @property
-    def digest(self) -> str:
-        facts = (self.package, self.version, self.python, self.numpy, self.node)
-        return digest_of(facts, self.browser, self.adapter, self.binary_sha256)
+    def identity(self) -> "Build":
+        """The same for two environments that hold the same build."""
+        return replace(self, files=())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,19 +67,13 @@ class Environment:
     def with_provider(self, provider: str) -> "Environment":
         return replace(self, deployment=replace(self.deployment, provider=provider))
 
-    @cached_property
-    def digest(self) -> str:
+    @property
+    def identity(self) -> object:
+        """All about it that can change an answer."""
+        deployment = replace(self.deployment, release="", version="", interpreter=None)
         # We cannot know what else is installed in one that we did not build.
-        place = self.build.files if self.deployment.interpreter else None
-        library = self.session.as_dict().get("custom_ops")
-        held = library and FileState.of(Path(str(library)).absolute())
-        identity = replace(self.deployment, release="", version="", interpreter=None)
-        return digest_of(self.build.digest, place, identity, held, probe_digest(), machine_digest())
-
-
-@cache
-def probe_digest() -> str:
-    return digest_of([file_sha256(script) for script in sorted(PROBES.glob("*.*"))])
+        build = self.build if self.deployment.interpreter else self.build.identity
+        return build, deployment, self.session.library
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,14 +91,10 @@ class Trial:
     # Idle threads spin by default, which would starve the other probes.
     is_alone: bool = False
 
-    def key(self, environment: Environment) -> str:
-        """Return the key in the cache. Fields that only say where a file lies are left out."""
-        return digest_of(environment.digest, repr(self))
-
     def as_step(self, deployment: Deployment) -> dict[str, object]:
         session = deployment.session.as_dict()
-        if library := session.get("custom_ops"):
-            session["custom_ops"] = str(Path(str(library)).absolute())
+        if library := deployment.session.library:
+            session["custom_ops"] = str(library.absolute())
         entries = {} if self.prepack else {"session.disable_prepacking": "1"}
         entries |= {} if self.is_alone else {"session.intra_op.allow_spinning": "0"}
         return {

@@ -3,17 +3,42 @@
 from collections import defaultdict
 from pathlib import Path
 
+from ortmatrix.policy.losses import Shift
+from ortmatrix.policy.needs import shortfall_of
 from ortmatrix.reports.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
 from ortmatrix.reports.series import ids_folded
+from ortmatrix.reports.targets import shortfall_text
 from ortmatrix.results.command_results import ModelDiff
 from ortmatrix.results.local_paths import without_folders
+from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import count, listing
 
 _HEADERS = ("runtime", "change", "why")
 _COLOURS = {"LOST": "bad", "gained": "good", "not compared": "doubt", "unchanged": "good"}
 _MOST_CHANGES = 30
+
+
+def shift_text(shift: Shift, old: Matrix, new: Matrix) -> str:
+    """Say why a runtime is lost, kept or not compared."""
+    row = shift.row
+    match shift.why:
+        case "unlike":
+            return f"the two were measured with unlike {listing(shift.unlike)}"
+        case "stopped_running":
+            return "it takes the same inputs, and runs on none that was tried"
+        case "only_new" | "only_old":
+            side = "old" if shift.why == "only_new" else "new"
+            return f"it was not measured with the {side} model"
+        case "old_row" if shift.was:
+            return f"with the old model, it {shortfall_text(shift.was, old)}"
+    if shift.kind == "not_compared":
+        why = shortfall_text(row, new) if shortfall_of(row, new) else f"is unverified: {row.reason}"
+        return f"with the new model, it {why}"
+    if shift.kind == "kept" and row.fails:
+        return f"accepted: {row.accepted}" if row.accepted else "both fail there"
+    return shortfall_text(row, new) if shift.kind == "lost" else ""
 
 
 def diff_for_terminal(found: ModelDiff, title: str) -> str:
@@ -60,7 +85,8 @@ def _outputs(found: ModelDiff) -> list[str]:
 
 def _answer(found: ModelDiff) -> str:
     if found.unmeasured and not found.lost:
-        return f"Could not tell: {listing(found.unmeasured)} could not be measured."
+        which = listing(found.unmeasured)
+        return f"Could not tell: {which} could not be measured alike for both models."
     if not (found.lost or found.gained or found.unchanged):
         return "No runtime could be compared, so nothing is known to be kept."
     text = f"It loses {count(len(found.lost), 'runtime') if found.lost else 'no runtime'}"

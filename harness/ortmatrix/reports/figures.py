@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from ortmatrix.judge.limits import breaches, worrying, worst_figure
 from ortmatrix.options.limits import METRICS
-from ortmatrix.policy.limits import AT_LEAST, broken, figure_text, worrying
 from ortmatrix.policy.needs import needed_rows
-from ortmatrix.policy.thresholds import WORRYING
 from ortmatrix.reports.series import SeriesView
-from ortmatrix.results.evidence import Figures, Metric
 from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.rules import AT_LEAST, Figures, metric_of
 
 HEADERS = ("release", "output", *METRICS)
 MOST_OUTPUTS = 6
@@ -23,22 +22,36 @@ def figure_rows(series: SeriesView, matrix: Matrix) -> list[tuple[str, ...]]:
     worst = _worst(series.rows)
 
     def rank(name: str) -> tuple[bool, float]:
-        return not broken(worst[name], limits.get(name, {})), -worst[name]["l2"]
+        return not breaches(worst[name], limits.get(name, {})), -worst[name]["l2"]
 
     rows: list[tuple[str, ...]] = []
     for name in sorted(worst, key=rank)[:MOST_OUTPUTS]:
         if own := limits.get(name):
-            bounds = {m: f"{'>=' if m in AT_LEAST else '<='} {limit:g}" for m, limit in own.items()}
-            rows.append(("limit", name, *(bounds.get(metric, "") for metric in METRICS)))
+            bounds = {k: f"{'>=' if metric_of(k) in AT_LEAST else '<='} {own[k]:g}" for k in own}
+            rows.append(("limit", name, *_in_columns(bounds)))
         for span in spans:
-            texts = {
-                m: figure_text(m, value) for m, value in _worst(span.rows).get(name, {}).items()
-            }
-            rows.append((span.releases, name, *(texts.get(metric, "") for metric in METRICS)))
+            figures = _worst(span.rows).get(name, {})
+            texts = {key: figure_text(key, value) for key, value in figures.items()}
+            rows.append((span.releases, name, *_in_columns(texts)))
     return rows
 
 
-def figures_text(figures: Mapping[Metric, float]) -> str:
+def _in_columns(texts: Mapping[str, str]) -> list[str]:
+    """Put each text under its metric. One along an axis that the user named comes in its place."""
+    by_metric = {
+        metric_of(key): texts[key] + (f" on axis {key.partition('@')[2]}" if "@" in key else "")
+        for key in sorted(texts)
+    }
+    return [by_metric.get(metric, "") for metric in METRICS]
+
+
+def figure_text(metric: str, value: float) -> str:
+    """Format a figure with enough digits to tell one that is nearly 1 from 1."""
+    is_nearly_one = metric_of(metric) in AT_LEAST and value > 0.99
+    return f"{value:.6g}" if is_nearly_one else f"{value:.3g}"
+
+
+def figures_text(figures: Mapping[str, float]) -> str:
     return ", ".join(f"{metric} {figure_text(metric, value)}" for metric, value in figures.items())
 
 
@@ -54,10 +67,11 @@ def worry(matrix: Matrix) -> str:
     }
     if not (found := worrying(metrics, limits)):
         return ""
-    name, metric, value = found[0]
+    name, breach = found[0]
+    metric, value = breach.metric, breach.value
     return (
         f"{name} has {metric} {figure_text(metric, value)} against the baseline. If that is not "
-        f"good enough, set a limit, such as `--limit {metric}={WORRYING[metric]:g}`."
+        f"good enough, set a limit, such as `--limit {metric}={breach.limit:g}`."
     )
 
 
@@ -66,5 +80,5 @@ def _worst(rows: Sequence[RuntimeResult]) -> Figures:
     for name, figures in (item for row in rows for item in row.metrics.items()):
         own = worst.setdefault(name, {})
         for metric, value in figures.items():
-            own[metric] = (min if metric in AT_LEAST else max)(value, own.get(metric, value))
+            own[metric] = worst_figure(metric, [value, own.get(metric, value)])
     return worst

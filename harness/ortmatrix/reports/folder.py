@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -76,11 +76,10 @@ def write_scan(
     hand_over: HandOver | None,
     saved_inputs: Path | None,
     sources: Sequence[Path],
-    samples_digest: Callable[[Path], str],
     index: str = "",
 ) -> Matrix:
     """Replace an earlier scan's files with this one's. The result names its inputs file."""
-    old_inputs = _saved_inputs(folder, samples_digest)
+    old_inputs = _saved_inputs(folder)
     old = _companions(folder, old_inputs)
     measurement, saved = matrix.measurements[0], {}
     if saved_inputs and measurement.inputs and measurement.inputs.file:
@@ -148,16 +147,12 @@ def _companions(folder: Path, inputs: Path | None) -> list[Path]:
     return [file for file in files if file and file.is_file()]
 
 
-def _saved_inputs(folder: Path, samples_digest: Callable[[Path], str]) -> Path | None:
+def _saved_inputs(folder: Path) -> Path | None:
     """Return the inputs file that an earlier scan wrote there, unless it has been changed since."""
     matrix = _matrix_in(folder)
     for inputs in (measurement.inputs for measurement in matrix.measurements) if matrix else ():
         if not (inputs and inputs.file and (path := folder / Path(inputs.file).name).is_file()):
             continue
         if inputs.file_sha256 == file_sha256(path):
-            return path
-        # Earlier releases hashed only the samples, and left alone a file that the scan had read.
-        is_old = inputs.file_sha256 is None and Path(inputs.source).name != path.name
-        if is_old and samples_digest(path) == inputs.sha256:
             return path
     return None

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.policy.assess import meets_need
-from ortmatrix.policy.needs import needed_rows
+from ortmatrix.policy.needs import needed_rows, status_of
 from ortmatrix.reports import phrases
 from ortmatrix.reports.series import series_in
 from ortmatrix.results.matrix import Matrix, RuntimeResult
@@ -64,7 +63,7 @@ def _result(row: RuntimeResult, matrix: Matrix) -> str | None:
 
     Where there are targets, a runtime that none of them needs cannot turn the job red.
     """
-    status, _ = meets_need(row, matrix)
+    status = status_of(row, matrix)
     if status == "met":
         return "skipped" if row.fails else None
     if row not in needed_rows(matrix, only_unmet=True):

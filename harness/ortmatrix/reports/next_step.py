@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.assess import is_disputed
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
-from ortmatrix.policy.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.reports.figures import worry
+from ortmatrix.reports.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.results.command_results import Explanation
 from ortmatrix.results.deployment import from_id
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
@@ -60,7 +59,7 @@ def _for_rows(
         return NextStep(blocked[0].findings[0].remedy)
     if any(gap.kind == "out_of_time" for row in rows for gap in row.gaps):
         return NextStep("The time limit cut some samples. Scan again with a larger --timeout.")
-    if any(map(is_disputed, rows)):
+    if any(row.reason_kind == "disputed" for row in rows):
         return NextStep(
             "Scan the shards against one baseline: give each the same --expect, or scan their "
             "runtimes together."
@@ -78,12 +77,12 @@ def _for_rows(
         flags = matrix.measurement_of(row).run_flags
         if caution.kind == "cpu" and matrix.model.ir_version is not None:
             return _fix(_path(matrix), _for_targets([target] if target else [], row), flags, name)
-        if caution.kind == "slower" and (faster := faster_release(row, matrix)):
+        if faster := faster_release(row, matrix) if caution.kind == "slower" else None:
             flags = (*flags, "--baseline", faster.id)
         if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
             most, has_limits = f"{caution.size / 2:.1g}", matrix.measurement_of(row).limits
             flags += ("--limit", f"l2={most}") if has_limits else ("--tolerance", most)
-        if caution.kind not in ("memory", "leak") and caution.when != "it loads":
+        if faster or caution.kind not in ("slower", "memory", "leak"):
             return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 
@@ -92,7 +91,9 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     unfixable = _unfixable(failing)
     row = (unfixable or failing)[-1]
     # With no graph, or no probe, there is nothing to experiment on.
-    if matrix.model.ir_version is None or (row.observed and row.max_opset is None):
+    if matrix.model.ir_version is None or (
+        row.load.status == "crash" and not row.python and not row.node
+    ):
         return NextStep(row.findings[-1].remedy)
     if is_the_model_at_fault(row, matrix):
         return NextStep("Export or quantise it again, or correct the expected values or limits.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.policy.assess import is_proven
+from ortmatrix.policy.needs import is_proven
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
 from ortmatrix.reports.markdown_text import bullets, pipe_table

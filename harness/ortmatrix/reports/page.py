@@ -11,7 +11,6 @@ from pathlib import Path
 import jinja2
 
 from ortmatrix import wording
-from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.reports import figures, phrases, plots
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.next_step import next_step, step_for
@@ -118,5 +117,4 @@ def _environment() -> jinja2.Environment:
         release_name=release_name,
         wording=wording,
     )
-    environment.tests["fault"] = lambda found, scan: Tolerance.of_scan(scan).is_fault(found)
     return environment

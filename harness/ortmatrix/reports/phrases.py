@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-from ortmatrix.policy.baselines import baseline_names, pairs_where, plain_name
+from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.reports.series import SeriesView, Span, ids_folded, series_in
 from ortmatrix.results.matrix import (
     Caution,
@@ -17,7 +15,6 @@ from ortmatrix.results.matrix import (
     TargetResult,
     Verdict,
 )
-from ortmatrix.results.versions import minor_of
 from ortmatrix.wording import count, domain_name, figure, listing, sentence, spans
 
 VERDICT_WORDS: dict[Verdict, str] = {
@@ -68,8 +65,8 @@ def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix
     )
     if cautions[0].kind != "edge_input":
         return f"{releases}, when {when}: {cautions[0].summary}{accepted}"
-    results = (result for row in span.rows if row.observed for result in row.observed.samples)
-    statuses = {r.run.status for r in results if r.edge in [caution.when for caution in cautions]}
+    whens = {caution.when for caution in cautions}
+    statuses = {one.status for row in span.rows for one in row.cautions if one.when in whens}
     verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fail"]
     if len(span.rows) == 1 or is_everywhere:
         verbs = [verb + ("es" if verb.endswith("sh") else "s") for verb in verbs]
@@ -94,9 +91,9 @@ def warning_lines(matrix: Matrix) -> list[str]:
 
 
 def not_exercised_in(matrix: Matrix, *, gaps_only: bool = False) -> list[str]:
-    gaps = {gap.what for row in matrix.runtimes for gap in row.gaps}
-    texts = (text for measurement in matrix.measurements for text in measurement.not_exercised)
-    wanted = (text for text in dict.fromkeys(texts) if text in gaps or not gaps_only)
+    gaps = [gap.what for row in matrix.runtimes for gap in row.gaps]
+    others = [text for measurement in matrix.measurements for text in measurement.not_exercised]
+    wanted = dict.fromkeys(gaps if gaps_only else others)
     return [with_axes_named(text, matrix.model) for text in wanted]
 
 
@@ -140,12 +137,15 @@ def _comparison_text(measurement: Measurement) -> str:
     if baseline is None:
         return f"Nothing: no release ran the {samples} to give outputs to compare with."
     own = measurement.tolerances or {"": measurement.tolerance or 0}
-    values = sorted({value for name, value in own.items() if name not in measurement.limits})
+    rules = measurement.rules
+    replaced = [name for name in measurement.limits if not rules or rules.of(name).limits_replace]
+    values = sorted({value for name, value in own.items() if name not in replaced})
     judged = ["the limits"] if measurement.limits else []
     judged += [f"tolerance {' or '.join(f'{v:g}' for v in values)} (relative L2)"] if values else []
     is_a_file = baseline.version is None and baseline.ran_on
     name = f"the outputs in {baseline.name}" if is_a_file else plain_name(baseline.name)
-    return f"{samples}. The baseline is {name}. Judged by {', else '.join(judged)}."
+    how = (", else " if replaced else " and ").join(judged)
+    return f"{samples}. The baseline is {name}. Judged by {how}."
 
 
 def cache_text(matrix: Matrix) -> str:
@@ -158,7 +158,7 @@ def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
     notes += _baseline_notes(matrix)
     if with_cache and (cached := cache_text(matrix)):
         notes.append(f"{cached}; --no-cache measures again.")
-    if skipped := _admitted_unmeasured(matrix):
+    if skipped := matrix.unscanned:
         notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
     return list(dict.fromkeys(notes))
 
@@ -170,20 +170,16 @@ def _baseline_notes(matrix: Matrix) -> Iterator[str]:
     }
     for answer, text in endings.items():
         if numbers := sorted({number for pair in pairs_where(matrix, answer) for number in pair}):
-            yield text.format(listing(dict.fromkeys(baseline_names(matrix, numbers))))
+            scans = (matrix.measurements[number] for number in numbers)
+            names = (
+                f"{plain_name(m.baseline.name)} on {m.host.platform}" for m in scans if m.baseline
+            )
+            yield text.format(listing(dict.fromkeys(names)))
 
 
-def _admitted_unmeasured(matrix: Matrix) -> list[str]:
-    """Return the minors that a stored pin admits but were not scanned, as in early files."""
-    minors = sorted({minor_of(r.version) for r in matrix.runtimes if r.package == "onnxruntime"})
-    try:
-        allowed = SpecifierSet(matrix.supported or "<0")
-    except InvalidSpecifier:
-        return []
-    between = ((minors[0][0], n) for n in range(minors[0][1], minors[-1][1])) if minors else ()
-    return [
-        "{}.{}".format(*m) for m in between if m not in minors and "{}.{}".format(*m) in allowed
-    ]
+def plain_name(stored: str) -> str:
+    """Return a baseline's name for a reader, to whom the selector "primary" means nothing."""
+    return stored.replace(" (primary)", "").replace("(primary, ", "(")
 
 
 def target_text(target: TargetResult) -> str:

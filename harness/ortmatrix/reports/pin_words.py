@@ -1,6 +1,5 @@
 """A pin, with the reason for each of its bounds."""
 
-from ortmatrix.policy.assess import is_disputed
 from ortmatrix.reports.series import SeriesView, Span, series_in
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.versions import minor_of, release_order
@@ -48,7 +47,7 @@ def _why_bounded(series: SeriesView) -> str:
 
 
 def _why_no_pin(series: SeriesView) -> str:
-    if any(map(is_disputed, series.rows)):
+    if any(row.reason_kind == "disputed" for row in series.rows):
         return "the shards' baselines disagree"
     if any(row.works and row.run.ok for row in series.rows):
         return "no release works on all of these CPUs"

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ortmatrix.policy.acceptance import hidden_by
-from ortmatrix.policy.remedies import HEADER_CAUSES
+from ortmatrix.reports.remedies import HEADER_CAUSES
+from ortmatrix.reports.targets import hidden_by
 from ortmatrix.results.deployment import CPU, JSEP, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
@@ -32,9 +32,7 @@ class Span:
     @property
     def why(self) -> str:
         row = self.first
-        is_unstable = bool(row.observed and any(r.on_repeating for r in row.observed.ordinary))
-        is_unstable &= any(finding.cause == "unstable" for finding in row.findings)
-        is_plain = row.verdict == "differs" and not is_unstable
+        is_plain = row.reason_kind == "differs"
         if row.works and row.output_group:
             return "; ".join(filter(None, (row.reason, _apart(row))))
         return f"differs from the baseline in {row.reason}" if is_plain else row.reason

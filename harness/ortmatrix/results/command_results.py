@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ortmatrix.results.evidence import Difference, Figures
-from ortmatrix.results.matrix import Caution, Finding, Verdict
+from ortmatrix.results.matrix import Caution, Difference, Finding, Verdict
+from ortmatrix.results.rules import Figures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class ModelDiff:
     reasons: dict[str, str]
     lost_targets: tuple[str, ...]
     notes: tuple[str, ...]
-    # Needed runtimes that could not be measured.
+    # Needed runtimes whose two results could not be compared.
     unmeasured: tuple[str, ...] = ()
     # Of the new model's outputs, against the old one's.
     metrics: Figures = field(default_factory=dict)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.table import Cell
 
 # These are for people to read. Programs act on the others, such as `path` and `id`.
 _PROSE_KEYS = (
@@ -59,6 +60,8 @@ def _changed(
     def walk(value: Any, is_wanted: bool) -> Any:
         if isinstance(value, str):
             return changed(value) if is_wanted else value
+        if isinstance(value, Cell):  # There are many, and none holds a path.
+            return value
         if isinstance(value, tuple):
             return tuple(walk(item, is_wanted) for item in value)
         if isinstance(value, dict):

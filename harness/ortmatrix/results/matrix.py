@@ -3,26 +3,31 @@
 A field added later needs a default, so that stored files still open.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ortmatrix.results.deployment import CPU, EMULATED_PLATFORM, Deployment, package_named
-from ortmatrix.results.evidence import (
-    SKIPPED,
-    Difference,
-    Evidence,
-    Figures,
-    Gap,
-    Outcome,
-    Placement,
-    Status,
-)
+from ortmatrix.results.rules import Figures, Rules
 from ortmatrix.results.session import Session, Setting, session_of
+from ortmatrix.results.table import SKIPPED, Outcome, Placement, Status, Table
 
 FORMAT = 1
 
 Verdict = Literal["ok", "unverified", "differs", "run_failed", "load_failed", "unavailable"]
 EvidenceLevel = Literal["none", "loads", "runs", "agrees"]
+# Why a row has its verdict.
+Reason = Literal[
+    "obstructed", "refused", "not_run", "cannot_feed", "inputs_refused", "run_failed",
+    "idle_provider", "unstable", "differs", "out_of_time", "baseline_crashed", "no_baseline",
+    "noise", "not_compared", "itself", "disputed", "placement_unknown", "agrees", "unstated",
+]  # fmt: skip
+DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
+# What was seen to move the baseline itself as far; or "limit": the user's limits judge it instead.
+Excuse = Literal["tie", "cpu", "random", "sensitive", "rounding", "limit"]
+GapKind = Literal[
+    "out_of_time", "baseline_crashed", "not_compared", "unreached", "constant_input", "not_repeated"
+]
 TargetStatus = Literal["met", "not_met", "unknown"]
 Cause = Literal[
     "ir_too_new", "opset_too_new", "unused_import", "op_undefined", "unknown_op", "no_kernel",
@@ -34,6 +39,41 @@ Pattern = Literal["too_old", "regression", "everywhere", "host"]
 # Whether an app reaches onnxruntime through its Objective-C API.
 ObjcUse = Literal["no", "maybe", "yes"]
 Dim = int | str | None
+
+
+def worst_status(statuses: Iterable[TargetStatus]) -> TargetStatus:
+    return max(statuses, key=("met", "unknown", "not_met").index, default="met")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """How one output of one sample departs from the baseline's."""
+
+    output: str
+    sample: int
+    kind: DifferenceKind
+    size: float | None
+    detail: str
+    # How many labels, or places of NaN and infinity, differ.
+    mismatches: int = 0
+    worst: str = ""
+    excuse: Excuse | None = None
+    # The limit that the output breaks.
+    limit: str | None = None
+    # It is beyond what is allowed, and has no excuse.
+    is_fault: bool = False
+    # The output changed between runs of one session.
+    is_unsteady: bool = False
+    # The baseline's runtime is as far from the expected values.
+    is_shared: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gap:
+    """Something that a row was meant to show and did not."""
+
+    kind: GapKind
+    what: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +115,9 @@ class Caution:
     # Where it is about values: their relative L2, and the output if there is only one.
     size: float | None = None
     output: str | None = None
+    # Where it is about one sample: its number, and how it ran.
+    sample: int | None = None
+    status: Status | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,8 +171,13 @@ class RuntimeResult:
     gaps: tuple[Gap, ...] = ()
     warnings: tuple[str, ...] = ()
     metrics: Figures = field(default_factory=dict, hash=False)
-    # What the verdict rests on, so that it can be judged again. The first release kept none.
-    observed: Evidence | None = None
+    reason_kind: Reason = "unstated"
+    # Each way in which an ordinary sample failed, the first one first.
+    run_failures: tuple[Status, ...] = ()
+    # What the verdict rests on, so that it can be judged again.
+    facts: Table = field(default_factory=Table)
+    # What earlier releases stored in place of `facts`. Only the migration reads it.
+    observed: dict[str, Any] | None = field(default=None, hash=False)
 
     @property
     def deployment(self) -> Deployment:
@@ -154,6 +202,11 @@ class RuntimeResult:
     @property
     def fails(self) -> bool:
         return not self.works and self.verdict != "unavailable"
+
+    @property
+    def is_unmeasured(self) -> bool:
+        """Whether this machine or a time limit kept it from showing what decides its verdict."""
+        return self.verdict == "unavailable" or self.reason_kind == "out_of_time"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,6 +308,8 @@ class Measurement:
     not_exercised: tuple[str, ...] = ()
     # The shapes of the sample that --bench timed.
     timed_on: str | None = None
+    # What its rows were judged by. `tolerances` and `limits` are taken from these.
+    rules: Rules | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -330,6 +385,8 @@ class Matrix:
     accept: tuple[Acceptance, ...] = ()
     # Under --strict, how the checks that belong to no target came out. Else null.
     strict: TargetStatus | None = None
+    # Minor releases that `supported` admits unmeasured, as the first release's pins could.
+    unscanned: tuple[str, ...] = ()
 
     def measurement_of(self, row: RuntimeResult) -> Measurement:
         return self.measurements[row.measurement]
@@ -344,6 +401,9 @@ class Matrix:
     @property
     def exit_code(self) -> int:
         """0 when all is well, 1 when something needed fails, 3 when it could not be measured."""
-        from ortmatrix.policy.assess import exit_code  # Public here, and decided there.
-
-        return exit_code(self)
+        rows = self.runtimes
+        statuses = ["met" if target.met else target.status for target in self.targets]
+        if not statuses and not any((r.works and not r.is_unmeasured) or r.accepted for r in rows):
+            statuses.append("not_met" if rows and all(row.fails for row in rows) else "unknown")
+        worst = worst_status([*statuses, self.strict or "met"])
+        return {"met": 0, "not_met": 1, "unknown": 3}[worst]

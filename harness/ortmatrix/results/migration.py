@@ -1,11 +1,46 @@
 """Filling in what earlier releases did not store. Nothing that they stored is changed."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
 from ortmatrix.results.deployment import from_id
-from ortmatrix.results.evidence import Evidence, SampleResult
-from ortmatrix.results.matrix import EvidenceLevel, Matrix, Measurement, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import (
+    Caution,
+    Difference,
+    EvidenceLevel,
+    Matrix,
+    Measurement,
+    Reason,
+    RuntimeResult,
+    TargetResult,
+)
+from ortmatrix.results.table import OK, Outcome, Run, Table
+from ortmatrix.results.versions import minor_of
+
+# A runtime was said to share a difference from --expect if it was this much nearer the baseline.
+_NEARER = 4
+
+
+@dataclass(frozen=True)
+class _ObservedSample:
+    sample: int
+    edge: str | None = None
+    run: Outcome = OK
+    on_repeating: tuple[Difference, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Observed:
+    """The parts of a row's `observed` that still matter."""
+
+    samples: tuple[_ObservedSample, ...] = ()
+    baseline: str = "independent"
+    cut_ordinary: int = 0
+    distances: dict[str, float] = field(default_factory=dict)
 
 
 def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
@@ -17,7 +52,51 @@ def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
         matrix = _with_evidence(matrix)
     if not all("gaps" in row for row in stored["runtimes"]):
         matrix = _with_options(matrix)
+    if not all("facts" in row for row in stored["runtimes"]):
+        rows = tuple(_with_facts(row, matrix.measurement_of(row)) for row in matrix.runtimes)
+        matrix = replace(matrix, runtimes=rows)
     return matrix
+
+
+def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
+    """Read `observed` into the fields that replace it.
+
+    It holds no cells, and so the table names no outputs, and the stored verdict stands.
+    """
+    seen = msgspec.convert(row.observed or {}, _Observed)
+    ordinary = [one for one in seen.samples if one.edge is None]
+    unsteady = {d.output for one in ordinary for d in one.on_repeating}
+
+    def judged(d: Difference) -> Difference:
+        tolerance = measurement.tolerances.get(d.output, measurement.tolerance or 0)
+        is_beyond = d.kind != "values" or d.limit is not None or (d.size or 0) > tolerance
+        is_near = d.kind == "values" and _NEARER * seen.distances.get(d.output, 0) < (d.size or 0)
+        return replace(
+            d,
+            is_fault=is_beyond and not d.excuse,
+            is_unsteady=d.output in unsteady,
+            is_shared=seen.baseline == "expected" and is_near,
+        )
+
+    def placed(caution: Caution) -> Caution:
+        own = next((one for one in seen.samples if one.edge == caution.when), None)
+        return replace(caution, sample=own.sample, status=own.run.status) if own else caution
+
+    reasons: dict[Reason, object] = {
+        "unstable": unsteady and any(finding.cause == "unstable" for finding in row.findings),
+        "differs": row.verdict == "differs",
+        "out_of_time": row.works and seen.cut_ordinary,
+        "disputed": row.works and seen.baseline == "disputed",
+    }
+    runs = () if row.run.status == "skipped" else (Run(sample=0, outcome=row.run),)
+    return replace(
+        row,
+        reason_kind=next((reason for reason, holds in reasons.items() if holds), "unstated"),
+        run_failures=tuple(dict.fromkeys(one.run.status for one in ordinary if one.run.failed)),
+        differences=tuple(map(judged, row.differences)),
+        cautions=tuple(map(placed, row.cautions)),
+        facts=Table(load=row.load, runs=runs, cut_ordinary=seen.cut_ordinary),
+    )
 
 
 def _with_options(matrix: Matrix) -> Matrix:
@@ -47,7 +126,21 @@ def _with_evidence(matrix: Matrix) -> Matrix:
         matrix,
         runtimes=tuple(_row(row, matrix.measurement_of(row)) for row in matrix.runtimes),
         targets=tuple(_target(target, matrix) for target in matrix.targets),
+        unscanned=tuple(_unscanned(matrix)),
     )
+
+
+def _unscanned(matrix: Matrix) -> Iterator[str]:
+    minors = sorted({minor_of(r.version) for r in matrix.runtimes if r.package == "onnxruntime"})
+    try:
+        allowed = SpecifierSet(matrix.supported or "<0")
+    except InvalidSpecifier:
+        return
+    for major, minor in (
+        ((minors[0][0], n) for n in range(minors[0][1], minors[-1][1])) if minors else ()
+    ):
+        if (major, minor) not in minors and f"{major}.{minor}" in allowed:
+            yield f"{major}.{minor}"
 
 
 def _measurement(measurement: Measurement) -> Measurement:
@@ -71,9 +164,7 @@ def _row(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
         and (baseline.version, baseline.outputs_sha256) == (row.version, row.outputs_sha256)
     )
     if is_the_baseline and row.verdict == "ok":
-        samples = (SampleResult(sample=0, compared=1),)
-        observed = Evidence(load=row.load, samples=samples, baseline="itself")
-        return replace(row, evidence="runs", observed=observed)
+        return replace(row, evidence="runs")
     level: EvidenceLevel = "agrees" if row.verdict == "ok" else "runs"
     level = level if row.run.ok else "loads" if row.load.ok else "none"
     return replace(row, evidence=level)

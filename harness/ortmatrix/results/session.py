@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 Setting = str | int | bool
 
@@ -15,6 +16,12 @@ class Session:
 
     def as_dict(self) -> dict[str, Setting]:
         return dict(self.settings)
+
+    @property
+    def library(self) -> Path | None:
+        """The library of custom operators."""
+        name = self.as_dict().get("custom_ops")
+        return Path(str(name)) if name else None
 
     def pairs(self) -> list[str]:
         """Return each option as `--session` takes it."""

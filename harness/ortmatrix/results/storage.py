@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,15 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_json
 from ortmatrix.results.matrix import FORMAT, Matrix
 from ortmatrix.results.migration import migrated
+from ortmatrix.results.table import Cell, Run
+
+_DEFAULTS: dict[type, dict[str, object]] = {
+    kind: {
+        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        for field in fields(kind)
+    }
+    for kind in (Cell, Run)
+}
 
 
 def to_json(result: object, *, indent: int | None = None) -> str:
@@ -25,8 +34,10 @@ def matrix_text(matrix: Matrix) -> str:
 
 
 def _every_field(value: Any) -> dict[str, object]:
-    """Return every field of a data class. msgspec would leave out those at their default."""
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+    """Return every field of a data class, but for the defaults of a table's many cells."""
+    left_out = _DEFAULTS.get(type(value), {})
+    pairs = ((field.name, getattr(value, field.name)) for field in fields(value))
+    return {name: own for name, own in pairs if own != left_out.get(name, MISSING)}
 
 
 def read_matrix(path: str | os.PathLike[str]) -> Matrix:
@@ -44,9 +55,9 @@ def read_matrix(path: str | os.PathLike[str]) -> Matrix:
     try:
         matrix = msgspec.convert(stored, Matrix)
         to_json(matrix)  # Refuses NaN, which Python's reader lets in.
+        known = range(len(matrix.measurements))
+        if not known or any(row.measurement not in known for row in matrix.runtimes):
+            raise ValueError("a runtime's measurement is missing")
+        return migrated(matrix, stored)
     except (msgspec.ValidationError, ValueError) as error:
         raise OrtmatrixError(f"{path} is damaged: {error}.", remedy) from None
-    known = range(len(matrix.measurements))
-    if not known or any(row.measurement not in known for row in matrix.runtimes):
-        raise OrtmatrixError(f"{path} is damaged: a runtime's measurement is missing.", remedy)
-    return migrated(matrix, stored)

@@ -1,15 +1,25 @@
 """The facts of the hand-over report: one model on one runtime."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from onnx import AttributeProto, ModelProto, checker
 
+from ortmatrix.errors import UnavailableError
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
 from ortmatrix.model.graph import initializer_names, opsets_of, set_opset, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.probing.gist import gist
-from ortmatrix.probing.protocol import Answer, Environment
+from ortmatrix.probing.model_file import as_shipped
+from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.results.command_results import CheckerGap, ExportReport, HandOver, OpsetRange
+from ortmatrix.results.deployment import CPU
 from ortmatrix.results.matrix import Refusal, Sweep
+from ortmatrix.runtimes.environments import Environments
+from ortmatrix.runtimes.selectors import PRIMARY
+from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.workspace.workspace import Workspace
 
 _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING)
@@ -23,6 +33,40 @@ def opset_range(sweep: Sweep | None) -> OpsetRange:
 
 def runtime_inputs(answer: Answer) -> tuple[str, ...] | None:
     return tuple(port.name for port in answer.takes) if answer.load.ok else None
+
+
+def sweep_for_hand_over(
+    measurer: Measurer, scanned: Sequence[Environment], environments: Environments
+) -> HandOver | None:
+    """Load and sweep the model on the primary runtime. None if that cannot be measured."""
+    model, prober = measurer.model, measurer.prober
+    with suppress(UnavailableError):
+        environment, trial = environments.prepare(PRIMARY), Trial(model=as_shipped(model))
+        prober.ledger.builds.add(environment.build)
+        if twin := next((one for one in scanned if _is_twin(one, environment)), None):
+            environment, trial = twin, measurer.trial(as_shipped(model), twin)
+        own, sweep = prober.ask(environment, trial), None
+        if not model.is_ort_format:
+            with prober.workspace.progress.if_slow(f"{model.path.name}: writing the reports"):
+                sweep = Sweeper(model, prober).sweep(
+                    environment,
+                    ir_version=model.proto.ir_version,
+                    max_opset=HAND_OVER_MAX_OPSET,
+                    own=own.load,
+                    lanes=prober.jobs,
+                )
+        return hand_over(model, environment, own, sweep, prober.workspace)
+    return None
+
+
+def _is_twin(one: Environment, primary: Environment) -> bool:
+    """Whether it is the same wheel on the same Python and NumPy, and so has the same answers."""
+    deployment = one.deployment
+    return (
+        one.build.identity == primary.build.identity
+        and (deployment.provider == CPU and not deployment.session)
+        and (not deployment.interpreter or one.launcher == primary.launcher)
+    )
 
 
 def hand_over(

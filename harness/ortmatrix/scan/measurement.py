@@ -7,7 +7,7 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.baseline.fingerprint import fingerprints
 from ortmatrix.files import digest_of
 from ortmatrix.inputs.data_files import saved_suffix
-from ortmatrix.measurer import Measurer
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.paths import MATRIX
 from ortmatrix.probing.gist import gist
 from ortmatrix.results.deployment import ONNXRUNTIME
@@ -27,15 +27,16 @@ def measurement_of(
     command: str,
     notes: Sequence[str],
 ) -> Measurement:
-    baseline, tolerance, options = measurer.baseline, measurer.tolerance, prepared.options
+    baseline, rules, options = measurer.baseline, measurer.rules, prepared.options
     notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
     notes += _baseline_notes(baseline, rows) if baseline else []
-    inner = baseline.inner.outputs[0] if baseline and baseline.inner else None
-    compared = [output.name for output in prepared.facts.outputs] + (inner.names() if inner else [])
+    behind = baseline.behind if baseline else {}
+    inner = list(dict.fromkeys(name for names in behind.values() for name in names))
+    rules = rules.only_for([*measurer.outputs, *inner])
     if inner:
         notes.append(
-            "Every output is empty or constant on these samples, so the tensors before them were "
-            f"compared too: {listing(inner.names())}."
+            f"On these samples, nothing varies in {listing(behind)}, so the tensors before that "
+            f"were compared too: {listing(inner)}."
         )
     gaps = (gap.what for row in rows for gap in row.gaps)
     return Measurement(
@@ -46,9 +47,10 @@ def measurement_of(
         run_asked=options.run,
         inputs=_input_facts(baseline, prepared) if baseline else None,
         baseline=_baseline_facts(baseline, measurer) if baseline else None,
-        tolerance=tolerance.relative_l2 if baseline else None,
-        tolerances={name: tolerance.of(name) for name in compared if baseline},
-        limits=tolerance.limits if baseline else {},
+        tolerance=rules.other.tolerance if baseline else None,
+        tolerances={name: rule.tolerance for name, rule in rules.by_value.items() if baseline},
+        limits=rules.limits if baseline else {},
+        rules=rules if baseline else None,
         run_flags=options.run_flags(),
         notes=tuple(dict.fromkeys(notes)),
         not_exercised=(*dict.fromkeys(gaps), *(baseline.rejections if baseline else ())),
@@ -94,7 +96,7 @@ def _baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | N
         outputs_sha256=digest_of([values.sha256 for values in outputs]),
         named=baseline.is_named,
         ran_on=build.version if build and is_a_release else None,
-        fingerprints=fingerprints(baseline, measurer.tolerance),
+        fingerprints=fingerprints(baseline, measurer.rules),
     )
 
 

@@ -2,30 +2,30 @@
 
 import os
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import GraphProto
 
-from ortmatrix.compare.precision import outline_of_ort_file, tolerance_for
+from ortmatrix.compare.traits import outline_of_ort_file, traits_of
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.inputs.signature import graph_from_ports
 from ortmatrix.inputs.source import InputSource, generated_source, given_source
+from ortmatrix.judge.rules import rules_for
 from ortmatrix.model.facts import model_facts
+from ortmatrix.model.graph import text_of
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.randomness import is_random
-from ortmatrix.options.limits import limits_by_output, require_fitting
 from ortmatrix.options.table import Options
 from ortmatrix.paths import PROBES
-from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.model_file import as_shipped
-from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
+from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.probing.store import Store
 from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.rules import Rules, Traits
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
-from ortmatrix.scan.replay import content_of
 from ortmatrix.workspace.machine import default_jobs, default_memory_limit
 
 _EXTRA_SECONDS_PER_GB = 60
@@ -41,11 +41,10 @@ class PreparedModel:
     facts: ModelFacts
     options: Options
     source: InputSource
-    tolerance: Tolerance
+    traits: dict[str, Traits]
+    rules: Rules
     is_random: bool
     prober: Prober
-    # What the model's files and the data held before anything was measured.
-    sources: dict[str, str]
 
     @property
     def local_folders(self) -> list[Path]:
@@ -57,7 +56,7 @@ class PreparedModel:
     @property
     def files(self) -> list[Path]:
         """The model, its weights and the user's data."""
-        return list(map(Path, self.sources))
+        return [*(Path(state.path) for state in self.model.states), *self.options.files]
 
 
 def prepare_model(path: Path, options: Options, environments: Environments) -> PreparedModel:
@@ -67,19 +66,14 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     """
     workspace = environments.workspace
     model = open_model(path, workspace)
-    files = [Path(state.path) for state in model.states]
-    files += [
-        file
-        for file in (options.inputs, options.expect)
-        if isinstance(file, Path) and file.exists()
-    ]
-    files += [_library(str(path)) for key, path in options.session.settings if key == "custom_ops"]
-    sources = {str(file.absolute()): content_of(file, workspace) for file in files}
+    if library := options.session.library:
+        _require_library(library)
     time_limit = DEFAULT_TIMEOUT + _EXTRA_SECONDS_PER_GB * (model.total_bytes // 10**9)
     jobs = options.jobs or default_jobs(model.total_bytes)
     prober = Prober(
         environments.pool,
-        jobs=jobs,
+        Slots(jobs),
+        is_memory_chosen=options.max_memory is not None,
         max_memory=options.max_memory or default_memory_limit(model.total_bytes, jobs),
         timeout=options.timeout or time_limit,
         store=Store(workspace.cache, options.cache),
@@ -103,36 +97,24 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
         )
     facts = model_facts(model, graph)
     outline = outline_of_ort_file(path, graph) if model.is_ort_format else model.proto
+    traits = {text_of(name): own for name, own in traits_of(outline).items()}
     return PreparedModel(
         model=model,
         graph=graph,
         facts=facts,
-        tolerance=_with_limits(tolerance_for(outline, options.tolerance), options, facts, source),
+        traits=traits,
+        rules=rules_for(traits, facts.outputs, options.tolerance, options.limits),
         is_random=is_random(outline),
         options=options,
         source=source,
         prober=prober,
-        sources=sources,
     )
 
 
-def _with_limits(
-    tolerance: Tolerance, options: Options, facts: ModelFacts, source: InputSource
-) -> Tolerance:
-    """Give each output its limits. One for an output that --expect lacks would judge nothing."""
-    outputs, quantised = list(facts.outputs), tolerance.quantised
-    if source.expected:
-        keys = [key for key in options.limits if limits_by_output({key: 0}, outputs, quantised)]
-        outputs = [one for one in outputs if one.name in source.expected[0].names()]
-        require_fitting(keys, outputs, "the expected outputs")
-    return replace(tolerance, limits=limits_by_output(options.limits, outputs, quantised))
-
-
-def _library(name: str) -> Path:
+def _require_library(name: Path) -> None:
     remedy = "Name the .so, .dylib or .dll file."
     if not os.path.isfile(name):
         raise OrtmatrixError(f"The custom_ops library {name} does not exist.", remedy)
     with open(name, "rb") as file:
         if not file.read(4).startswith(_LIBRARY_SIGNATURES):
             raise OrtmatrixError(f"The custom_ops file {name} is not a compiled library.", remedy)
-    return Path(name)

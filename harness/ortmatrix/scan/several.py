@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ortmatrix.conclusions import conclude_together
 from ortmatrix.errors import OrtmatrixError, UnavailableError, from_os_error
 from ortmatrix.options.table import Options
-from ortmatrix.policy.conclusions import conclude_together
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.results.matrix import ModelFacts
@@ -15,7 +15,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.environment_store import EnvironmentStore, folder_name
 from ortmatrix.runtimes.interpreters import wheel_launcher
 from ortmatrix.scan.plan import Plan, with_ids
-from ortmatrix.scan.replay import Replay, ReportContents
+from ortmatrix.scan.stored_scan import ReportContents, StoredScan
 from ortmatrix.wording import count
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import Workspace
@@ -43,42 +43,31 @@ class Batch:
 
         `check` gets the facts of all models before any is measured.
         """
-        replays = [self._replay(request) for request in requests]
-        for number, (request, replay) in enumerate(zip(requests, replays, strict=True)):
-            if (
-                request.options.cache
-                and not request.options.bench
-                and (known := replay.recall(self._command))
-            ):
+        stored = [self._stored(request) for request in requests]
+        for number, request in enumerate(requests):
+            if request.options.cache and (known := stored[number].recall(self._command)):
                 self.results[number] = known
         if len(self.results) == len(requests):
             check([known.matrix.model for known in self.results.values()])
             self._workspace.progress.say("Nothing has changed, so these results are cached.")
         else:
-            self._measure(requests, check, lambda number, new: replays[number].remember(new))
+            self._measure(requests, check, stored)
         matrices = [contents.matrix for contents in self.results.values()]
         packages = {row.package for matrix in matrices for row in matrix.runtimes}
-        noted = conclude_together(matrices, self._catalogue.newest(packages))
-        changed = zip(self.results.items(), noted, strict=True)
-        self.results = dict(sorted((n, replace(c, matrix=matrix)) for (n, c), matrix in changed))
+        concluded = conclude_together(matrices, self._catalogue.newest(packages))
+        pairs = zip(self.results.items(), concluded, strict=True)
+        self.results = dict(sorted((n, replace(c, matrix=matrix)) for (n, c), matrix in pairs))
 
-    def _replay(self, request: Request) -> Replay:
-        catalogue = self._catalogue
-        packages = {one.package.name for one in request.plan.deployments}
-        known = [catalogue.newest(sorted(packages)), with_ids(request.options.accept, catalogue)]
-        return Replay(
-            request.model,
-            request.options,
-            request.plan,
-            [*known, *catalogue.notes],
-            self._workspace,
-        )
+    def _stored(self, request: Request) -> StoredScan:
+        listed = with_ids(request.options.accept, self._catalogue), self._catalogue.notes
+        question = request.options.identity, request.plan, listed
+        return StoredScan(request.model, question, self._workspace)
 
     def _measure(
         self,
         requests: Sequence[Request],
         check: Callable[[list[ModelFacts]], None],
-        remember: Callable[[int, ReportContents], None],
+        stored: Sequence[StoredScan],
     ) -> None:
         pool = ProbePool(self._workspace)
         first = next(r for number, r in enumerate(requests) if number not in self.results)
@@ -86,9 +75,8 @@ class Batch:
         # Imported here, because these load onnx, which a cached scan does without.
         from ortmatrix.probing.prober import Slots
         from ortmatrix.runtimes.environments import Environments
+        from ortmatrix.scan.for_report import scan_for_report
         from ortmatrix.scan.prepared_model import prepare_model
-        from ortmatrix.scan.report_contents import report_contents
-        from ortmatrix.scan.steps import run_scan
 
         environments, prepared = Environments(pool, self._catalogue), {}
         for number, request in enumerate(requests):
@@ -101,12 +89,10 @@ class Batch:
 
         def measure(number: int) -> None:
             with self._collecting(number, len(requests)):
-                scan = run_scan(
+                self.results[number], is_repeatable = scan_for_report(
                     prepared[number], requests[number].plan, environments, self._command
                 )
-                self.results[number] = report_contents(scan, environments)
-                if not requests[number].options.bench:  # Costs are never cached.
-                    remember(number, self.results[number])
+                stored[number].remember(self.results[number] if is_repeatable else None)
             del prepared[number]  # With it go its graph and its answers.
 
         if len(prepared) < 2 or any(request.options.bench for request in requests):
@@ -116,8 +102,8 @@ class Batch:
         deployments = dict.fromkeys(d for n in prepared for d in requests[n].plan.deployments)
         slots = Slots(min(one.prober.jobs for one in prepared.values()))
         environments.prepare_all([d for d in deployments if not environments.is_built(d)], None)
-        for number in prepared:
-            prepared[number].prober.slots = slots
+        for number, one in prepared.items():
+            prepared[number] = replace(one, prober=replace(one.prober, slots=slots))
         self._together(measure, {number: requests[number].model for number in prepared}, slots.size)
 
     def _together(self, measure: Callable[[int], None], models: dict[int, Path], jobs: int) -> None:

@@ -1,16 +1,18 @@
 """A scan, step by step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ortmatrix.baseline.choice import find_baseline
 from ortmatrix.baseline.search import BaselineSearch
+from ortmatrix.conclusions import conclude
 from ortmatrix.errors import UnavailableError
-from ortmatrix.measurer import Measurer
-from ortmatrix.policy.conclusions import conclude
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.policy.gate import older_releases_to_emulate
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Environment
+from ortmatrix.reports.cautions import cost_cautions
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.local_paths import without_local_paths
 from ortmatrix.results.matrix import Matrix, Measurement
@@ -31,12 +33,19 @@ Runtimes = dict[Deployment, EnvironmentOrError]
 @dataclass(frozen=True)
 class Scan:
     prepared: PreparedModel
-    matrix: Matrix
+    # With its rows judged, and with no remedy, pin or gate yet.
+    unconcluded: Matrix
+    # The newest known release of each package.
+    newest: Mapping[str, str]
     measurer: Measurer
     # By id.
     rows: dict[str, Row]
     # False where an Arm target had to do without its emulator.
     has_every_row: bool
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return conclude(self.unconcluded, self.newest)
 
     @property
     def environments(self) -> list[Environment]:
@@ -51,12 +60,13 @@ def run_scan(
     maker = steps.find_baseline(runtimes)
     rows = steps.measure(runtimes, maker)
     rows = steps.emulate_older_releases(rows, maker)
+    rows = maker.among_peers(rows)
     rows = steps.diagnose(rows, maker)
     rows = steps.measure_costs(rows, maker)
-    record = steps.record(rows, maker, command)
-    matrix = steps.conclude(rows, record)
+    matrix = steps.record(rows, maker, command)
+    newest = environments.catalogue.newest({row.package for row in matrix.runtimes})
     by_id = {row.result.id: row for row in rows}
-    return Scan(prepared, matrix, maker.measurer, by_id, steps.has_every_row)
+    return Scan(prepared, matrix, newest, maker.measurer, by_id, steps.has_every_row)
 
 
 def measurer_for(prepared: PreparedModel, plan: Plan, environments: Environments) -> Measurer:
@@ -106,8 +116,16 @@ class _Steps:
         baseline = (
             None if source.not_run else find_baseline(model, search, self.environments, usable)
         )
-        measurer = Measurer(model, baseline, self.prepared.tolerance, self._prober, source.not_run)
-        return RowMaker(model, measurer, self._prober)
+        if baseline and (baseline.cut_ordinary or baseline.cut_edges):  # No row on these is whole.
+            self._prober = replace(self._prober, store=None)
+        measurer = Measurer(
+            model=model,
+            baseline=baseline,
+            rules=self.prepared.rules,
+            prober=self._prober,
+            outputs=tuple(output.name for output in self.prepared.facts.outputs),
+        )
+        return RowMaker(model, measurer, self._prober, not_run=source.not_run)
 
     def measure(self, runtimes: Runtimes, maker: RowMaker) -> list[Row]:
         """Run the samples on each runtime. The same start of it then serves its sweep."""
@@ -129,9 +147,10 @@ class _Steps:
 
     def emulate_older_releases(self, rows: list[Row], maker: RowMaker) -> list[Row]:
         """Look for an older release to pin, where an Arm target's own one fails."""
-        so_far = self.record(rows, maker, "") if self.plan.implied else Measurement()
         for _ in range(_MOST_OLDER_RELEASES if self.plan.implied else 0):
-            if older := older_releases_to_emulate(self.conclude(rows, so_far)):
+            if older := older_releases_to_emulate(
+                self._matrix(rows, Measurement(run_asked=self._options.run))
+            ):
                 deployments = Plan(older).under(self._options).deployments
                 rows = rows + self.measure(self.prepare_runtimes((), deployments), maker)
         return rows
@@ -155,32 +174,28 @@ class _Steps:
         self.notes += [f"{name} failed while it was timed." for name in costs if not costs[name]]
         return [row.changed(cost=costs.get(row.result.id)) for row in rows]
 
-    def record(self, rows: list[Row], maker: RowMaker, command: str) -> Measurement:
-        """Say how all this was measured."""
+    def record(self, rows: list[Row], maker: RowMaker, command: str) -> Matrix:
+        """Put the rows into a matrix, which says how all this was measured."""
         as_shipped(self._model).require_unchanged()
         results, baseline = [row.result for row in rows], maker.measurer.baseline
         notes = [*self.environments.catalogue.notes, *self.notes]
         measurement = measurement_of(self.prepared, maker.measurer, results, command, notes)
-        is_timed = any(result.cost for result in results)
-        return (
-            replace(measurement, timed_on=largest_sample(baseline).shapes)
-            if baseline and is_timed
-            else measurement
-        )
+        if baseline and any(result.cost for result in results):
+            measurement = replace(measurement, timed_on=largest_sample(baseline).shapes)
+        matrix = self._matrix(rows, measurement)
+        costed = (replace(r, cautions=(*r.cautions, *cost_cautions(r, matrix))) for r in results)
+        matrix = replace(matrix, runtimes=tuple(costed))
+        return without_local_paths(matrix, self._workspace.scratch, self.prepared.local_folders)
 
-    def conclude(self, rows: list[Row], record: Measurement) -> Matrix:
-        """Have the policy draw the cautions, pins and gate from the rows."""
-        matrix = Matrix(
+    def _matrix(self, rows: list[Row], measurement: Measurement) -> Matrix:
+        return Matrix(
             model=self.prepared.facts,
             runtimes=tuple(row.result for row in rows),
             targets=self.plan.unjudged_targets(self._options),
-            measurements=(record,),
+            measurements=(measurement,),
             accept=self._accept,
             strict="met" if self._options.strict else None,
         )
-        newest = self.environments.catalogue.newest({row.package for row in matrix.runtimes})
-        folders = self.prepared.local_folders
-        return without_local_paths(conclude(matrix, newest), self._workspace.scratch, folders)
 
     def _swept(self, row: Row, sweeper: Sweeper, lanes: int) -> Row:
         if (environment := row.environment) is None:

@@ -15,6 +15,8 @@ from ortmatrix.files import FileState, file_sha256
 from ortmatrix.paths import cache_folder
 from ortmatrix.workspace.cache import Cache, recall, remember
 from ortmatrix.workspace.children import Children
+from ortmatrix.workspace.keys import cache_key
+from ortmatrix.workspace.machine import machine_digest
 from ortmatrix.workspace.progress import Progress
 
 Item = TypeVar("Item")
@@ -32,6 +34,7 @@ class Workspace:
     children: Children = field(default_factory=Children)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
     _hashes: dict[Path, str] = field(default_factory=dict)
+    _machine: str = field(default_factory=machine_digest)
 
     def new_path(self, suffix: str = "") -> Path:
         return self.scratch / f"{next(self._numbers)}{suffix}"
@@ -68,6 +71,10 @@ class Workspace:
                 return result
 
             return self.parallel(counted, items, jobs)
+
+    def key(self, *parts: object) -> str:
+        """Return the cache key for a result that depends on these parts."""
+        return cache_key(parts, self.sha256, self._machine)
 
     def sha256(self, path: Path) -> str:
         """Return a file's hash, remembered for as long as nothing about the file changes."""

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ortmatrix.cli.options import options_for, require_flags_named
+from ortmatrix.cli.options import options_for, require_flags_named, settings_of
 from ortmatrix.cli.stored import judged_again
 from ortmatrix.config import Config, find_config
 from ortmatrix.destinations import require_writable
@@ -24,8 +24,8 @@ from ortmatrix.wording import listing
 
 def run(arguments: argparse.Namespace) -> int:
     old, new = (
-        _stored_or_model(arguments.old, arguments.new),
-        _stored_or_model(arguments.new, arguments.old),
+        _file_of(arguments.old, arguments.new),
+        _file_of(arguments.new, arguments.old),
     )
     if arguments.out:
         require_writable(arguments.out)
@@ -43,17 +43,17 @@ def run(arguments: argparse.Namespace) -> int:
     return diff_exit_code(found, same_outputs=arguments.same_outputs)
 
 
-def _stored_or_model(path: Path, other: Path) -> Matrix | Path:
-    """Read one side of a diff.
+def _file_of(path: Path, other: Path) -> Path:
+    """Find one side of a diff: a model, or a matrix.json.
 
     In a folder of several reports, the other side's name tells which.
     """
     if not path.is_dir():
-        return read_matrix(path) if path.suffix.lower() == ".json" else path
+        return path
     files = list(path.glob("matrix.json")) or sorted(path.glob("*/matrix.json"))
     files = [file for file in files if file.parent.name == other.stem] or files
     if len(files) == 1:
-        return read_matrix(files[0])
+        return files[0]
     held = f"the reports of {listing(file.parent.name for file in files)}" if files else "no report"
     raise OrtmatrixError(
         f"{path} holds {held}.", "Name one model, its matrix.json, or the folder that has that."
@@ -61,16 +61,19 @@ def _stored_or_model(path: Path, other: Path) -> Matrix | Path:
 
 
 def _measured(
-    sides: list[Matrix | Path],
+    files: list[Path],
     arguments: argparse.Namespace,
     config: Config,
     environments: Environments,
 ) -> list[Scan | Matrix]:
+    sides = [read_matrix(file) if file.suffix.lower() == ".json" else file for file in files]
     catalogue, models = environments.catalogue, [side for side in sides if isinstance(side, Path)]
     stored = [side for side in sides if isinstance(side, Matrix)]
     # An old file seldom lies where pyproject.toml names it, and both need the same settings.
     configured = models[-1] if models else Path(stored[-1].model.path)
-    options = options_for(configured, arguments, config)
+    folders = (file.parent for file in files if file not in models)
+    lent = settings_of(stored[0].measurements[0], next(folders)) if stored and models else {}
+    options = options_for(configured, arguments, config, lent)
     if stored and not options.runtimes and not options.targets:
         rows = [row for row in stored[0].runtimes if row.is_a_release or row.id == "primary"]
         options = replace(options, runtimes=tuple(row.id for row in rows) or ("primary",))

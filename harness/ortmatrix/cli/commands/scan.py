@@ -18,8 +18,8 @@ from ortmatrix.reports.page import render_index
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.scan.plan import make_plan
-from ortmatrix.scan.replay import ReportContents
 from ortmatrix.scan.several import Batch, Request
+from ortmatrix.scan.stored_scan import ReportContents
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.cache import recall, remember
 from ortmatrix.workspace.workspace import Workspace, open_workspace
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
             contents = batch.results.get(number)
             matrix = (
-                _save(contents, out / name, workspace, index.name if models[1:] else "")
+                _save(contents, request, out / name, workspace, index.name if models[1:] else "")
                 if contents
                 else None
             )
@@ -78,17 +78,13 @@ def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace)
     return [path]
 
 
-def _save(scan: ReportContents, folder: Path, workspace: Workspace, index: str) -> Matrix:
+def _save(
+    scan: ReportContents, request: Request, folder: Path, workspace: Workspace, index: str
+) -> Matrix:
     if not scan.hand_over:
         workspace.progress.say(
             "No hand-over files: the installed onnxruntime could not be measured."
         )
     saved = Path(scan.saved_inputs) if scan.saved_inputs else None
-    sources = list(map(Path, scan.sources))
-
-    def samples_digest(file: Path) -> str:
-        from ortmatrix.inputs.data_files import digest_of_samples  # It loads NumPy.
-
-        return digest_of_samples(file, workspace)
-
-    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, samples_digest, index)
+    sources = [request.model, *scan.weight_files, *request.options.files]
+    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, index)

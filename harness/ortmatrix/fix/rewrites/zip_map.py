@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from ortmatrix.fix.rewrites.changes import Step
-from ortmatrix.measurer import Measurer
+from ortmatrix.measure.measurer import Measurer
 from ortmatrix.model.facts import map_labels
 from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.model import Model
@@ -57,5 +57,4 @@ def expecting_tensors(measurer: Measurer, model: Model, prober: Prober) -> Measu
         runs=tuple(replace(r, outputs=r.outputs and unzipped(r.outputs)) for r in baseline.runs),
         expected=tuple(map(unzipped, baseline.expected)),
     )
-    source = replace(model, proto=proto)
-    return Measurer(source, baseline, measurer.tolerance, prober)
+    return replace(measurer, model=replace(model, proto=proto), baseline=baseline, prober=prober)

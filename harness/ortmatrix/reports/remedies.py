@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from ortmatrix.policy.assess import is_proven
-from ortmatrix.policy.needs import rows_by_need
-from ortmatrix.policy.thresholds import NOISE_FACTOR
-from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.policy.needs import is_proven, rows_by_need
 from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
 
@@ -90,20 +87,16 @@ def release_advice(
 
 def is_the_model_at_fault(row: RuntimeResult, matrix: Matrix) -> bool:
     """Whether it differs from --expect as the baseline's own runtime does, and none passes."""
-    seen, measurement = row.observed, matrix.measurement_of(row)
-    if row.verdict != "differs" or not (
-        seen and measurement.baseline and measurement.baseline.ran_on
-    ):
-        return False
-    faults = filter(Tolerance.of_scan(measurement).is_fault, row.differences)
-    is_near = all(
-        d.kind == "values" and NOISE_FACTOR * seen.distances.get(d.output, 0) < (d.size or 0)
-        for d in faults
-    )
+    faults = [difference for difference in row.differences if difference.is_fault]
     has_cure = any(f.cause != "output_differs" for f in row.findings) or any(
         r.works for r in matrix.runtimes
     )
-    return seen.baseline == "expected" and is_near and not has_cure
+    return (
+        row.verdict == "differs"
+        and bool(faults)
+        and all(d.is_shared for d in faults)
+        and not has_cure
+    )
 
 
 def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | None:

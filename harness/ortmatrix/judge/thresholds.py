@@ -1,12 +1,12 @@
 """Every number that judges, with its reason. Distances are relative L2 unless said otherwise."""
 
-from ortmatrix.results.evidence import Metric
-
 # Default tolerances, by the precision that an output is computed in. Between sound releases,
 # float32 models move by up to 6e-5, float16 ones by 1.3e-3, and an int8 transformer by 0.1.
 FLOAT32_TOLERANCE = 1e-4
 FLOAT16_TOLERANCE = 1e-2
 QUANTISED_TOLERANCE = 0.15
+# Some releases fuse such a product into a kernel that rounds the other factor to 8 bits.
+INTEGER_WEIGHTS_TOLERANCE = 0.05
 # One node against its exact rewrite, on the same inputs: only their own rounding differs.
 EXACT_STEP_FACTOR = 0.2
 
@@ -23,9 +23,14 @@ WIDEST_SLICE_TOLERANCE = 0.5
 SMALL_SLICE = 0.1
 # A slice that is mostly zero, as after Relu, has no scale of its own.
 DENSE_SLICE = 0.9
+# It carries the rounding of its neighbours, so its scale is at least this share of the whole's.
+SLICE_FLOOR = 1e-3
+# Below this distance of the whole, no slice can be grossly off.
+SMALLEST_SLICED = 1e-7
 
-# Near zero a ratio means nothing, so a root-mean-square difference below this always agrees.
-NEGLIGIBLE = 1e-6
+# Near zero a ratio means nothing, so a root-mean-square difference below this agrees under a
+# default tolerance, if that is also at most this share of the output in its largest sample.
+NEGLIGIBLE, NEGLIGIBLE_SHARE = 1e-6, 0.05
 # Values of at least this root mean square never count as near zero.
 NEAR_ZERO = 1e-2
 # Equal values this large are masks, and would drown every real difference beside them.
@@ -45,9 +50,11 @@ NOISE_FACTOR = 4
 
 # 4-bit kernels that quantise their activations move outputs by 2.6e-3, which is no drift.
 SMALLEST_DRIFT = 5e-3
+# From here on, a drift changes classes and words, and so is a fault.
+FAULTY_DRIFT = 0.05
 
 # Figures past these are pointed out beside a pass, for an output that has no limit.
-WORRYING: dict[Metric, float] = {"top1": 0.99, "cosine": 0.99, "l2": 0.05}
+WORRYING: dict[str, float] = {"top1": 0.99, "cosine": 0.99, "l2": 0.05}
 
 # The fingerprints of two baselines only estimate their distance.
 FINGERPRINT_FACTOR = 2

@@ -1,59 +1,45 @@
-"""A whole scan, answered again without opening the model.
+"""A whole scan in the cache, under the same kind of key as each of its trials.
 
 Stored trials already spare the runtimes. This spares the import of onnx too, which alone takes
-most of a second, so nothing here may import it.
+half a second, so nothing here may import it.
 """
 
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.files import FileState, digest_of, file_sha256, write_atomically
-from ortmatrix.options.table import Options
-from ortmatrix.paths import code_digest
+from ortmatrix.files import FileState, file_sha256, write_atomically
 from ortmatrix.results.command_results import HandOver
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.scan.plan import Plan
 from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, remember
-from ortmatrix.workspace.machine import machine_digest
 from ortmatrix.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportContents:
-    """All that goes into one model's report folder, and what it depends on."""
+    """All that goes into one model's report folder."""
 
     matrix: Matrix
     hand_over: HandOver | None
     saved_inputs: str | None
-    # Models, weights and data, by path: what `content_of` said of each.
-    sources: dict[str, str]
+    # Only the model names its weights, so their key is kept here, to be checked on recall.
+    model_key: str
     runtime_files: tuple[FileState, ...]
-    is_repeatable: bool
+
+    @property
+    def weight_files(self) -> list[Path]:
+        model = self.matrix.model
+        return [Path(model.path).parent / weights.location for weights in model.weights]
 
 
-def content_of(path: Path, workspace: Workspace) -> str:
-    files = sorted(path.rglob("*.pb")) if path.is_dir() else [path]
-    return digest_of([(file.resolve(), workspace.sha256(file)) for file in files])
-
-
-class Replay:
-    def __init__(
-        self,
-        model: Path,
-        options: Options,
-        plan: Plan,
-        known: Sequence[object],
-        workspace: Workspace,
-    ) -> None:
-        """Find this scan's place in the cache. `known` is what the release list adds to it."""
-        self._workspace = workspace
-        asked = (model, options.cache_key(), plan, known)
-        key = digest_of(asked, os.getcwd(), sys.executable, code_digest(), machine_digest())
-        self._record = workspace.cache.results / f"{key}.scan"
+class StoredScan:
+    def __init__(self, model: Path, question: object, workspace: Workspace) -> None:
+        """`question` is all else that the scan's result depends on."""
+        self._model, self._workspace = model, workspace
+        self._asked = str(model), model, question, sys.executable
+        self._record = workspace.cache.results / workspace.key(self._asked)
 
     def recall(self, command: str) -> ReportContents | None:
         scan = self._workspace.cache.use(self._record, ReportContents)
@@ -63,12 +49,14 @@ class Replay:
                 return replace(scan, matrix=_as_cached(scan.matrix, command))
         return None
 
-    def remember(self, scan: ReportContents) -> None:
+    def remember(self, scan: ReportContents | None) -> None:
+        """Store a scan in place of any earlier one, unless a file changed while it ran."""
         with suppress(OSError):
             self._record.unlink(missing_ok=True)
-            size = os.path.getsize(scan.saved_inputs) if scan.saved_inputs else 0
-            if size <= MAX_ENTRY_BYTES and scan.is_repeatable:
-                remember(self._record, self._with_stored_inputs(scan))
+            if scan and self._workspace.key(self._asked) == self._record.name:
+                size = os.path.getsize(scan.saved_inputs) if scan.saved_inputs else 0
+                if size <= MAX_ENTRY_BYTES:
+                    remember(self._record, self._with_stored_inputs(scan))
 
     def _with_stored_inputs(self, scan: ReportContents) -> ReportContents:
         if scan.saved_inputs is None:
@@ -88,7 +76,7 @@ class Replay:
         saved = Path(scan.saved_inputs) if scan.saved_inputs else None
         return (
             all(file.still_holds() for file in scan.runtime_files)
-            and all(content_of(Path(p), self._workspace) == was for p, was in scan.sources.items())
+            and self._workspace.key(self._model, scan.weight_files) == scan.model_key
             and (saved is None or file_sha256(saved) == saved.stem)
         )
 

@@ -3,17 +3,18 @@
 Every release does it there, the baseline too, so no comparison between releases can show it.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from onnx import TensorProto
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.comparison import distance
+from ortmatrix.compare.cells import cells_of, distance
 from ortmatrix.model.graph import all_tensors
 from ortmatrix.model.model import Model
-from ortmatrix.policy.tolerance import Tolerance
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Sample, Values
+from ortmatrix.results.table import Cell
 from ortmatrix.workspace.machine import this_host
 
 EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
@@ -27,21 +28,25 @@ class Saturation:
     # The ordinary sample on which they are furthest apart, and how far.
     sample: Sample
     size: float
-    tolerance: Tolerance
 
     def shows_in(self, outputs: Values) -> bool:
         """Whether these outputs for `sample` are nearer to the saturated ones."""
         plain, exact = self.plain[self.sample.number], self.exact[self.sample.number]
         assert plain and exact
-        return distance(plain, outputs, self.tolerance) < distance(exact, outputs, self.tolerance)
+        return distance(plain, outputs) < distance(exact, outputs)
+
+    def cells_for(self, outputs: Mapping[int, Values]) -> Iterator[Cell]:
+        """Compare a runtime's outputs with the exact ones, wherever saturation moves those."""
+        for number, ours in outputs.items():
+            if (plain := self.plain[number]) and (exact := self.exact[number]):
+                moved = {cell.output for cell in cells_of(exact, plain) if cell.kind != "same"}
+                yield from (c for c in cells_of(exact, ours, number) if c.output in moved)
 
 
-def measure_saturation(
-    model: Model, baseline: Baseline, tolerance: Tolerance, prober: Prober
-) -> Saturation | None:
+def measure_saturation(model: Model, baseline: Baseline, prober: Prober) -> Saturation | None:
     reference = baseline.reference
     is_signed = any(tensor.data_type == TensorProto.INT8 for tensor in all_tensors(model.proto))
-    is_possible = tolerance.quantised and (is_signed or model.is_ort_format)
+    is_possible = is_signed or model.is_ort_format
     if not (reference and is_possible and this_host().arch == "x86_64"):
         return None
     # The option works through an optimiser.
@@ -54,11 +59,11 @@ def measure_saturation(
     )
     plain, exact = ([*(r.outputs for r in a.runs), *[None] * len(trial.samples)] for a in answers)
     sizes = {
-        sample: distance(right, wrong, tolerance)
+        sample: distance(right, wrong)
         for sample, wrong, right in zip(baseline.ordinary, plain, exact, strict=False)
         if wrong and right
     }
     worst = max(sizes, key=sizes.__getitem__, default=None)
     if worst is None or not sizes[worst]:
         return None
-    return Saturation(plain, exact, worst, sizes[worst], tolerance)
+    return Saturation(plain, exact, worst, sizes[worst])

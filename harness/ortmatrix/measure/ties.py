@@ -1,5 +1,6 @@
 """Labels that differ only because the scores behind them are as good as equal."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +11,8 @@ from ortmatrix.model.extraction import with_outputs
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.values import Values
-from ortmatrix.results.evidence import Difference
+from ortmatrix.probing.values import Array, Values
+from ortmatrix.results.table import Cell
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,21 @@ class Ties:
     # By sample.
     scores: dict[int, Values]
 
-    def score_gap(self, difference: Difference, expected: Values, outputs: Values) -> float | None:
+    def gaps(self, sample: int, theirs: Mapping[str, Values], ours: Values) -> Iterator[Cell]:
+        """Yield a cell for each output whose labels differ. `theirs` has each output's file."""
+        for name in self.pickers.keys() & theirs.keys() & set(ours.names()):
+            one, other = (np.asarray(side[name]).reshape(-1) for side in (theirs[name], ours))
+            if sample in self.scores and one.shape == other.shape and (one != other).any():
+                gap = self._widest_gap(self.pickers[name], self.scores[sample], one, other)
+                yield from [Cell(output=name, sample=sample, error=gap)] if gap < np.inf else ()
+
+    def _widest_gap(self, picker: Picker, values: Values, theirs: Array, ours: Array) -> float:
         """Return the widest gap between two differing labels' scores, as a share of a score."""
-        picker = self.pickers.get(difference.output)
-        if picker is None or difference.sample not in self.scores:
-            return None
-        theirs, ours = (np.asarray(v[difference.output]).reshape(-1) for v in (expected, outputs))
         try:
-            scores = np.asarray(self.scores[difference.sample][picker.scores]).astype(np.float64)
+            scores = np.asarray(values[picker.scores]).astype(np.float64)
             one, other = (picker.chosen_scores(scores, labels) for labels in (theirs, ours))
         except (ValueError, IndexError, TypeError):  # A label is none that the model can give.
-            return None
+            return np.inf
         # Near zero the usual size of a score sets the scale, capped so that masks do not.
         scale = np.maximum(np.abs(one), min(1.0, float(np.median(np.abs(scores)))))
         with np.errstate(all="ignore"):

@@ -1,25 +1,34 @@
-"""Everything in a matrix that follows from its evidence."""
+"""Everything in a matrix that follows from its rows. It is drawn once, as the last step."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE
+from ortmatrix.judge.verdict import judge
 from ortmatrix.policy.acceptance import accepted_reason, unused_entries, used_entries
-from ortmatrix.policy.assess import assess, meets_need, worst_of
-from ortmatrix.policy.costs import cost_cautions
-from ortmatrix.policy.drift import drift_cautions
-from ortmatrix.policy.gate import judge_target
+from ortmatrix.policy.gate import older_pin, standing_of
+from ortmatrix.policy.needs import status_of
 from ortmatrix.policy.pins import admitted, requirement, specifier
-from ortmatrix.policy.reasons import reason_text
-from ortmatrix.policy.remedies import with_remedy
-from ortmatrix.policy.tolerance import Tolerance
+from ortmatrix.reports.reasons import reason_text
+from ortmatrix.reports.remedies import with_remedy
+from ortmatrix.reports.targets import caveat_text, standing_text
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import Acceptance, Matrix, Measurement, Pin, RuntimeResult
+from ortmatrix.results.matrix import (
+    Acceptance,
+    Matrix,
+    Measurement,
+    Pin,
+    RuntimeResult,
+    TargetResult,
+    worst_status,
+)
+from ortmatrix.results.rules import Rule, Rules
 from ortmatrix.results.versions import release_order
 
 
 def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
-    """Draw the cautions, remedies, pins and targets from a matrix's rows.
+    """Draw the remedies, pins and targets from a matrix's rows.
 
     `newest` has, for each package, the newest release that is known to exist.
     """
@@ -29,40 +38,55 @@ def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
         return *series, str(session), row.cpu or "", release_order(row.version), row.id
 
     matrix = replace(matrix, runtimes=tuple(sorted(matrix.runtimes, key=place)))
-    for step in (_cautioned, _judged, _advised):
+    for step in (_judged, _accepted, _advised):
         matrix = replace(matrix, runtimes=tuple(step(row, matrix) for row in matrix.runtimes))
     plain = [row for row in matrix.runtimes if row.package == ONNXRUNTIME.name]
-    untargeted = [meets_need(row, matrix)[0] for row in matrix.runtimes if not matrix.targets]
+    untargeted = [status_of(row, matrix) for row in matrix.runtimes if not matrix.targets]
     unused = unused_entries(matrix)
     return replace(
         matrix,
         pins=_pins(matrix, newest),
         supported=specifier(admitted(plain, matrix), newest.get(ONNXRUNTIME.name)),
-        targets=tuple(judge_target(target, matrix, newest) for target in matrix.targets),
+        targets=tuple(_target(target, matrix, newest) for target in matrix.targets),
         measurements=_with_unused_entries_noted(matrix, unused),
-        strict=matrix.strict and ("not_met" if unused else worst_of(untargeted)),
+        strict=matrix.strict and ("not_met" if unused else worst_status(untargeted)),
+        unscanned=(),
     )
 
 
-def _cautioned(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
-    """Add the cautions that only a comparison with other rows can give."""
-    known = {caution.kind for caution in row.cautions}
-    found = (*drift_cautions(row, matrix), *cost_cautions(row, matrix))
-    new = (caution for caution in found if caution.kind not in known)
-    return replace(row, cautions=(*row.cautions, *new))
-
-
 def _judged(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
-    # New evidence can take a "works" away. It never overturns a failure.
-    if row.observed and row.works:
-        found = assess(row.observed, Tolerance.of_scan(matrix.measurement_of(row)))
-        reason = reason_text(found, row.observed)
-        row = replace(row, verdict=found.verdict, evidence=found.level, reason=reason)
+    """Judge a row's facts again. They can take a "works" away, and never overturn a failure."""
+    # A table that names no outputs, as a migrated one, can show nothing but a dispute.
+    if not row.works or not (row.facts.outputs or row.facts.is_disputed):
+        return row
+    rules = matrix.measurement_of(row).rules or Rules(Rule(tolerance=FLOAT32_TOLERANCE))
+    found = judge(row.facts, rules)
+    if (found.verdict, found.reason) == (row.verdict, row.reason_kind):
+        return row
+    reason = reason_text(found) or row.reason
+    return replace(
+        row, verdict=found.verdict, evidence=found.level, reason_kind=found.reason, reason=reason
+    )
+
+
+def _accepted(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
     return replace(row, accepted=accepted_reason(row, matrix))
 
 
 def _advised(row: RuntimeResult, matrix: Matrix) -> RuntimeResult:
     return replace(row, findings=tuple(with_remedy(f, row, matrix) for f in row.findings))
+
+
+def _target(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> TargetResult:
+    standing = standing_of(target, matrix)
+    return replace(
+        target,
+        met=standing.status == "met",
+        status=standing.status,
+        reason=standing_text(target, standing, matrix),
+        caveat=caveat_text(target, standing, matrix),
+        pin=older_pin(target, matrix, newest) if standing.failing else None,
+    )
 
 
 def _pins(matrix: Matrix, newest: Mapping[str, str]) -> tuple[Pin, ...]:
@@ -80,7 +104,7 @@ def _pins(matrix: Matrix, newest: Mapping[str, str]) -> tuple[Pin, ...]:
 
 
 def conclude_together(matrices: Sequence[Matrix], newest: Mapping[str, str]) -> list[Matrix]:
-    """Conclude the models of one scan again, since one accept entry can be for several."""
+    """Conclude the models of one scan. They go together, since an accept entry can be for all."""
     used = [used_entries(matrix) for matrix in matrices]
 
     def marked(entry: Acceptance, own: set[Acceptance]) -> Acceptance:
@@ -88,8 +112,6 @@ def conclude_together(matrices: Sequence[Matrix], newest: Mapping[str, str]) -> 
 
     return [
         conclude(replace(matrix, accept=tuple(marked(e, own) for e in matrix.accept)), newest)
-        if matrix.accept
-        else matrix
         for matrix, own in zip(matrices, used, strict=True)
     ]
 

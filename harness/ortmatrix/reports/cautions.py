@@ -1,0 +1,63 @@
+"""The cautions on cost and drift, in words."""
+
+from collections.abc import Iterator
+
+from ortmatrix.judge.verdict import Judgement
+from ortmatrix.policy.costs import faster_release, leaks, quicker_to_load, smaller_release
+from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
+from ortmatrix.results.rules import Rules
+from ortmatrix.wording import count, figure
+
+
+def drift_cautions(found: Judgement, rules: Rules) -> Iterator[Caution]:
+    if not (drifts := found.drifts):
+        return
+    name, more = max(drifts, key=drifts.__getitem__), len(drifts) - 1
+    which = f"'{name}'" + (f" (and {count(more, 'more output')})" if more else "")
+    rule = rules.of(name)
+    passes = (
+        "Its limits allow" if rule.limits_replace else f"Its tolerance, {rule.tolerance:g}, allows"
+    )
+    yield Caution(
+        kind="drift",
+        when="you need exact values",
+        summary=f"Output {which} differs from the baseline by {drifts[name]:.2g} on a typical "
+        f"sample (relative L2). {passes} that, but another release or optimisation level comes "
+        "much closer to the baseline. The pin admits these releases: exclude them if it matters.",
+        size=drifts[name],
+        output=None if more else name,
+    )
+
+
+def slower_caution(cost: Cost, than: Cost, name: str, shapes: str) -> Caution:
+    summary = (
+        f"{figure(cost.run_ms / than.run_ms)} times as slow as {name}: {figure(cost.run_ms)} ms "
+        f"a run, against {figure(than.run_ms)}."
+    )
+    return Caution(kind="slower", when=_when(shapes), summary=summary)
+
+
+def cost_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
+    shapes = matrix.measurement_of(row).timed_on or ""
+    if row.cost and (older := faster_release(row, matrix)) and older.cost:
+        yield slower_caution(row.cost, older.cost, older.id, shapes)
+    if row.cost and (older := quicker_to_load(row, matrix)) and older.cost:
+        ours, theirs = row.cost.load_ms, older.cost.load_ms
+        summary = f"{figure(ours)} ms to load, against {figure(theirs)} on {older.id}."
+        yield Caution(kind="slower", when="it loads", summary=summary)
+    if row.cost and leaks(row.cost):
+        growth = row.cost.growth_kb or 0
+        summary = (
+            f"Memory keeps growing, by {figure(growth)} kB in every {row.cost.growth_runs:,} runs."
+        )
+        yield Caution(kind="leak", when="it serves many requests", summary=summary)
+    if row.cost and (older := smaller_release(row, matrix)) and older.cost:
+        summary = (
+            f"{row.cost.peak_mb:,.0f} MB reserved or resident, against "
+            f"{older.cost.peak_mb:,.0f} on {older.id}."
+        )
+        yield Caution(kind="memory", when=_when(shapes), summary=summary)
+
+
+def _when(shapes: str) -> str:
+    return f"it runs on {shapes}" if shapes else "it runs"

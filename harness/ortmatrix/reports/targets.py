@@ -1,0 +1,92 @@
+"""A target's standing in words."""
+
+from collections.abc import Sequence
+
+from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.gate import Standing
+from ortmatrix.policy.needs import shortfall_of
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.session import session_of
+from ortmatrix.wording import listing
+
+
+def standing_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
+    if not target.needs:
+        return "no release can be installed there"
+    if target.objc == "yes" and standing.beyond_objc:
+        return f"the Objective-C API cannot pass {_port(standing)}"
+    if failing := standing.failing:
+        ids = listing(dict.fromkeys(row.id for row in failing))
+        return f"fails on {ids}: {shortfall_text(failing[-1], matrix)}"
+    doubts = [_missing(need, matrix) for need in standing.missing]
+    doubts += [f"{row.id} {shortfall_text(row, matrix)}" for row in standing.doubtful]
+    if doubts:
+        return doubts[0] + (f" (and {len(doubts) - 1} more)" if doubts[1:] else "")
+    return _how_it_is_met(target, standing.rows)
+
+
+def shortfall_text(row: RuntimeResult, matrix: Matrix) -> str:
+    match shortfall_of(row, matrix):
+        case "caution":
+            return f"a caution, under --strict, when {open_cautions(row, matrix)[0].when}"
+        case "unmeasured":
+            return f"could not be measured: {row.reason}"
+        case "disputed":
+            return f"ran the model, but {row.reason}"
+        case "never_ran":
+            return f"loads the model but has not run it: {row.reason}"
+        case "unverified":
+            return f"is not verified, which --strict asks for: {row.reason}"
+        case "edges_cut":
+            return "ran out of time on the edge samples, which --strict asks for"
+    return row.reason
+
+
+def hidden_by(row: RuntimeResult) -> str:
+    """Say what could not be measured behind a failure, and so is not known to be harmless."""
+    if not row.load.ok:
+        return "the load stops at that, so any later failure is hidden"
+    return "" if row.run.ok else "the run stops at that, so any later failure is hidden"
+
+
+def caveat_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
+    measured_on = {matrix.platform_of(row) for row in standing.rows}
+    elsewhere = ""
+    if target.platform and measured_on - {target.platform}:
+        elsewhere = (
+            f"Measured on the {listing(sorted(measured_on))} build of the same release, "
+            f"not on {target.platform}."
+        )
+    port = _port(standing)
+    api = port and f"The Objective-C API cannot pass {port}: use the C API, in onnxruntime-c."
+    return " ".join(filter(None, (elsewhere, api, target.note)))
+
+
+def _port(standing: Standing) -> str:
+    port = standing.beyond_objc
+    return f"'{port.name}' ({port.elem_type})" if port else ""
+
+
+def _missing(need: str, matrix: Matrix) -> str:
+    has_other_settings = any(row.id == need for row in matrix.runtimes)
+    how = " with its provider and session" if has_other_settings else ""
+    return f"{need} was not measured{how}"
+
+
+def _how_it_is_met(target: TargetResult, rows: Sequence[RuntimeResult]) -> str:
+    working = [row for row in rows if row.works]
+    where = listing(dict.fromkeys(row.deployment.release for row in working))
+    where += ", the newest release that it can install" if target.fallbacks else ""
+    if cores := listing(dict.fromkeys(row.cpu for row in working if row.cpu)):
+        where += f", on an emulated {cores.replace(', ', ' and ')}"
+    where += f", with {session_of(target.session)}" if target.session else ""
+    levels = {row.evidence for row in working}
+    text = f"works on {where}"
+    if "runs" in levels:
+        text = f"runs on {where}; outputs not verified"
+    if "loads" in levels:
+        text = f"loads on {where}; not run"
+    accepted = listing(dict.fromkeys(row.id for row in rows if row.fails))
+    parts = [text if working else "", accepted and f"what is wrong on {accepted} is accepted"]
+    parts += dict.fromkeys(hidden_by(row) for row in rows if row.fails)
+    return "; ".join(filter(None, parts))

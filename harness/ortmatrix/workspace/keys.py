@@ -1,0 +1,41 @@
+"""The one function that makes a cache key."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from ortmatrix.files import digest_of, file_sha256
+from ortmatrix.paths import own_files
+
+
+def cache_key(parts: object, sha256: Callable[[Path], str], machine: str) -> str:
+    """Hash all that a result depends on, with this machine and ortmatrix's own code.
+
+    A Path stands for what it holds, once links are followed. A data class stands for its fields,
+    but for those that `repr` leaves out, which only say where a file lies.
+    """
+    text = json.dumps([parts, machine, _own_code()], default=partial(_content, sha256))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _content(sha256: Callable[[Path], str], part: object) -> object:
+    if isinstance(part, Path):
+        # All that is read in a folder is its test_data_set files.
+        files = sorted([*part.glob("*.pb"), *part.glob("*/*.pb")]) if part.is_dir() else [part]
+        # Some releases refuse the same bytes behind a symlink, so the places count too.
+        return [
+            (os.path.abspath(file), os.path.realpath(file), os.path.isfile(file) and sha256(file))
+            for file in files
+        ]
+    if is_dataclass(part):
+        return [getattr(part, field.name) for field in fields(part) if field.repr]
+    raise TypeError(f"{type(part).__name__} cannot be part of a cache key")
+
+
+@cache
+def _own_code() -> str:
+    return digest_of([file_sha256(file) for file in own_files()])
