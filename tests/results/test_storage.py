@@ -35,6 +35,16 @@ def test_format_1_opens_with_nothing_lost():
     assert holds(json.loads(to_json(matrix)), json.loads(STORED.read_text()))
 
 
+@pytest.mark.parametrize("release", ["f9fa09c", "88015a8"])
+@pytest.mark.parametrize("flags", [(), ("--target", "1.20.1")])
+def test_later_releases_reports_open_whole_and_keep_their_verdicts(ortmatrix, release, flags):
+    path = STORED.with_name(f"matrix-{release}.json")
+    assert holds(json.loads(to_json(read_matrix(path))), json.loads(path.read_text()))
+    drawn = ortmatrix("report", path, "--format", "json", *flags)
+    assert drawn.verdicts == ["load_failed", "differs", "ok"]
+    assert drawn.code == 1
+
+
 @pytest.mark.parametrize("output_format", ["table", "json", "markdown", "junit"])
 def test_format_1_is_drawn_again(ortmatrix, output_format):
     result = ortmatrix("report", STORED, "--format", output_format)
