@@ -68,8 +68,8 @@ def test_a_limit_sees_the_true_figures_of_tiny_outputs(scan, pythons):
 
 
 def test_weights_that_are_stored_as_integers_hide_no_fault(scan):
-    graph = (TWO % (1, 8)).replace("pooled = Add", "w = DequantizeLinear(q, gain) a = Add")
-    graph = graph.replace("(g, shift)", "(g, shift) pooled = MatMul(a, w)").replace("{8}", "{40}")
+    graph = (TWO % (1, 22)).replace("pooled = Add", "w = DequantizeLinear(q, gain) a = Add")
+    graph = graph.replace("(g, shift)", "(g, shift) pooled = MatMul(a, w)")
     row = scan(save(graph, weights={"q": np.eye(9, dtype="int8")}), MIDDLE, *DATA[:2]).rows[MIDDLE]
     assert row["verdict"] == "differs"
     assert row["differences"][0]["size"] < 0.15
