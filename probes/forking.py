@@ -18,7 +18,7 @@ def die_with_parent() -> None:
         _LIBC.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
 
 
-def fork(folder: str) -> tuple[dict[str, Any], tuple[IO[str], IO[str]] | None]:
+def fork(folder: str) -> tuple[dict[str, Any], tuple[IO[bytes], IO[bytes]] | None]:
     """Return the answer and, in the child, its own streams. The harness holds their other ends."""
     if len(os.listdir("/proc/self/task")) > 1:  # Another thread's locks would never be released.
         return {"pid": None}, None
@@ -37,7 +37,7 @@ def fork(folder: str) -> tuple[dict[str, Any], tuple[IO[str], IO[str]] | None]:
     log = os.open("ortmatrix.log", os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    return {}, (os.fdopen(commands, encoding="utf-8"), os.fdopen(answers, "w", encoding="utf-8"))
+    return {}, (os.fdopen(commands, "rb"), os.fdopen(answers, "wb"))
 
 
 def reap(pid: int) -> dict[str, Any]:

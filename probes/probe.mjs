@@ -7,7 +7,6 @@ import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
-import readline from "node:readline";
 
 import { BrowserRunner } from "./browser.mjs";
 import { Runner } from "./runner.mjs";
@@ -78,8 +77,10 @@ function isCompiledIn(word) {
 }
 
 function sessionOptions(step) {
-  const { optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, ...entries } =
-    step.session;
+  const {
+    optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops,
+    cpu_mem_arena, inter_op_threads, execution_mode, ...entries
+  } = step.session;
   if (custom_ops) throw new Unable(`${packageName} cannot load a library of custom operators`);
   if (mem_reuse === false) throw new Unable(`${packageName} has no option for mem_reuse`);
   if (isWeb && threads > 1) throw new Unable("the web build is measured on one thread only");
@@ -98,6 +99,9 @@ function sessionOptions(step) {
   };
   if (optimization) options.graphOptimizationLevel = LEVELS[optimization];
   if (mem_pattern !== undefined) options.enableMemPattern = mem_pattern;
+  if (cpu_mem_arena !== undefined) options.enableCpuMemArena = cpu_mem_arena;
+  if (inter_op_threads !== undefined) options.interOpNumThreads = inter_op_threads;
+  if (execution_mode) options.executionMode = execution_mode;
   if (isWeb && step.weights.length) {
     options.externalData = step.weights.map((location) => {
       const file = path.join(step.weights_dir ?? path.dirname(step.model), location);
@@ -131,6 +135,11 @@ const COMMANDS = {
     return answer;
   },
 
+  async call({ body, names, options }) {
+    const chosen = "terminate" in options ? { terminate: options.terminate, extra: options.entries } : {};
+    const { pieces, ...answer } = await runner.run({ inputs: body, names, options: chosen });
+    return { ...answer, body: Buffer.concat(pieces ?? []) };
+  },
   time: ({ inputs, seconds }) => runner.time({ inputs: fs.readFileSync(inputs), seconds }),
 
   // WebAssembly reserves gigabytes whatever the model, so only resident memory says anything.
@@ -142,15 +151,35 @@ const COMMANDS = {
   close: () => runner.close(),
 };
 
-const say = (line) => new Promise((done) => process.stdout.write(`\n${JSON.stringify(line)}\n`, done));
+function say({ body = Buffer.alloc(0), ...answer }, spent) {
+  const line = `\n${JSON.stringify({ answer, size: body.length, spent })}\n`;
+  return new Promise((done) => process.stdout.write(Buffer.concat([Buffer.from(line), body]), done));
+}
+
+// Yields each command, with the `size` bytes that follow its line as its `body`.
+async function* commands() {
+  let [chunks, length, given] = [[], 0];
+  for await (const chunk of process.stdin) {
+    length += chunks[chunks.push(chunk) - 1].length;
+    while (given ? length >= given.size : chunks.at(-1).includes("\n")) {
+      const data = Buffer.concat(chunks);
+      const end = given ? given.size : data.indexOf("\n") + 1;
+      const part = data.subarray(0, end);
+      [chunks, length] = [[data.subarray(end)], data.length - end];
+      given = given ? { ...given, body: part } : JSON.parse(part);
+      if (given.size && !given.body) continue;
+      yield given;
+      given = undefined;
+    }
+  }
+}
 
 async function serve() {
   const script = path.join(root, "dist", bundle ?? "");
   runner = browser ? new BrowserRunner(browser, script, adapter === "software", die) : runnerInThisProcess();
   started = await runner.start?.();
-  await say({ answer: {} });
-  for await (const line of readline.createInterface({ input: process.stdin })) {
-    const { command, ...given } = JSON.parse(line);
+  await say({});
+  for await (const { command, ...given } of commands()) {
     let answer;
     try {
       answer = await COMMANDS[command](given);
@@ -159,7 +188,7 @@ async function serve() {
       answer = { unable: error.message };
     }
     // Refused models leak WebAssembly memory. The harness goes on in a new process.
-    await say({ answer, spent: process.memoryUsage.rss() > RESTART_ABOVE_BYTES });
+    await say(answer, process.memoryUsage.rss() > RESTART_ABOVE_BYTES);
   }
 }
 

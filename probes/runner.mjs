@@ -40,13 +40,13 @@ export class Runner {
     return { load: { status: "ok" }, ...ports, seconds: now() - started };
   }
 
-  async run({ inputs }) {
+  async run({ inputs, names, options }) {
     this.printed = [];
     let values, seconds;
     try {
       const feed = decode(this.ort, inputs);
       const started = now();
-      values = await this.session.run(feed);
+      values = await (names ? this.session.run(feed, names, options) : this.session.run(feed));
       seconds = now() - started;
       await this.check();
     } catch (error) {

@@ -5,12 +5,13 @@ docs/architecture.md has the protocol.
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import platform
 import sys
 import time
-from typing import IO, Any, Callable
+from typing import IO, Any, BinaryIO, Callable
 
 sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))  # Python's -I leaves it out.
 
@@ -81,29 +82,53 @@ class Runtime:
         return {
             "load": probe.outcome(),
             "seconds": time.perf_counter() - started,
-            "takes": [
-                {"name": v.name, "type": v.type, "dims": v.shape} for v in session.get_inputs()
-            ],
-            "gives": [
-                {"name": v.name, "type": v.type, "dims": v.shape} for v in session.get_outputs()
-            ],
+            "takes": ports(session.get_inputs()),
+            "gives": ports(session.get_outputs()),
+        }
+
+    def signature(self) -> dict[str, Any]:
+        """Return all that a program can ask a session about its model."""
+        session = self._session
+        meta = session.get_modelmeta()
+        return {
+            "inputs_meta": ports(session.get_inputs()),
+            "outputs_meta": ports(session.get_outputs()),
+            "overridable_initializers": ports(session.get_overridable_initializers()),
+            "model_meta": {n: getattr(meta, n) for n in dir(meta) if not n.startswith("_")},
         }
 
     def run(self, inputs: str, outputs: str) -> dict[str, Any]:
+        with open(inputs, "rb") as source:
+            answer, values = self._run(source)
+        if values is not None:
+            value_files.write(values, outputs)
+        return answer
+
+    def call(self, body: bytes, names: list[str], options: dict[str, Any]) -> dict[str, Any]:
+        """Run as `run` does, with the values in the pipe, and for these outputs only."""
+        chosen = [self._ort.RunOptions()] if options else []
+        for one in chosen:
+            one.terminate = options["terminate"]
+            for key, value in options["entries"].items():
+                one.add_run_config_entry(key, value)
+        answer, values = self._run(io.BytesIO(body), names, *chosen)
+        return {**answer, "body": b"" if values is None else value_files.packed(values)}
+
+    def _run(
+        self, inputs: BinaryIO, names: list[str] | None = None, *options: Any
+    ) -> tuple[dict[str, Any], dict[str, Any] | None]:
         try:
-            feed = value_files.read(self._ort, inputs)
+            feed = value_files.load(self._ort, inputs)
         except value_files.CannotFeedError as error:
-            return {"run": {**probe.outcome(error), "status": "skipped"}}
+            return {"run": {**probe.outcome(error), "status": "skipped"}}, None
         started = time.perf_counter()
         try:
-            values = value_files.fetch(self._ort, self._session, feed)
+            values = value_files.fetch(self._ort, self._session, feed, names, *options)
         except ImportError:  # The environment is damaged; no model can cause this.
             raise
         except Exception as error:
-            return {"run": probe.outcome(error)}
-        seconds = time.perf_counter() - started
-        value_files.write(values, outputs)
-        return {"run": probe.outcome(), "seconds": seconds}
+            return {"run": probe.outcome(error)}, None
+        return {"run": probe.outcome(), "seconds": time.perf_counter() - started}, values
 
     def time(self, inputs: str, seconds: float) -> dict[str, Any]:
         feed = value_files.read(self._ort, inputs)
@@ -160,6 +185,10 @@ class Runtime:
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
         options.enable_mem_reuse = chosen.get("mem_reuse", True)
         options.enable_mem_pattern = chosen.get("mem_pattern", True)
+        options.enable_cpu_mem_arena = chosen.get("cpu_mem_arena", True)
+        options.inter_op_num_threads = chosen.get("inter_op_threads", 0)
+        mode = "ORT_" + chosen.get("execution_mode", "sequential").upper()
+        options.execution_mode = getattr(ort.ExecutionMode, mode)
         options.enable_profiling = step["profile"]
         options.profile_file_prefix = os.path.join(self._scratch, "profile")
         entries = {**step["entries"], **{k: v for k, v in chosen.items() if "." in k}}
@@ -189,6 +218,10 @@ class Runtime:
         return str(core.__file__)
 
 
+def ports(values: list[Any]) -> list[dict[str, Any]]:
+    return [{"name": value.name, "type": value.type, "dims": value.shape} for value in values]
+
+
 def assigned_nodes(session: Any) -> list[list[str]]:
     """Return provider and operator of each node, from 1.24 on."""
     parts: Any = getattr(session, "get_provider_graph_assignment_info", list)()
@@ -215,20 +248,30 @@ def memory_use() -> dict[str, int]:
     return found
 
 
+def say(answer: dict[str, Any], answers: IO[bytes]) -> None:
+    body = answer.pop("body", b"")
+    answers.write(b'{"answer": %b, "size": %d}\n' % (json.dumps(answer).encode(), len(body)))
+    answers.write(body)
+    answers.flush()
+
+
 def serve(start: Callable[[], object]) -> None:
     # Runtimes print to standard output, so the answers get a descriptor of their own.
-    commands: IO[str] = sys.stdin
-    answers: IO[str] = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    commands: IO[bytes] = sys.stdin.buffer
+    answers: IO[bytes] = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:
         probe.dump_no_core()
         runtime = start()
-        print("\n" + json.dumps({"answer": {}}), file=answers, flush=True)
+        answers.write(b"\n")
+        say({}, answers)
         while True:
-            given = json.loads(commands.readline() or "{}")
+            given = json.loads(commands.readline() or b"{}")
             if not given:
                 break
             command = given.pop("command")
+            if "size" in given:
+                given["body"] = commands.read(given.pop("size"))
             if command == "fork":
                 answer, own = forking.fork(**given)
                 commands, answers = own or (commands, answers)
@@ -236,7 +279,7 @@ def serve(start: Callable[[], object]) -> None:
                 answer = forking.reap(**given)
             else:
                 answer = getattr(runtime, command)(**given)
-            print(json.dumps({"answer": answer}), file=answers, flush=True)
+            say(answer, answers)
     except Exception:
         sys.excepthook(*sys.exc_info())
         os._exit(PROBE_FAULT)

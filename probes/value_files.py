@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import io
 import json
 import os
 from typing import Any, BinaryIO
@@ -29,19 +30,35 @@ class CannotFeedError(Exception):
     """This release's Python API has no way to pass an input of that type."""
 
 
+NUMBERS = {np.dtype(name): number for number, name in NUMPY_TYPES.items()}
+
+
 def read(ort: Any, path: str) -> dict[str, Any]:
     with open(path, "rb") as file:
-        file.seek(-8, os.SEEK_END)
-        size = int.from_bytes(file.read(8), "little")
-        file.seek(-8 - size, os.SEEK_END)
-        index = json.loads(file.read(size))
-        return {name: decode(ort, entry, file) for name, entry in index.items() if entry}
+        return load(ort, file)
+
+
+def load(ort: Any, file: BinaryIO) -> dict[str, Any]:
+    file.seek(-8, os.SEEK_END)
+    size = int.from_bytes(file.read(8), "little")
+    file.seek(-8 - size, os.SEEK_END)
+    index = json.loads(file.read(size).decode())
+    return {name: decode(ort, entry, file) for name, entry in index.items() if entry}
 
 
 def write(values: dict[str, Any], path: str) -> None:
     with open(path, "wb") as file:
-        text = json.dumps({name: encode(value, file) for name, value in values.items()}).encode()
-        file.write(text + len(text).to_bytes(8, "little"))
+        dump(values, file)
+
+
+def packed(values: dict[str, Any]) -> bytes:
+    dump(values, file := io.BytesIO())
+    return file.getvalue()
+
+
+def dump(values: dict[str, Any], file: BinaryIO) -> None:
+    text = json.dumps({name: encode(value, file) for name, value in values.items()}).encode()
+    file.write(text + len(text).to_bytes(8, "little"))
 
 
 def decode(ort: Any, entry: Any, file: BinaryIO) -> Any:
@@ -53,16 +70,19 @@ def decode(ort: Any, entry: Any, file: BinaryIO) -> Any:
         return dict(entry["map"])
     if "strings" in entry:
         return np.array(entry["strings"], dtype=object).reshape(entry["shape"])
-    is_raw = entry["type"] not in NUMPY_TYPES
-    if is_raw and not hasattr(ort and ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
-        raise CannotFeedError("this release's Python API cannot pass an input of this type")
-    carrier = "uint16" if entry["type"] == RAW_TYPES["tensor(bfloat16)"][0] else "uint8"
-    array = np.zeros(entry["shape"], NUMPY_TYPES.get(entry["type"], carrier))
+    if "unfetched" in entry:
+        raise CannotFeedError(entry["unfetched"])
     file.seek(entry["offset"])
+    if entry["type"] in NUMPY_TYPES:
+        array = np.empty(entry["shape"], NUMPY_TYPES[entry["type"]])
+        file.readinto(array)  # type: ignore[attr-defined]
+        return array
+    if not hasattr(ort and ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        raise CannotFeedError("this release's Python API cannot pass an input of this type")
+    is_wide = entry["type"] == RAW_TYPES["tensor(bfloat16)"][0]
+    array = np.zeros(entry["shape"], "uint16" if is_wide else "uint8")
     array.reshape(-1).view("uint8")[: entry["size"]] = np.frombuffer(file.read(entry["size"]), "B")
-    if is_raw:
-        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, entry["type"])
-    return array
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, entry["type"])
 
 
 def encode(value: Any, file: BinaryIO) -> Any:
@@ -89,23 +109,25 @@ def encode(value: Any, file: BinaryIO) -> Any:
     elif value.nbytes > MAX_OUTPUT_BYTES:
         return {"unfetched": "it is larger than 1 GiB"}
     else:
-        element_type = next(n for n, name in NUMPY_TYPES.items() if name == value.dtype.name)
-        shape, data = value.shape, value.tobytes()
+        element_type, shape, data = NUMBERS[value.dtype], value.shape, value.tobytes()
     entry = {"type": element_type, "shape": shape, "offset": file.tell(), "size": len(data)}
     file.write(data)
     return entry
 
 
-def fetch(ort: Any, session: Any, feed: dict[str, Any]) -> dict[str, Any]:
-    names = [output.name for output in session.get_outputs()]
-    raw = [output.name for output in session.get_outputs() if output.type.lower() in RAW_TYPES]
+def fetch(
+    ort: Any, session: Any, feed: dict[str, Any], names: list[str] | None = None, *options: Any
+) -> dict[str, Any]:
+    outputs = session.get_outputs()
+    names = names or [output.name for output in outputs]
+    raw = [one.name for one in outputs if one.type.lower() in RAW_TYPES and one.name in names]
     if not raw:
-        return dict(zip(names, session.run(names, feed)))
+        return dict(zip(names, session.run(names, feed, *options)))
     try:
         wrap = ort.OrtValue.ortvalue_from_numpy
         values = {k: v if hasattr(v, "data_ptr") else wrap(v) for k, v in feed.items()}
     except Exception as error:  # Strings, sequences and maps cannot be wrapped.
         rest = [name for name in names if name not in raw]
-        fetched = dict(zip(rest, session.run(rest, feed))) if rest else {}
+        fetched = dict(zip(rest, session.run(rest, feed, *options))) if rest else {}
         return {name: fetched.get(name, error) for name in names}
-    return dict(zip(names, session.run_with_ort_values(names, values)))
+    return dict(zip(names, session.run_with_ort_values(names, values, *options)))

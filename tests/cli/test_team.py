@@ -21,6 +21,7 @@ from support import (
     pip_download,
     save,
     two_layers,
+    with_mock,
 )
 
 JSON = ("--format", "json", "--no-sweep")
@@ -156,3 +157,18 @@ def test_report_judges_stored_targets_by_todays_session_and_accepted_results(ort
     assert ortmatrix(*report, "--session", "threads=1").code == 3
     Path("pyproject.toml").write_text(head)
     assert ortmatrix(*report).code == 1
+
+
+def test_every_option_of_a_program_can_be_written_down(scan, pythons):
+    check = """
+start = Session.__init__
+def checked(self, source, options, **more):
+    wanted = (False, 3, "ORT_PARALLEL")
+    has_them = (options.enable_cpu_mem_arena, options.inter_op_num_threads, options.execution_mode.name) == wanted
+    start(self, b"" if "own" in str(source) and not has_them else source, options, **more)
+Session.__init__ = checked
+"""
+    python, path = with_mock(pythons[NEW], check), save(RELU, "own.onnx")
+    settings = ("cpu_mem_arena=false", "inter_op_threads=3", "execution_mode=parallel")
+    assert scan(path, python).verdicts == ["load_failed"]
+    assert scan(path, python, *(f"--session={one}" for one in settings)).verdicts == ["ok"]

@@ -9,7 +9,14 @@ from ortmatrix.results.matrix import Gap
 from ortmatrix.results.table import Soundness
 
 # These change no answer of a sound runtime, so they make it no other one.
-_NEUTRAL_OPTIONS = ("threads", "mem_reuse", "mem_pattern")
+_NEUTRAL_OPTIONS = (
+    "threads",
+    "inter_op_threads",
+    "execution_mode",
+    "mem_reuse",
+    "mem_pattern",
+    "cpu_mem_arena",
+)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from ortmatrix.results.session import Session, Setting, session_of
 from ortmatrix.wording import did_you_mean, listing
 
 _LEVELS = ("all", "extended", "basic", "off")
-_SWITCHES = ("mem_reuse", "mem_pattern")
-_KEYS = ("optimization", "threads", "disabled_optimizers", *_SWITCHES, "custom_ops")
+_CHOICES = {"optimization": _LEVELS, "execution_mode": ("sequential", "parallel")}
+_THREADS = ("threads", "inter_op_threads")
+_SWITCHES = ("mem_reuse", "mem_pattern", "cpu_mem_arena")
+KEYS = (*_CHOICES, *_THREADS, "disabled_optimizers", *_SWITCHES, "custom_ops")
 _MOST_THREADS = 1024
 
 
@@ -35,11 +37,11 @@ def _setting(key: str, value: object) -> Setting:
     def refusal(wanted: str) -> OrtmatrixError:
         return OrtmatrixError(f"The session option {key} cannot be '{text}'.", f"Give {wanted}.")
 
-    if key == "optimization":
-        if text.lower() not in _LEVELS:
-            raise refusal(f"one of {listing(_LEVELS)}")
+    if key in _CHOICES:
+        if text.lower() not in _CHOICES[key]:
+            raise refusal(f"one of {listing(_CHOICES[key])}")
         return text.lower()
-    if key == "threads":
+    if key in _THREADS:
         if not text.isdecimal() or int(text) > _MOST_THREADS:
             raise refusal(f"a number from 1 to {_MOST_THREADS}, or 0 for one a core")
         return int(text)
@@ -57,6 +59,6 @@ def _setting(key: str, value: object) -> Setting:
         return str(int(value)) if isinstance(value, bool) else text
     raise OrtmatrixError(
         f"Unknown session option '{key}'.",
-        f"{did_you_mean(key, _KEYS)}The options are {listing(_KEYS)}, and config entries, whose "
-        "names have a dot.",
+        f"{did_you_mean(key, KEYS)}The options are {listing(KEYS, len(KEYS))}, and config entries, "
+        "whose names have a dot.",
     )

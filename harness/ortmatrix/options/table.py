@@ -12,6 +12,7 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options import forms
 from ortmatrix.options.forms import SWITCH, Form, GivenValues, names, number
 from ortmatrix.options.providers import provider_named
+from ortmatrix.options.session import KEYS
 from ortmatrix.results.deployment import Adapter
 from ortmatrix.results.matrix import Acceptance
 from ortmatrix.results.session import DEFAULT_SESSION, Session
@@ -21,10 +22,8 @@ SELECTOR_HELP = (
     "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, webgpu:, jsep:, "
     "node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
 )
-_SESSION_HELP = (
-    "optimization, threads, disabled_optimizers, mem_reuse, mem_pattern, custom_ops, or a config "
-    "entry"
-)
+_SESSION_HELP = f"{', '.join(KEYS)}, or a config entry"
+
 # Only `scan` and `diff` take the first group.
 Group = Literal["what to scan", "inputs and comparison", "the deployment", "measuring"]
 _SCAN: Group = "what to scan"

@@ -1,12 +1,14 @@
 """The probes of one command: each start of a runtime serves as many questions as it safely can."""
 
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ortmatrix.probing.forks import CannotForkError, Parent
 from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.process import LOG, BrokenRuntimeError, Probe, probe_variables
+from ortmatrix.probing.watchdog import Watchdog
 from ortmatrix.workspace.children import Process
 from ortmatrix.workspace.machine import usable_cores, usable_memory
 from ortmatrix.workspace.workspace import Workspace
@@ -31,6 +33,7 @@ class ProbePool:
         # The most recently used one last. None for a runtime that cannot be forked.
         self._parents: dict[Launcher, Parent | None] = {}
         self._lock = threading.Lock()
+        self._watchdog = Watchdog()
 
     def take(self, launcher: Launcher, *, to_run: bool) -> Probe:
         """Return an idle probe, or a new one. One `to_run` a model has never held another."""
@@ -47,7 +50,7 @@ class ProbePool:
             with parent.lock:
                 if parent.probe.is_usable:
                     try:
-                        return Probe(launcher, self.workspace, partial(self._fork, parent))
+                        return self._probe(launcher, partial(self._fork, parent))
                     except CannotForkError:
                         self._parents[launcher] = None
                         parent.probe.stop()
@@ -112,4 +115,7 @@ class ProbePool:
                     problem = f"{launcher.command[0]} cannot be started: {error.strerror}."
                     raise BrokenRuntimeError(problem, "Run again to repair it.") from None
 
-        return Probe(launcher, self.workspace, start)
+        return self._probe(launcher, start)
+
+    def _probe(self, launcher: Launcher, start: Callable[[Path], Process]) -> Probe:
+        return Probe(launcher, self.workspace, self._watchdog, start)

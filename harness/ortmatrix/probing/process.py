@@ -3,12 +3,9 @@
 import errno
 import json
 import os
-import queue
 import re
 import shutil
 import signal
-import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,18 +13,14 @@ from typing import Any
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher
-from ortmatrix.results.table import MEMORY_LIMIT, Outcome
-from ortmatrix.wording import byte_size, clip
-from ortmatrix.workspace.children import Process, StoppedError, cpu_seconds, resident_bytes
+from ortmatrix.probing.watchdog import Watch, Watchdog
+from ortmatrix.results.table import Outcome
+from ortmatrix.wording import clip
+from ortmatrix.workspace.children import Process, StoppedError
 from ortmatrix.workspace.workspace import Workspace
 
 _PROBE_FAULT = 70
 _START_SECONDS = 120
-# Most answers come within this time, and need no look at the process.
-_PROMPT_SECONDS = 0.1
-_WATCH_SECONDS = 0.025
-# Of one core, over a time limit.
-_BUSY_SHARE, _IDLE_SHARE = 0.9, 0.01
 _ANSWER_START = b'{"answer":'
 _KILLED_BY_OTHERS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 # Each of these can change a verdict, or make another package answer.
@@ -79,7 +72,11 @@ class Probe:
     """One probe process. It starts at once, and is waited for only when it is first asked."""
 
     def __init__(
-        self, launcher: Launcher, workspace: Workspace, start: Callable[[Path], Process]
+        self,
+        launcher: Launcher,
+        workspace: Workspace,
+        watchdog: Watchdog,
+        start: Callable[[Path], Process],
     ) -> None:
         self.launcher = launcher
         self.is_usable = True
@@ -90,22 +87,32 @@ class Probe:
         self._children, self._logged = workspace.children, 0
         self._folder = workspace.new_path()
         self._folder.mkdir()
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._watchdog = watchdog
         (self._folder / LOG).touch()
         self._process = start(self._folder)
-        threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, command: str, timeout: float, **arguments: object) -> dict[str, Any]:
+        line = json.dumps({"command": command, **arguments}, default=str).encode()
         if self.is_new:
             self._await_start()
         if command == "open":  # What came before is about the import, or another model.
             self.new_log()
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # Its death shows in the answer.
-            line = json.dumps({"command": command, **arguments}, default=str)
-            self._process.stdin.write(line.encode() + b"\n")
-            self._process.stdin.flush()
-        return self._answer(timeout)
+        return self.exchange(line + b"\n", b"", timeout)[0]
+
+    def exchange(self, line: bytes, body: bytes, timeout: float) -> tuple[dict[str, Any], bytes]:
+        """Send a command's line and the bytes that follow it, and return the same of the answer."""
+        watch = Watch(self._process, timeout, self.max_memory, not self.launcher.can_fork)
+        self._watchdog.begin(watch)
+        try:
+            said = self._said(line, body)
+        finally:
+            self._watchdog.end(watch)
+        if watch.outcome:
+            self._end()
+            raise DiedError(watch.outcome)
+        if said is None:
+            raise self._death()
+        return said
 
     def new_log(self) -> str:
         """Return what it has written to standard error since the last call."""
@@ -119,61 +126,34 @@ class Probe:
     def stop(self) -> None:
         self.is_usable = False
         self._children.end(self._process)
+        assert self._process.stdout
+        self._process.stdout.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as lines:
-            for line in lines:
-                if line.startswith(_ANSWER_START) and line.endswith(b"\n"):
-                    self._lines.put(line)
-        self._lines.put(b"")
+    def _said(self, line: bytes, body: bytes) -> tuple[dict[str, Any], bytes] | None:
+        """Return None if the process ends before its answer is whole."""
+        commands, answers = self._process.stdin, self._process.stdout
+        assert commands and answers
+        with suppress(OSError, ValueError):  # Its death shows in the answer.
+            commands.write(line)
+            commands.write(body)
+            commands.flush()
+        while not answers.closed and (line := answers.readline()).endswith(b"\n"):
+            if line.startswith(_ANSWER_START):
+                said = json.loads(line)
+                self.is_usable &= not said.get("spent")
+                body = answers.read(size := said.get("size", 0))
+                return (said["answer"], body) if len(body) == size else None
+        return None
 
     def _await_start(self) -> None:
         self.is_new = False
         try:
-            self._answer(self.launcher.time_limit(_START_SECONDS))
+            self.exchange(b"", b"", self.launcher.time_limit(_START_SECONDS))
         except DiedError:
             if _ending(self._process.returncode) == "SIGILL":
                 raise WrongCpuError from None
             raise _fault(self._log, _ending(self._process.returncode)) from None
-
-    def _answer(self, timeout: float) -> dict[str, Any]:
-        if (line := self._next_line(timeout)) is None:
-            self._end()
-            message = f"no answer within {timeout:g} s"
-            raise DiedError(Outcome(status="timeout", error_type="Timeout", message=message))
-        if not line:
-            raise self._death()
-        said = json.loads(line)
-        self.is_usable &= not said.get("spent")
-        return dict(said["answer"])
-
-    def _next_line(self, timeout: float) -> bytes | None:
-        """Wait until the probe has worked or idled that long. Waiting for a core does not count."""
-        if (line := self._line_within(min(timeout, _PROMPT_SECONDS))) is not None:
-            return line
-        start = last = cpu_seconds(self._process)
-        while True:
-            if (line := self._line_within(timeout)) is not None:
-                return line
-            before, last = last, cpu_seconds(self._process)
-            if last - start >= _BUSY_SHARE * timeout or last - before < _IDLE_SHARE * timeout:
-                return None
-
-    def _line_within(self, seconds: float) -> bytes | None:
-        """Wait this long for a line, and stop the probe if it passes its memory limit."""
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            with suppress(queue.Empty):
-                return self._lines.get(timeout=min(left, _WATCH_SECONDS))
-            # A browser has children, and on Windows a virtualenv's Python is only a launcher.
-            limit, is_family = self.max_memory, not self.launcher.can_fork
-            if limit and resident_bytes(self._process, with_children=is_family) > limit:
-                self._end()
-                message = f"it was stopped at the memory limit of {byte_size(limit)}"
-                raise DiedError(Outcome(status="error", error_type=MEMORY_LIMIT, message=message))
-        return None
 
     def _death(self) -> Exception:
         self._process.wait()
