@@ -1,4 +1,4 @@
-"""Sessions for this checkout. Your own project gets `scan` from `ortmatrix.sessions`."""
+"""Sessions for this checkout. Your own project gets `scan` and `run` from `ortmatrix.sessions`."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_existing_virtualenvs = True
 nox.options.sessions = ["lint", "tests"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-BENCHMARKS = ("folder", "slow", "scale", "operators", "mutants", "healthy", "rewrites")
+BENCHMARKS = ("folder", "slow", "scale", "operators", "mutants", "healthy", "rewrites", "program")
 
 
 def install(session: nox.Session, extra: str = "") -> None:
@@ -29,8 +29,18 @@ def install(session: nox.Session, extra: str = "") -> None:
 @nox.session
 def scan(session: nox.Session) -> None:
     """Measure which onnxruntime releases run a model; arguments as for `ortmatrix scan`."""
+    ortmatrix("scan", session)
+
+
+@nox.session
+def run(session: nox.Session) -> None:
+    """Run your own program on each onnxruntime release; arguments as for `ortmatrix run`."""
+    ortmatrix("run", session)
+
+
+def ortmatrix(name: str, session: nox.Session) -> None:
     install(session)
-    command = [str(Path(session.bin).absolute() / "ortmatrix"), "scan", *session.posargs]
+    command = [str(Path(session.bin).absolute() / "ortmatrix"), name, *session.posargs]
     with subprocess.Popen(command, cwd=session.invoked_from) as process:
         for number in (signal.SIGINT, signal.SIGTERM):  # The scan cleans up, and then ends.
             signal.signal(number, lambda *_: process.terminate())

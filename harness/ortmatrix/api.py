@@ -81,7 +81,6 @@ def save_samples(
     """
     from ortmatrix.inputs.data_files import write_data_sets
     from ortmatrix.inputs.source import given_samples
-    from ortmatrix.model.facts import required_inputs
     from ortmatrix.model.model import open_model
     from ortmatrix.options.forms import GivenValues
     from ortmatrix.workspace.workspace import open_workspace
@@ -97,16 +96,6 @@ def save_samples(
         given, expected = given_samples(
             opened.proto, graph, GivenValues(inputs, "`inputs`"), wanted, []
         )
-        ports = {"input": [*required_inputs(graph), *graph.input], "output": graph.output}
-        places = {role: [value.name for value in values] for role, values in ports.items()}
-        sets = [
-            {
-                f"{role}_{places[role].index(name)}.pb": (name, value)
-                for role, sample in zip(ports, pair, strict=True)
-                for name, value in sample.items()
-            }
-            for pair in zip(given, expected or [{}] * len(given), strict=True)
-        ]
-        write_data_sets(Path(folder), sets)
+        write_data_sets(Path(folder), graph, zip(given, expected or [{}] * len(given), strict=True))
     except OSError as error:
         raise from_os_error(error) from error

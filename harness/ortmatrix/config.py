@@ -2,6 +2,7 @@
 
 import glob
 import os
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ Table = dict[str, Any]
 _MODEL_KEYS = {name: o.form.stored for name, o in OPTIONS.items() if o.key == "model"}
 _TOP_KEYS = {name: o.form.stored for name, o in OPTIONS.items() if o.key} | {
     "models": str | list[str],
+    "command": str | list[str],
     "targets": str | list[str] | dict[str, str | list[str]],
     "model": dict[str, Table],
     "accept": list[Table],
@@ -47,6 +49,17 @@ class Config:
         names = given if isinstance(given, dict) else {}
         return {name: self._selectors(meaning) for name, meaning in names.items()}
 
+    @property
+    def command(self) -> list[str]:
+        given = self.table.get("command", ())
+        try:
+            return shlex.split(given) if isinstance(given, str) else list(given)
+        except ValueError as error:
+            raise OrtmatrixError(
+                f"The command in {self.folder / 'pyproject.toml'} cannot be read: {error}.",
+                'Write it as a list of words, such as command = ["python", "app.py"].',
+            ) from None
+
     def models(self) -> list[Path]:
         found = []
         for pattern in as_list(self.table.get("models", ())) or list(self.model_tables):
@@ -62,9 +75,9 @@ class Config:
         )
         return list(dict.fromkeys(found))
 
-    def options_for(self, model: Path) -> Table:
+    def options_for(self, model: Path | None) -> Table:
         """Return the top-level options, overlaid by each table that matches the model, in order."""
-        own = (t for pattern, t in self.model_tables.items() if self._names(pattern, model))
+        own = (t for key, t in self.model_tables.items() if model and self._names(key, model))
         values = overlaid(self.table, *own)
         for name in (name for name in ("inputs", "expect") if values.get(name)):
             values[name] = self.folder / values[name]

@@ -14,7 +14,9 @@ MATRIX = _ROOT / "matrix"
 
 def own_files() -> list[Path]:
     """Return the code and data whose change could change an answer."""
-    return sorted({*_PACKAGE.rglob("*.py"), *PROBES.glob("*.*"), *MATRIX.glob("*.*")})
+    return sorted(
+        {*_PACKAGE.rglob("*.py"), *PROBES.rglob("*.py"), *PROBES.glob("*.mjs"), *MATRIX.glob("*.*")}
+    )
 
 
 def cache_folder() -> Path:

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from ortmatrix.destinations import is_same_file
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.results.recording import is_recording
 
 _SUFFIXES = (".onnx", ".ort")
 
 
 def models_at(path: Path, reports: Path) -> list[Path]:
-    """Return the models that a path names.
+    """Return the models that a path names, and the folders of recorded calls.
 
     A file stands for itself. So does an unreadable subfolder, which then gets an error.
     """
@@ -34,6 +35,10 @@ def _below(top: Path, reports: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
+        if is_recording(Path(parent)):
+            folders.clear()
+            yield Path(parent)
+            continue
         folders[:] = sorted(n for n in folders if _may_hold_models(Path(parent, n), reports))
         # macOS leaves a hidden twin beside each file on a foreign disk.
         visible = (name for name in files if not name.startswith("."))

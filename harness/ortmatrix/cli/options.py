@@ -8,17 +8,31 @@ from typing import Any
 
 from ortmatrix.cli.parser import given_options, options_in_flags
 from ortmatrix.config import Config, overlaid
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import file_sha256
 from ortmatrix.options.names import require_named
-from ortmatrix.options.table import NEED_A_RUN, Options
+from ortmatrix.options.table import FOR_A_PROGRAM, NEED_A_RUN, Options
 from ortmatrix.results.matrix import Measurement, ModelFacts
 
 
 def options_for(
-    model: Path, arguments: argparse.Namespace, config: Config, lent: Mapping[str, Any] = {}
+    model: Path | None,
+    arguments: argparse.Namespace,
+    config: Config,
+    lent: Mapping[str, Any] = {},
+    recorded: Mapping[str, Any] = {},
 ) -> Options:
-    """Settle the options. `lent` are a stored result's, and hold where nothing else is said."""
+    """Settle the options for a model, or with None for a whole program.
+
+    `lent` are a stored result's, and hold where nothing else is said. `recorded` are those of a
+    folder of calls, and give way only to flags.
+    """
     given, configured = given_options(arguments), config.options_for(model)
+    if arguments.command == "run":
+        configured = {name: configured[name] for name in configured.keys() & FOR_A_PROGRAM}
+    given = overlaid(
+        {k: v for k, v in recorded.items() if k not in NEED_A_RUN or "run" not in given}, given
+    )
     stored = overlaid(dict(lent), configured)
     is_gate = arguments.command not in ("explain", "fix")
     overruled = (
@@ -33,7 +47,19 @@ def options_for(
         stored.pop(name, None)
     given |= {} if arguments.command == "scan" else {"sweep": False}
     return Options.checked(
-        overlaid(stored, given), config.acceptances_for(model) if is_gate else ()
+        overlaid(stored, given), config.acceptances_for(model) if is_gate and model else ()
+    )
+
+
+def command_words(arguments: argparse.Namespace, config: Config) -> list[str]:
+    """Return the user's command: what follows `--`, or else the configuration's."""
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    if words := words or config.command:
+        return list(words)
+    raise OrtmatrixError(
+        "No command was given.",
+        'Put it after --, as in `ortmatrix run -- python app.py`, or add command = "pytest" to '
+        "[tool.ortmatrix].",
     )
 
 

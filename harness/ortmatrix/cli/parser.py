@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.options.table import OPTIONS, SELECTOR_HELP, Options
+from ortmatrix.options.table import FOR_A_PROGRAM, OPTIONS, SELECTOR_HELP, Options
 from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")
 # Every command has table and json.
 _MORE_FORMATS = {
     "scan": ("markdown", "junit"),
+    "run": ("markdown", "junit"),
     "report": ("markdown", "junit"),
     "diff": ("markdown",),
 }
@@ -86,6 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
             "Measure which onnxruntime releases load a model, run it and agree.",
             "ortmatrix scan model.onnx",
             "ortmatrix scan model.onnx --target triton:24.08",
+            "ortmatrix run --target '>=1.20' -- pytest tests/",
             "ortmatrix explain model.onnx --runtime 1.16",
             ending=_EXIT_CODES,
         ),
@@ -95,11 +97,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, about: str, *examples: str) -> argparse.ArgumentParser:
         typed = [f"ortmatrix {name} {example}".strip() for example in examples]
-        ending = _EXIT_CODES if name in ("scan", "fix", "report") else ""
+        ending = _EXIT_CODES if name in ("scan", "run", "fix", "report") else ""
         added = commands.add_parser(name, help=about, **help_text(about, *typed, ending=ending))
         formats = ("table", "json", *_MORE_FORMATS.get(name, ()))
-        added.add_argument("--format", choices=formats, default="table", help="of standard output")
-        if name in ("scan", "report"):
+        added.set_defaults(format="table")
+        if name != "record":
+            added.add_argument("--format", choices=formats, help="of standard output")
+        if name in ("scan", "run", "report"):
             more = "also print the sweep in full, and in a folder the models that pass"
             added.add_argument("--verbose", action="store_true", help=more)
         return added
@@ -111,10 +115,33 @@ def build_parser() -> argparse.ArgumentParser:
         "model.onnx --runtime '>=1.20' --inputs real.npz",
         "model.onnx --target requirements.txt --format junit",
     )
-    models = "or a folder of them (default: those of [tool.ortmatrix], else an example)"
+    models = "or a folder of them, or of recorded calls (default: those of [tool.ortmatrix])"
     scan.add_argument("models", metavar="MODEL", nargs="*", type=Path, help=models)
     scan.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
     _add_options(scan, OPTIONS)
+
+    program = "what starts your Python code (default: `command` in [tool.ortmatrix])"
+    run = command(
+        "run",
+        "Does your own program give the same results on each runtime?",
+        "-- python app.py",
+        "--target triton:24.01 --target web:1.22 -- pytest tests/",
+    )
+    run.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
+    _add_options(run, FOR_A_PROGRAM)
+    run.add_argument("words", metavar="-- COMMAND", nargs=argparse.REMAINDER, help=program)
+
+    record = command(
+        "record",
+        "Run your program once, and save its calls as samples for a scan.",
+        "-o calls -- python app.py",
+    )
+    record.add_argument(
+        "-o", "--out", metavar="DIR", type=Path, required=True, help="for the calls"
+    )
+    most = "the most calls to keep of each model (default 32)"
+    record.add_argument("--samples", metavar="N", type=int, help=most)
+    record.add_argument("words", metavar="-- COMMAND", nargs=argparse.REMAINDER, help=program)
 
     diff = command(
         "diff",

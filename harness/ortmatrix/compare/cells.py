@@ -9,6 +9,7 @@ import numpy as np
 
 from ortmatrix.compare.contents import (
     CHUNK,
+    content_of,
     contents_of,
     elements,
     is_numeric,
@@ -42,6 +43,12 @@ def cells_of(
             cell = _measured(cell, expected[name], given[name], wanted)
         cells.append(cell)
     return tuple(cells)
+
+
+def cell_of(name: str, expected: Value, given: Value, wanted: Wanted = None) -> Cell:
+    content = content_of(expected)
+    cell = Cell(output=name, sample=0, blank=content.blank, scale=content.scale)
+    return cell if content.blank == "unfetched" else _measured(cell, expected, given, wanted)
 
 
 def cells_between(

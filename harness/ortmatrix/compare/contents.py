@@ -22,10 +22,10 @@ class Content(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def contents_of(values: Values) -> dict[str, Content]:
-    return {name: _content(value) for name, value in values.items()}
+    return {name: content_of(value) for name, value in values.items()}
 
 
-def _content(value: Value) -> Content:
+def content_of(value: Value) -> Content:
     flat = elements(value)
     if isinstance(value, Unfetched) or not flat.size:
         return Content("unfetched" if isinstance(value, Unfetched) else "empty")

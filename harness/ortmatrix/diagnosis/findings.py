@@ -48,13 +48,13 @@ class Diagnoser:
         return reason_text(found, self._shapes(found.sample))
 
     def diagnose(
-        self, environment: Environment, found: Judgement
+        self, environment: Environment, found: Judgement, *, seeks_cure: bool = True
     ) -> tuple[str, tuple[Finding, ...]]:
         """Return the row's reason, which is the symptom and what cures it, and its findings."""
         symptom = self._symptom(environment, found)
         reason = self.reason(found) if found.verdict == "differs" else symptom.summary
         search = CureSearch(as_shipped(self.model), self.measurer, self.prober, found)
-        cure = search.find(environment, symptom)
+        cure = search.find(environment, symptom) if seeks_cure else None
         findings = [symptom] if cure is None else _with_cure(symptom, cure, environment)
         reason += f"; {cure.words}" if cure else ""
         return reason, tuple(replace(f, summary=statement(f.summary)) for f in findings)

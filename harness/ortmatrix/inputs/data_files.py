@@ -8,18 +8,19 @@ import re
 import shutil
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from google.protobuf.message import Message
-from onnx import ValueInfoProto, numpy_helper
+from onnx import GraphProto, ValueInfoProto, numpy_helper
 
 from ortmatrix.destinations import require_writable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_json, replacing, write_atomically, write_together
+from ortmatrix.files import folder_beside, move_together, read_json, replacing, write_atomically
+from ortmatrix.model.facts import required_inputs
 from ortmatrix.probing.values import Array, Value, Values, is_text
 
 _FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
@@ -29,6 +30,7 @@ UNNAMED = ""
 _OWN_MARK = ".ortmatrix"
 
 RawSample = dict[str, Any]
+Named = Mapping[str, Value]
 
 
 def read_samples(path: Path, declared: Sequence[ValueInfoProto], role: str) -> list[RawSample]:
@@ -113,7 +115,8 @@ def _read_folders(folder: Path, declared: Sequence[ValueInfoProto], role: str) -
                 declared[position] if position < len(declared) else ValueInfoProto(name=file.name)
             )
             name, data = _read_proto(file, value.type)
-            sample[name if name in by_name else value.name] = data
+            is_named = name in by_name or (name and position >= len(declared))
+            sample[name if is_named else value.name] = data
         samples += [sample] if sample or not declared else []
     return samples
 
@@ -143,24 +146,38 @@ def _refuse_external(file: Path, tensors: Sequence[onnx.TensorProto]) -> None:
         raise OrtmatrixError(f"{file} keeps its data in another file.", "Save it with its data.")
 
 
-def write_data_sets(folder: Path, sets: Sequence[Mapping[str, tuple[str, Value]]]) -> None:
-    """Write each set, by file name, as a test_data_set folder, in place of our earlier ones."""
+def write_data_sets(
+    folder: Path, graph: GraphProto, samples: Iterable[tuple[Named, Named]]
+) -> None:
+    """Write inputs and outputs as test_data_set folders, in place of our earlier ones."""
     old = _numbered(folder, r"test_data_set_(\d+)") if folder.is_dir() else []
     if foreign := [path for path in old if not (path / _OWN_MARK).is_file()]:
         raise OrtmatrixError(
             f"{foreign[0]} was not written by ortmatrix, so it is kept.", "Name another folder."
         )
     require_writable(folder)
-    contents: dict[Path, bytes] = {}
-    for number, files in enumerate(sets):
-        contents[folder / f"test_data_set_{number}" / _OWN_MARK] = b""
-        for file, (name, value) in files.items():
-            contents[folder / f"test_data_set_{number}" / file] = _as_proto(name, value)
+    ports = {"input": [*required_inputs(graph), *graph.input], "output": graph.output}
+    places = {role: [value.name for value in values] for role, values in ports.items()}
     stale = {file for path in old for file in _numbered(path, r"(?:in|out)put_(\d+)\.pb")}
-    write_together(contents)
-    for path in stale - contents.keys():
+    moves, unused = {}, set(old)
+    # One sample is in memory at a time, and none is in place until all are written.
+    with folder_beside(folder / _OWN_MARK) as temporary:
+        for number, sides in enumerate(samples):
+            unused.discard(data_set := folder / f"test_data_set_{number}")
+            files = {
+                f"{role}_{places[role].index(name)}.pb": _as_proto(name, value)
+                for role, values in zip(ports, sides, strict=True)
+                for name, value in values.items()
+            }
+            for name, content in {_OWN_MARK: b"", **files}.items():
+                (temporary / f"{number}-{name}").write_bytes(content)
+                moves[temporary / f"{number}-{name}"] = data_set / name
+        for path in moves.values():
+            path.parent.mkdir(exist_ok=True)
+        move_together(moves)
+    for path in stale - set(moves.values()):
         path.unlink()
-    for path in old[len(sets) :]:
+    for path in unused:
         if os.listdir(path) == [_OWN_MARK]:
             shutil.rmtree(path)
 

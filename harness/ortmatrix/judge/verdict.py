@@ -22,7 +22,14 @@ _VERDICTS: dict[Reason, Verdict] = {
     "unstable": "differs",
     "differs": "differs",
     "agrees": "ok",
+    "exit_code": "run_failed",
+    "program_hangs": "run_failed",
+    "other_path": "differs",
 }
+
+
+def verdict_for(reason: Reason) -> Verdict:
+    return _VERDICTS.get(reason, "unverified")
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Judgement:
 
     @property
     def verdict(self) -> Verdict:
-        return _VERDICTS.get(self.reason, "unverified")
+        return verdict_for(self.reason)
 
     @property
     def works(self) -> bool:

@@ -82,7 +82,8 @@ class Further:
     def _at_another_level(self, reference: ReferenceRuntime, subject: Subject) -> Iterable[Cell]:
         if not (reference.is_unoptimised or reference.is_same_as(subject.environment)):
             return ()
-        level = "all" if reference.is_unoptimised else "basic"
+        own = reference.environment.session.as_dict().get("optimization")
+        level = "all" if own in ("off", "basic") else "basic"
         other, baseline = (
             reference.environment.with_session({"optimization": level}),
             self._baseline,

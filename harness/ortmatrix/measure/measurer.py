@@ -89,6 +89,17 @@ class Measurer:
         `proto` is the trial's graph, where that is not the baseline's own.
         """
         answer = (prober or self.prober).ask(environment, trial)
+        subject, table = self.tabulate(environment, trial, answer)
+        proto = self.model.proto if self.baseline and trial.model == self.baseline.model else proto
+        ordinary = (run for run in table.runs if not run.is_edge)
+        if proto and table.runs and all(run.sample in subject.outputs for run in ordinary):
+            table = self._with_inner(table, subject, proto, prober)
+        return self.judged(subject, answer, table)
+
+    def tabulate(
+        self, environment: Environment, trial: Trial, answer: Answer
+    ) -> tuple[Subject, Table]:
+        """Compare an answer with the baseline."""
         # What an edge sample lacks memory for, nobody was going to run on this machine.
         pairs = zip(trial.samples, answer.runs, strict=False)
         ran = {s: run for s, run in pairs if s.edge is None or not is_host_fault(run.run)}
@@ -104,18 +115,16 @@ class Measurer:
         subject = Subject(environment, trial, outputs)
         if self.baseline and ran:
             table = self._filled(table, self.baseline, subject, ran, answer)
-            proto = self.model.proto if trial.model == self.baseline.model else proto
-            if proto and all(run.outputs for sample, run in ran.items() if not sample.edge):
-                table = self._with_inner(table, subject, proto, prober)
-        return self._judged(subject, answer, table)
+        return subject, table
 
     def beside(self, seen: Observation, peers: Mapping[str, float]) -> Observation:
         """Judge again, knowing how near to the baseline other runtimes come."""
         table = replace(seen.table, peers=dict(peers))
         inner = table.inner and replace(table.inner, peers=table.peers)
-        return self._judged(seen.subject, seen.answer, replace(table, inner=inner))
+        return self.judged(seen.subject, seen.answer, replace(table, inner=inner))
 
-    def _judged(self, subject: Subject, answer: Answer, table: Table) -> Observation:
+    def judged(self, subject: Subject, answer: Answer, table: Table) -> Observation:
+        """Judge a table, with each further measurement that the judge asks for."""
         while (found := judge(table, self.rules)).ask and self.further:
             table = table.with_cells(found.ask.reference, self.further.answer(found.ask, subject))
         return Observation(subject, answer, table, found)

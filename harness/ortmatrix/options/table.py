@@ -173,3 +173,8 @@ class Options:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata[Option] for f in fields(Options) if f.metadata}
 NEED_A_RUN = ("inputs", "expect", "baseline", "limits", "bench")
+# A program brings its own inputs and its own baseline, and is never swept, timed or cached.
+FOR_A_PROGRAM = (
+    "runtimes", "targets", "all_patches", "strict", "tolerance", "limits", "provider", "session",
+    "adapter", "cpu", "emulate", "offline", "jobs", "max_memory", "timeout",
+)  # fmt: skip

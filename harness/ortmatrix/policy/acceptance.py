@@ -1,6 +1,6 @@
 """Results that a team knows of and has accepted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ortmatrix.results.matrix import Acceptance, Caution, Difference, Matrix, RuntimeResult
 
@@ -16,11 +16,13 @@ class _Flaw:
     output: str | None = None
     # Relative L2, if that is what is wrong.
     size: float | None = None
+    # In a program.
+    model: str | None = None
 
 
 def accepted_reason(row: RuntimeResult, matrix: Matrix) -> str | None:
     """Return the entries' reasons, if they excuse all its failures, or else all its cautions."""
-    flaws = _failures(row) or list(map(_flaw_of, row.cautions))
+    flaws = _failures(row) or [_flaw_of(caution) for caution in row.cautions]
     excusing = [_excusing(flaw, row, matrix) for flaw in flaws]
     if not flaws or not all(excusing):
         return None
@@ -54,12 +56,14 @@ def _could_show(entry: Acceptance, row: RuntimeResult) -> bool:
 
 
 def _flaw_of(caution: Caution) -> _Flaw:
-    return _Flaw(frozenset({caution.kind}), caution.output, caution.size)
+    return _Flaw(frozenset({caution.kind}), caution.output, caution.size, caution.model)
 
 
 def _failures(row: RuntimeResult) -> list[_Flaw]:
     if not row.fails:
         return []
+    if row.calls is not None:
+        return _failures_of_program(row)
     causes = frozenset(finding.cause for finding in row.findings)
     # A race in one output says nothing of another that is wrong every time.
     has_race = "unstable" in causes and any(d.is_unsteady for d in row.differences)
@@ -77,12 +81,21 @@ def _failures(row: RuntimeResult) -> list[_Flaw]:
     return [_Flaw(causes), *others, *differing]
 
 
+def _failures_of_program(row: RuntimeResult) -> list[_Flaw]:
+    parts = row.parts.items()
+    flaws = [replace(flaw, model=name) for name, part in parts for flaw in _failures(part)]
+    own = (finding for finding in row.findings if finding.model is None)
+    model = row.first.model if row.first else None
+    return flaws + [_Flaw(frozenset({finding.cause}), model=model) for finding in own]
+
+
 def _excusing(flaw: _Flaw, row: RuntimeResult, matrix: Matrix) -> list[Acceptance]:
     return [
         entry
         for entry in matrix.accept
         if row.id in entry.ids
         and entry.cause in (None, *flaw.causes)
+        and (entry.models is None or flaw.model in entry.models)
         and entry.output in (None, flaw.output)
         and (entry.up_to is None or (flaw.size is not None and flaw.size <= entry.up_to))
     ]

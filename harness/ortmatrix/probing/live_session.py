@@ -1,6 +1,6 @@
 """A model held open in a probe. A crash or a hang costs the one sample that caused it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from ortmatrix.errors import OptionUnavailableError
 from ortmatrix.probing.gist import warnings_in
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.process import DiedError, Probe
-from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial
+from ortmatrix.probing.protocol import Answer, Environment, Reply, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.table import OK, Outcome
 
@@ -36,6 +36,7 @@ class LiveSession:
         self._timeout = environment.launcher.time_limit(timeout)
         self._max_memory = max_memory
         self._probe: Probe | None = None
+        self._death: Reply | None = None
         self._first_seconds = 0.0
         self._warnings: dict[str, None] = {}
         self.opening = self._open()
@@ -55,6 +56,21 @@ class LiveSession:
         self._first_seconds = self._first_seconds or ran.seconds
         self._read_log(is_wanted=not sample.edge)
         return replace(ran, outputs=Values.at(path)) if ran.run.ok else ran
+
+    def call(self, names: Sequence[str], options: Mapping[str, Any], inputs: bytes) -> Reply:
+        """Answer a program's call. After a crash or a hang, each later one gets that answer too."""
+        if self._probe is None:
+            return self._death or Reply(self.opening.load)
+        line = {"command": "call", "names": names, "options": options, "size": len(inputs)}
+        try:
+            said, outputs = self._probe.exchange(
+                msgspec.json.encode(line) + b"\n", inputs, self._timeout
+            )
+        except DiedError as death:
+            self._probe, self._death = None, Reply(death.outcome, self._timeout)
+            return self._death
+        run = OK if outputs else msgspec.convert(said["run"], Outcome)
+        return Reply(run, said.get("seconds", 0), outputs)
 
     def ask(self, command: str, limit: float | None = None, **arguments: object) -> dict[str, Any]:
         assert self._probe
@@ -114,7 +130,7 @@ class LiveSession:
 
     def _open(self) -> Answer:
         launcher = self._environment.launcher
-        self._probe = self._pool.take(launcher, to_run=bool(self._trial.samples))
+        self._probe = self._pool.take(launcher, to_run=self._trial.runs)
         if not self._probe.is_new:
             # A death counts only in a new process: an earlier model can have corrupted this one.
             with suppress(DiedError):

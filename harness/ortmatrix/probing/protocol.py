@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ortmatrix.files import FileState
 from ortmatrix.probing.launcher import Launcher
@@ -90,6 +91,12 @@ class Trial:
     profile: bool = False
     # Idle threads spin by default, which would starve the other probes.
     is_alone: bool = False
+    # A program makes the calls, and so there are no samples.
+    is_live: bool = False
+
+    @property
+    def runs(self) -> bool:
+        return self.is_live or bool(self.samples)
 
     def as_step(self, deployment: Deployment) -> dict[str, object]:
         session = deployment.session.as_dict()
@@ -104,12 +111,12 @@ class Trial:
             "stamp": self.stamp,
             "provider": deployment.provider,
             "session": session,
-            "threads": _SERVER_THREADS if self.samples else 1,
+            "threads": 0 if self.is_live else _SERVER_THREADS if self.samples else 1,
             "entries": entries,
             "seed": self.seed,
             "logs": not self.stamp and not self.is_alone,
             # Before 1.24, only a profile tells which nodes a provider took.
-            "profile": self.profile or (deployment.provider != CPU and bool(self.samples)),
+            "profile": self.profile or (deployment.provider != CPU and self.runs),
         }
 
 
@@ -130,6 +137,15 @@ class SampleRun:
     outputs: Values | None = None
     # Other outputs that later runs of the same sample gave.
     later: tuple[Values, ...] = ()
+
+
+class Reply(NamedTuple):
+    """How one call of a program ran."""
+
+    run: Outcome
+    seconds: float = 0
+    # Packed as in a file of values.
+    outputs: bytes = b""
 
 
 @dataclass(frozen=True, kw_only=True)

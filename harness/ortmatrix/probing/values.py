@@ -1,5 +1,7 @@
 """One sample's values in a file that every probe can read: raw bytes, then a JSON index."""
 
+import hashlib
+import io
 import json
 import os
 from collections import defaultdict
@@ -47,6 +49,11 @@ class Values:
             file.write(text + len(text).to_bytes(8, "little"))
         return cls.at(path)
 
+    @classmethod
+    def save(cls, path: Path, packed: bytes) -> Self:
+        path.write_bytes(packed)
+        return cls(hashlib.sha256(packed).hexdigest(), str(path))
+
     def __getitem__(self, name: str) -> Value:
         with open(self.path, "rb") as file:
             return _decode(_index(self)[name], file)
@@ -90,6 +97,16 @@ def _index(values: Values) -> dict[str, Any]:
         size = int.from_bytes(file.read(8), "little")
         file.seek(-8 - size, os.SEEK_END)
         return dict(json.loads(file.read(size)))
+
+
+def index_text(packed: bytes) -> bytes:
+    """Return the JSON index of values that are held in memory."""
+    return packed[-8 - int.from_bytes(packed[-8:], "little") : -8]
+
+
+def unpacked(packed: bytes) -> dict[str, Value]:
+    file = io.BytesIO(packed)
+    return {name: _decode(entry, file) for name, entry in json.loads(index_text(packed)).items()}
 
 
 def is_text(array: Array) -> bool:

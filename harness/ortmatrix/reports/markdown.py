@@ -35,7 +35,10 @@ def render_markdown(matrix: Matrix, name: str = "") -> str:
             blocks.append(pipe_table(["release", "opset stamps that open"], sweeps))
     if any(row.scan for row in matrix.runtimes):
         blocks.append(paragraph(phrases.STAMP_WARNING))
-    facts = [f"Model: {phrases.header_text(model)}; SHA-256 {model.sha256[:16]}."]
+    facts = [
+        f"Model {one.name}: {phrases.header_text(one)}; SHA-256 {one.sha256[:16]}."
+        for one in matrix.models or [model]
+    ]
     facts += [f"Compared: {text}" for text in phrases.comparisons_in(matrix)]
     facts += [
         f"Timed on: {measurement.timed_on}."

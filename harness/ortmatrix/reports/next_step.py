@@ -46,7 +46,10 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
     if missing and target.status == "unknown":
         flags = _repeated("--runtime", missing)
         flags += ["--provider", target.provider] if target.provider else []
-        return _run("scan", _path(matrix), *flags, *session_of(target.session).flags())
+        flags += session_of(target.session).flags()
+        if matrix.command:
+            return _run("run", *flags, "--", *matrix.command)
+        return _run("scan", _path(matrix), *flags)
     return _for_rows(rows, target, matrix, name)
 
 
@@ -57,6 +60,11 @@ def _for_rows(
         return _for_failures(failing, matrix, name)
     if blocked := [row for row in rows if row.verdict == "unavailable" and row.findings]:
         return NextStep(blocked[0].findings[0].remedy)
+    if matrix.command:
+        is_in_doubt = any(row.verdict == "unverified" or open_cautions(row, matrix) for row in rows)
+        words = "To test each model further, record its calls and scan them: "
+        command = command_line(["ortmatrix", "record", "-o", "calls", "--", *matrix.command])
+        return NextStep(f"{words}`{command}`") if is_in_doubt else None
     if any(gap.kind == "out_of_time" for row in rows for gap in row.gaps):
         return NextStep("The time limit cut some samples. Scan again with a larger --timeout.")
     if any(row.reason_kind == "disputed" for row in rows):
@@ -88,6 +96,8 @@ def _for_rows(
 
 
 def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -> NextStep:
+    if matrix.command:
+        return _for_program(failing[-1], matrix)
     unfixable = _unfixable(failing)
     row = (unfixable or failing)[-1]
     # With no graph, or no probe, there is nothing to experiment on.
@@ -104,6 +114,13 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     # One copy is shipped, so it should answer every target that a rewrite can.
     targets = [other for other in matrix.targets if _has_a_fix(other, matrix)]
     return _fix(_path(matrix), _for_targets(targets, failing[0]), flags, name)
+
+
+def _for_program(row: RuntimeResult, matrix: Matrix) -> NextStep:
+    if row.samples is None:
+        return NextStep(f"Read what the program printed on {row.id}, in the report's folder.")
+    flags = (*matrix.measurement_of(row).run_flags, *row.explain_flags)
+    return _run("explain", path_argument(row.samples), "--runtime", row.id, *flags)
 
 
 def _has_a_fix(target: TargetResult, matrix: Matrix) -> bool:

@@ -117,6 +117,13 @@ def cost_cells(cost: Cost) -> tuple[str, ...]:
     return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", peak
 
 
+def subject_text(matrix: Matrix) -> str:
+    """Describe what was measured: a model by its header, and a program by its models."""
+    if not matrix.command:
+        return header_text(matrix.model)
+    return listing((f"{one.name} ({count(one.calls, 'call')})" for one in matrix.models), 8)
+
+
 def header_text(model: ModelFacts) -> str:
     if model.ir_version is None:
         return "onnxruntime's .ort format"
@@ -125,15 +132,18 @@ def header_text(model: ModelFacts) -> str:
 
 
 def comparisons_in(matrix: Matrix) -> list[str]:
-    return list(dict.fromkeys(map(_comparison_text, matrix.measurements)))
+    return list(dict.fromkeys(_comparison_text(one, matrix) for one in matrix.measurements))
 
 
-def _comparison_text(measurement: Measurement) -> str:
+def _comparison_text(measurement: Measurement, matrix: Matrix) -> str:
     inputs, baseline = measurement.inputs, measurement.baseline
-    if inputs is None:
+    if matrix.command:
+        samples = "Each call's outputs, the integers and strings that go into it, and the exit code"
+    elif inputs:
+        edges = f" and {count(inputs.edge_samples, 'edge sample')}" if inputs.edge_samples else ""
+        samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
+    else:
         return "The model was not run, so no outputs were compared."
-    edges = f" and {count(inputs.edge_samples, 'edge sample')}" if inputs.edge_samples else ""
-    samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
     if baseline is None:
         return f"Nothing: no release ran the {samples} to give outputs to compare with."
     own = measurement.tolerances or {"": measurement.tolerance or 0}

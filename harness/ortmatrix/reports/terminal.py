@@ -30,7 +30,7 @@ def render_terminal(matrix: Matrix, page: Path | None = None, *, verbose: bool =
     is_brief = not verbose and all(
         row.verdict == "ok" and not row.metrics for row in matrix.runtimes
     )
-    header = [matrix.model.name, phrases.header_text(matrix.model)]
+    header = [matrix.model.name, phrases.subject_text(matrix)]
     header += [f"({cached})"] if is_brief and (cached := phrases.cache_text(matrix)) else []
     title = "\n".join(wrapped("   ".join(header)))
     blocks = [f"{paint(title, 'title')}\n{answer}", *map(_verdicts, every), *map(_costs, every)]

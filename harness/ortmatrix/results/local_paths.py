@@ -29,7 +29,7 @@ def without_local_paths(matrix: Matrix, scratch: Path, folders: Iterable[Path]) 
 def for_others(matrix: Matrix) -> Matrix:
     """Cut the folders that the user typed out of every text, for a page or a comment."""
     typed = [matrix.model.path, *(row.id for row in matrix.runtimes)]
-    typed += [target.name for target in matrix.targets]
+    typed += [*(target.name for target in matrix.targets), *(one.path for one in matrix.models)]
     for measurement in matrix.measurements:
         typed += [*measurement.run_flags, *measurement.command.split()]
     paths = (Path(word.strip("'\"").rpartition("=")[2]) for word in typed)

@@ -21,6 +21,7 @@ Reason = Literal[
     "obstructed", "refused", "not_run", "cannot_feed", "inputs_refused", "run_failed",
     "idle_provider", "unstable", "differs", "out_of_time", "baseline_crashed", "no_baseline",
     "noise", "not_compared", "itself", "disputed", "placement_unknown", "agrees", "unstated",
+    "exit_code", "program_hangs", "other_path", "unchecked",
 ]  # fmt: skip
 DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
 # What was seen to move the baseline itself as far; or "limit": the user's limits judge it instead.
@@ -105,6 +106,8 @@ class Finding:
     nodes: tuple[str, ...] = ()
     # Options under which the fault was seen to be gone.
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
+    # In a program, unless it is about the program as a whole.
+    model: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +121,8 @@ class Caution:
     # Where it is about one sample: its number, and how it ran.
     sample: int | None = None
     status: Status | None = None
+    # In a program.
+    model: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +139,16 @@ class Cost:
     # Over three stretches of `growth_runs` runs each: the least that resident memory grew in one.
     growth_kb: float | None = None
     growth_runs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    """Where a program went wrong. A model's calls count from 1."""
+
+    model: str
+    call: int | None = None
+    output: str | None = None
+    input: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +191,15 @@ class RuntimeResult:
     run_failures: tuple[Status, ...] = ()
     # What the verdict rests on, so that it can be judged again.
     facts: Table = field(default_factory=Table)
+    # For a program: how it ended, how many calls it made, and where it first went wrong.
+    exit_code: int | None = None
+    calls: int | None = None
+    first: Place | None = None
+    # For a program: the folder of the call that shows its failure, and how `explain` sees that.
+    samples: str | None = None
+    explain_flags: tuple[str, ...] = ()
+    # For a program: by name, the row of each model that fails.
+    parts: dict[str, "RuntimeResult"] = field(default_factory=dict, hash=False)
     # What earlier releases stored in place of `facts`. Only the migration reads it.
     observed: dict[str, Any] | None = field(default=None, hash=False)
 
@@ -237,6 +261,14 @@ class ModelFacts:
     outputs: tuple[ValueInfo, ...] = ()
     operators: dict[str, int] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramModelFacts(ModelFacts):
+    """A model as a program opens it, and how often the baseline's run calls it."""
+
+    session: dict[str, Setting] = field(default_factory=dict)
+    calls: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -359,6 +391,8 @@ class Acceptance:
     ids: tuple[str, ...] = ()
     # It excuses something in another model of the scan, or may do.
     serves_others: bool = False
+    # In a program: the names of the models that `model` matches.
+    models: tuple[str, ...] | None = None
 
 
 class Series(NamedTuple):
@@ -373,7 +407,7 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Matrix:
-    """One model on many runtimes."""
+    """One model on many runtimes; or one program, for which `model` has the name and all ports."""
 
     format: int = FORMAT
     model: ModelFacts
@@ -387,6 +421,9 @@ class Matrix:
     strict: TargetStatus | None = None
     # Minor releases that `supported` admits unmeasured, as the first release's pins could.
     unscanned: tuple[str, ...] = ()
+    # For a program: its words, and the models that it opens.
+    command: tuple[str, ...] = ()
+    models: tuple[ProgramModelFacts, ...] = ()
 
     def measurement_of(self, row: RuntimeResult) -> Measurement:
         return self.measurements[row.measurement]

@@ -18,6 +18,9 @@ _OWN_GROUP: dict[str, Any] = {
 }
 
 
+Stream = IO[bytes] | int | None
+
+
 class Process(Protocol):
     pid: int
     returncode: Any
@@ -54,13 +57,15 @@ class Children:
         *,
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
-        log: IO[bytes] | int = subprocess.STDOUT,
-    ) -> Process:
-        """Start a child process, with pipes to its standard input and output."""
+        stdin: Stream = subprocess.PIPE,
+        stdout: Stream = subprocess.PIPE,
+        log: Stream = subprocess.STDOUT,
+    ) -> "subprocess.Popen[bytes]":
+        """Start a child process. A stream that is None is our own."""
         with self._lock:
             if self.are_stopped:
                 raise StoppedError
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            pipes: dict[str, Any] = {"stdin": stdin, "stdout": stdout}
             process = subprocess.Popen(command, cwd=cwd, env=env, stderr=log, **pipes, **_OWN_GROUP)
             self._watch(process)
             return process
@@ -79,8 +84,8 @@ class Children:
                 self._tell_reaper(f"-{process.pid}")
         process.wait()
         with suppress(OSError):
-            assert process.stdin
-            process.stdin.close()
+            if process.stdin:
+                process.stdin.close()
 
     def run(
         self,
@@ -133,6 +138,16 @@ class Children:
         if self._reaper and self._reaper.stdin:
             with suppress(OSError):  # Somebody has killed it, and the command can still finish.
                 self._reaper.stdin.write(f"{line}\n".encode())
+
+
+def kill_marked(variable: str, value: str) -> None:
+    """Kill each process that has inherited this variable, as one that left its group still has."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(variable) == value:
+                process.kill()
 
 
 def cpu_seconds(process: Process) -> float:

@@ -14,7 +14,7 @@ _LONGEST_SILENCE_SECONDS = 15
 
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
-        self._quiet = quiet
+        self._quiet = self._is_mute = quiet
         self._lock = threading.Lock()
         self._last_spoke = time.monotonic()
         self._doing = "working"
@@ -43,12 +43,13 @@ class Progress:
 
     @contextmanager
     def never_long_silent(self) -> Iterator[None]:
-        started, ended, is_quiet = time.monotonic(), threading.Event(), self._quiet
+        started, ended = time.monotonic(), threading.Event()
 
         def watch() -> None:
-            while not ended.wait(1) and not is_quiet:
+            while not ended.wait(1):
                 now = time.monotonic()
-                if now - self._last_spoke >= _LONGEST_SILENCE_SECONDS and not self._has_bar:
+                is_due = now - self._last_spoke >= _LONGEST_SILENCE_SECONDS
+                if is_due and not (self._has_bar or self._is_mute):
                     self._print(f"  ... {self._doing} ({now - started:.0f} s)")
 
         threading.Thread(target=watch, daemon=True).start()
@@ -56,6 +57,15 @@ class Progress:
             yield
         finally:
             ended.set()
+
+    @contextmanager
+    def silenced(self) -> Iterator[None]:
+        """Say nothing at all, while another program has the terminal."""
+        before, self._quiet, self._is_mute = (self._quiet, self._is_mute), True, True
+        try:
+            yield
+        finally:
+            (self._quiet, self._is_mute), self._last_spoke = before, time.monotonic()
 
     @contextmanager
     def stage(self, title: str, total: int) -> Iterator[Callable[[], None]]:

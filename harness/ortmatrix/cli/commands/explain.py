@@ -8,6 +8,7 @@ from ortmatrix.destinations import require_replaceable
 from ortmatrix.explain.steps import explain
 from ortmatrix.reports.explain_and_fix import render_explanation
 from ortmatrix.reports.next_step import step_after
+from ortmatrix.results.recording import model_and_options
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
@@ -17,8 +18,9 @@ from ortmatrix.scan.prepared_model import prepare_model
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=bool(arguments.offline)) as environments:
         config = find_config()
-        options = options_for(arguments.model, arguments, config)
-        prepared = prepare_model(arguments.model, options, environments)
+        model, recorded = model_and_options(arguments.model)
+        options = options_for(model, arguments, config, recorded=recorded)
+        prepared = prepare_model(model, options, environments)
         require_flags_named([prepared.facts], arguments, config)
         selector = "@".join([arguments.runtime, *(arguments.cpu or ())[-1:]])
         deployment = select_one(selector, environments.catalogue)

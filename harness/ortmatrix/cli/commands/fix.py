@@ -8,6 +8,7 @@ from ortmatrix.destinations import is_same_file
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.fix.steps import repair
 from ortmatrix.reports.explain_and_fix import render_repair
+from ortmatrix.results.recording import model_and_options
 from ortmatrix.results.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.scan.plan import make_plan
@@ -17,9 +18,10 @@ from ortmatrix.scan.prepared_model import prepare_model
 def run(arguments: argparse.Namespace) -> int:
     with open_environments(offline=bool(arguments.offline)) as environments:
         config = find_config()
-        options = options_for(arguments.model, arguments, config)
+        model, recorded = model_and_options(arguments.model)
+        options = options_for(model, arguments, config, recorded=recorded)
         plan = make_plan(options, environments.catalogue, config.target_names)
-        prepared = prepare_model(arguments.model, options, environments)
+        prepared = prepare_model(model, options, environments)
         require_flags_named([prepared.facts], arguments, config)
         out, rejected = arguments.out, arguments.keep_rejected
         if rejected and is_same_file(rejected, out):

@@ -16,6 +16,7 @@ from ortmatrix.reports.folder import folder_names, report_path, write_reports, w
 from ortmatrix.reports.overview import Entry, Overview
 from ortmatrix.reports.page import render_index
 from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.recording import is_recording, model_and_options
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.scan.plan import make_plan
 from ortmatrix.scan.several import Batch, Request
@@ -35,11 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "--runtime and --target replace the runtimes and targets of pyproject.toml."
             )
         models = _models(arguments, config, workspace)
-        chosen = {model: options_for(model, arguments, config) for model in models}
-        requests = [
-            Request(model, options, make_plan(options, catalogue, config.target_names))
-            for model, options in chosen.items()
-        ]
+        requests = [_request(path, arguments, config, catalogue) for path in models]
         batch = Batch(workspace, catalogue, arguments.command_line)
         batch.scan(requests, lambda facts: require_flags_named(facts, arguments, config))
         entries, index = [], report_path(out, "index.html")
@@ -58,6 +55,14 @@ def run(arguments: argparse.Namespace) -> int:
     if len(entries) > 1:
         write_reports(out, {"index.html": render_index(overview)})
     return print_overview(overview, arguments.format, verbose=arguments.verbose)
+
+
+def _request(
+    path: Path, arguments: argparse.Namespace, config: Config, catalogue: Catalogue
+) -> Request:
+    model, recorded = model_and_options(path) if is_recording(path) else (path, {})
+    options = options_for(model, arguments, config, recorded=recorded)
+    return Request(model, options, make_plan(options, catalogue, config.target_names))
 
 
 def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace) -> list[Path]:

@@ -1,0 +1,1 @@
+"""The user's own program, run on every runtime or recorded."""
