@@ -38,6 +38,6 @@ class Observer:
                 self.calls[model] += 1
                 numbers = self.calls[model], next(self._order)
             inputs, outputs = body[: message.size], body[message.size :]
-            asked = message.names, message.options, inputs
             reply = Reply(message.run, message.seconds, outputs)
-            self._on_call(Call(model, *numbers, *asked, reply, message.caller))
+            call = Call(model, *numbers, message.names, message.options, inputs, reply)
+            self._on_call(call._replace(caller=message.caller))

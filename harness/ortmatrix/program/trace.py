@@ -66,7 +66,7 @@ class Trace:
                 "INSERT OR IGNORE INTO answers VALUES (?,?,?,?,?)", (*answer, outputs)
             )
             self._database.execute(
-                "INSERT INTO steps VALUES (?,?,?)", (*step[:2], step[2] * has_room)
+                "INSERT INTO steps VALUES (?,?,?,?)", (*step, outline * has_room)
             )
 
     def answer_to(self, call: Call) -> Reply | None:
