@@ -1,4 +1,4 @@
-"""How many planted faults the generated samples catch: `nox -s bench -- mutants [MODEL ...]`.
+"""How many planted faults the generated samples catch: `nox -s bench -- mutants [unseen | MODEL ...]`.
 
 A mutant counts only if `witness.py` finds an input that tells it from the original. It is caught
 if a scan's own samples and judgement give it a failing verdict or a caution.
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from mutations import KINDS
-from public_models import path_of
+from public_models import UNSEEN, path_of
 from small_models import GRAPHS, small_model
 from tabulate import tabulate
 from witness import Search
@@ -109,6 +109,7 @@ def outcomes(name, folder, environments):
 
 
 def main(*names):
+    names = UNSEEN if names == ("unseen",) else names
     by_kind, by_model = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, open_environments(quiet=True) as environments:
         for name in names or [*GRAPHS, *REAL]:

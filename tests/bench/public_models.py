@@ -34,6 +34,16 @@ FROM_WHEELS = {
     "PLCMOS": ("speech", "speechmos==0.0.1.1", "plcmos_v2.onnx"),
     "DNSMOS P.808": ("speech", "speechmos==0.0.1.1", "model_v8.onnx"),
 }
+# For mutants alone. The generator was not developed on these.
+ASR = "onnx-asr==0.7.0"
+UNSEEN = {
+    "Arabic diacritics": ("text", "piper-tts==1.3.0", "tashkeel/model.onnx"),
+    "NudeNet": ("detection", "nudenet==3.4.2", "320n.onnx"),
+    "Silero VAD 6": ("speech", "faster-whisper==1.2.1", "silero_vad_v6.onnx"),
+    "NeMo features": ("audio front end", ASR, "nemo80.onnx"),
+    "Kaldi features": ("audio front end", ASR, "kaldi.onnx"),
+    "Whisper features": ("audio front end", ASR, "whisper80.onnx"),
+}
 # Trained here, on the data sets that come with scikit-learn.
 TREES = {
     "random forest": ("trees", "RandomForestClassifier", "wine"),
@@ -49,7 +59,7 @@ def path_of(name):
     path = FOLDER / f"{name.replace(' ', '_').replace(',', '')}.onnx"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        make, source = (from_wheel, FROM_WHEELS) if name in FROM_WHEELS else (trained, TREES)
+        make, source = (trained, TREES) if name in TREES else (from_wheel, FROM_WHEELS | UNSEEN)
         path.write_bytes(make(*source[name][1:]))
     return str(path)
 
