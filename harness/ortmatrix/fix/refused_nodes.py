@@ -15,7 +15,7 @@ from ortmatrix.fix.rewrites.opset import lower_opset
 from ortmatrix.fix.rewrites.replacements import for_a_refusal
 from ortmatrix.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.fix.rewrites.unsigned_weights import PRODUCTS, shift_weights
-from ortmatrix.model.graph import copy_of, opsets_of, subgraphs
+from ortmatrix.model.graph import all_nodes, copy_of, domain_key, opsets_of, subgraphs
 from ortmatrix.model.inference import schema_at, types_of, without_local_functions
 from ortmatrix.probing.control import FLOOR_OPSET
 
@@ -117,11 +117,13 @@ def _at_an_older_opset(model: ModelProto, op: str) -> list[Step]:
 
     Kernels lag behind the opsets that a release reads, so the older definition may have one.
     """
-    opset = opsets_of(model).get("", 0)
-    schema = schema_at(op, "", opset)
+    domain = next((domain_key(n.domain) for n in all_nodes(model) if n.op_type == op), "")
+    opset = opsets_of(model).get(domain, 0)
+    schema = schema_at(op, domain, opset)
     older = schema.since_version - 1 if schema else 0
-    if older < FLOOR_OPSET or not schema_at(op, "", older):
+    # In ai.onnx.ml, a new operator withdraws those that it replaces, which the older opset has.
+    if not (older if domain else older >= FLOOR_OPSET and schema_at(op, "", older)):
         return []
-    *others, lowering = lower_opset(model, "", older)
+    *others, lowering = lower_opset(model, domain, older)
     why = f"A runtime has no kernel for {op} at opset {opset}."
     return [*others, replace(lowering, text=f"{lowering.text} {why}")]

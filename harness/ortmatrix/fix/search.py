@@ -59,6 +59,8 @@ class Search:
         self._runtimes, self._reference, self._model = runtimes, reference, runtimes[0].model
         self._candidate = start
         self._breaker = PatternBreaker()
+        # The baseline can be as far from these as any runtime, with no fault of the copy.
+        self._has_expected = bool(start.measurer.baseline and start.measurer.baseline.expected)
 
     def run(self, *, for_exact_products: bool) -> Candidate:
         candidate = self._candidate
@@ -121,8 +123,20 @@ class Search:
             yield drop_zip_maps(proto)
         elif self._is_cured_without_reuse(problem):
             yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
+        self._require_a_sound_copy(problem)
         if problem.found.reason != "idle_provider" and not self._is_a_race(problem):
             yield self._break_pattern(problem)
+
+    def _require_a_sound_copy(self, problem: _Problem) -> None:
+        """Stop where the baseline runs the original, and fails on the copy as the runtime does."""
+        has_new_nodes = any(
+            step.changes for step in self._candidate.steps[self._candidate.first_steps :]
+        )
+        other = self._problem_on(self._reference) if self._reference and has_new_nodes else None
+        if other and other.found.reason == problem.found.reason and not self._has_expected:
+            raise CannotRewriteError(
+                "our own rewrite is at fault, since the copy goes wrong on the baseline too"
+            )
 
     def _is_cured_without_reuse(self, problem: _Problem) -> bool:
         """Tell whether the fault goes or changes with memory reuse off. A second may follow."""

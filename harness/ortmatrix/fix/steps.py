@@ -12,6 +12,7 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.explain.experiments import Experimenter
 from ortmatrix.files import folder_beside, move_together
 from ortmatrix.fix import results
+from ortmatrix.fix.proof_samples import with_generated
 from ortmatrix.fix.rewrites.changes import Step, steps_of
 from ortmatrix.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent
 from ortmatrix.fix.rewrites.splicing import rewrite_nodes
@@ -62,14 +63,14 @@ def repair(
     scan = run_scan(prepared, plan, environments)
     start = _starting_point(scan, plan, environments)
     result = _without_rewriting(scan, start, environments) or _by_rewriting(
-        scan, start, out, rejected, allows_loss
+        scan, _with_generated_samples(start, scan, plan, environments), out, rejected, allows_loss
     )
     caveats = dict.fromkeys(target.caveat for target in scan.matrix.targets if target.caveat)
     return replace(result, notes=(*result.notes, *caveats))
 
 
 def _saturates(rows: Sequence[RuntimeResult]) -> bool:
-    return any(caution.kind == "cpu" for row in rows for caution in row.cautions)
+    return any(caution.kind == "cpu" and caution.size for row in rows for caution in row.cautions)
 
 
 def _starting_point(scan: Scan, plan: Plan, environments: Environments) -> Candidate:
@@ -87,6 +88,26 @@ def _starting_point(scan: Scan, plan: Plan, environments: Environments) -> Candi
     runnable = prepare_model(path, replace(prepared.options, cache=False), environments)
     measurer = measurer_for(runnable, plan, environments)
     return Candidate(proto, measurer, steps, first_steps=len(steps))
+
+
+def _with_generated_samples(
+    start: Candidate, scan: Scan, plan: Plan, environments: Environments
+) -> Candidate:
+    """A copy that suits the user's few samples can still be wrong for every other size."""
+    measurer, options = start.measurer, scan.prepared.options
+    if measurer.baseline is None or not (options.inputs or options.expect):
+        return start
+    try:
+        prepared = prepare_model(
+            measurer.model.path, replace(options, inputs=None, expect=None), environments
+        )
+        generated = measurer_for(prepared, plan, environments).baseline
+    except OrtmatrixError:  # They would be too large, or the user's own baseline runs none of them.
+        return start
+    baseline = generated and with_generated(
+        measurer.baseline, generated, measurer.model, measurer.prober
+    )
+    return replace(start, measurer=replace(measurer, baseline=baseline or measurer.baseline))
 
 
 def _on_the_primary(scan: Scan, environments: Environments) -> RuntimeResult:
@@ -125,7 +146,7 @@ def _by_rewriting(
     scan: Scan, start: Candidate, out: Path, rejected: Path | None, allows_loss: bool
 ) -> Repair:
     matrix, model, baseline = scan.matrix, scan.prepared.model, start.measurer.baseline
-    prober = scan.prepared.prober.for_experiments()
+    prober, options = scan.prepared.prober.for_experiments(), scan.prepared.options
     # In the order that the targets name them, which `verified_on` keeps.
     rows = list({r.id: r for target in matrix.targets for r in rows_of(target, matrix)}.values())
     environments = [one for row in rows if (one := scan.rows[row.id].environment)]
@@ -144,7 +165,7 @@ def _by_rewriting(
     with folder_beside(out) as folder:
         files = write_variant(candidate.proto, weight_names(model, out), folder / out.name)
         copy = open_model(files[-1], prober.workspace)
-        found = Verifier(copy, candidate, environments, prober, allows_loss).verify()
+        found = Verifier(copy, candidate, environments, prober, allows_loss, options.edges).verify()
         if for_exact_products and _saturates(found.rows):
             found = replace(found, objections=[Objection("Its 8-bit products still saturate.")])
         as_shipped(model).require_unchanged()

@@ -7,7 +7,7 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.agreement import agree
 from ortmatrix.compare.cells import distance
 from ortmatrix.explain.experiments import Experimenter
-from ortmatrix.fix.large_samples import with_large_samples
+from ortmatrix.fix.proof_samples import with_large_samples
 from ortmatrix.fix.rewrites.unused import drop_unused_weights
 from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.step_proof import Deviation, StepProof, StepProver
@@ -59,9 +59,12 @@ class Verifier:
     targets: Sequence[Environment]
     prober: Prober
     allows_loss: bool
+    with_edges: bool
 
     def verify(self) -> Verification:
-        measurer, baseline = self.candidate.measurer, self._baseline_without_expect()
+        measurer = replace(self.candidate.measurer, baseline=self._with_large_samples())
+        assert measurer.baseline
+        baseline = replace(measurer.baseline, expected=(), expected_from=None)
         proofs = self._step_proofs(baseline)
         objections = [one for n, proof in enumerate(proofs) for one in self._against(proof, n)]
         notes = list(_notes(proofs))
@@ -74,6 +77,7 @@ class Verifier:
         doubtful = [row for row in rows if row.verdict != "ok"]
         if doubtful and not (all(r.works and r.run.ok for r in doubtful) and self._is_relabelled()):
             objections += objections_of(rows)
+        objections += self._against_on_large_values(rows) if not objections else ()
         if not objections and not shows_loss:
             objections += self._against_on_the_baseline(baseline, proofs)
         if compared := [row for row in rows if row.verdict == "ok"]:
@@ -89,12 +93,18 @@ class Verifier:
         assert self.candidate.measurer.baseline
         return self.candidate.measurer.baseline
 
-    def _baseline_without_expect(self) -> Baseline:
-        """Return the original's own outputs, on large values too if a step loses precision."""
-        baseline = replace(self._baseline, expected=(), expected_from=None)
-        if not any(step.loss for step in self.candidate.steps):
-            return baseline
-        return with_large_samples(baseline, self.candidate.measurer.model, self.prober)
+    def _with_large_samples(self) -> Baseline:
+        steps = [step for step in self.candidate.steps if step.loss or self.with_edges]
+        return with_large_samples(self._baseline, steps, self.candidate.measurer.model, self.prober)
+
+    def _against_on_large_values(self, rows: Sequence[RuntimeResult]) -> list[Objection]:
+        """Object where a target computes the new nodes in a narrower type than the baseline."""
+        return [
+            Objection(f"On {row.id}, the copy is wrong when {one.when}: {one.summary}", _NO_EDGES)
+            for row in rows
+            for one in row.cautions
+            if (one.sample or 0) >= len(self._baseline.samples)
+        ][:1]
 
     def _measurer_for(self, baseline: Baseline) -> Measurer:
         return replace(self.candidate.measurer, baseline=baseline, prober=self.prober)

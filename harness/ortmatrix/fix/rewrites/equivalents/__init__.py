@@ -53,6 +53,7 @@ EQUIVALENTS: list[tuple[str, Equivalent]] = [
     ("AveragePool", Equivalent(sampling.pool, f"{_WINDOW} ceil_mode count_include_pad")),
     ("MaxPool", Equivalent(sampling.pool, f"{_WINDOW} ceil_mode storage_order")),
     *((op, Equivalent(sampling.same_padding, f"{_WINDOW} group", True)) for op in sampling.CONVS),
+    ("AffineGrid", Equivalent(sampling.affine_grid, "align_corners")),
     ("DeformConv", Equivalent(sampling.deform_conv, f"{_WINDOW} group offset_group")),
     ("GridSample", Equivalent(sampling.grid_sample, "align_corners mode padding_mode")),
     ("DequantizeLinear", Equivalent(scaling.dequantize_weights, "axis block_size")),

@@ -40,11 +40,17 @@ def bit_shift(new: NodeBuilder) -> Replacement | None:
 
 
 def floored_mod(new: NodeBuilder) -> Replacement | None:
-    """Rewrite a floored Mod of floats with fmod.
+    """Rewrite a floored Mod of floats with fmod, and fmod of int64 with a division.
 
     Before opset 28, floats have only the remainder with the sign of the dividend.
     """
     dividend, divisor = new.inputs(2)
+    if new.attribute("fmod") and new.element(divisor) == TensorProto.INT64:
+        # Older releases go through double. -1 leaves the same rest as 1, and can overflow.
+        safe = new("Where", new("Equal", divisor, -1), 1, divisor)
+        return new.finish(new("Sub", dividend, new("Mul", new("Div", dividend, safe), safe)))
+    if new.element(divisor) == TensorProto.UINT64:
+        return new.finish(*new.again(dividend, divisor, fmod=0))
     if new.attribute("fmod") or _is_integer(new.element(divisor)):
         return new.finish(*new.again(dividend, divisor))
     if not new.element(divisor):
@@ -52,7 +58,9 @@ def floored_mod(new: NodeBuilder) -> Replacement | None:
     rest = new("Mod", dividend, divisor, fmod=1)
     zero = new.like(divisor, 0)
     is_opposed = new("Less", new("Mul", new("Sign", rest), new("Sign", divisor)), zero)
-    return new.finish(new("Where", is_opposed, new("Add", rest, divisor), rest))
+    size = new("Abs", new("Where", is_opposed, new("Add", rest, divisor), rest))
+    # The sign comes last, so that a zero has the divisor's too.
+    return new.finish(new("Mul", size, new("Sign", divisor)))
 
 
 def conv_integer(new: NodeBuilder) -> Replacement | None:

@@ -1,6 +1,7 @@
 """Operators that slide over an image, or read between its pixels."""
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from ortmatrix.fix.rewrites.changes import Replacement
 from ortmatrix.fix.rewrites.node_builder import NodeBuilder
@@ -21,6 +22,32 @@ def grid_sample(new: NodeBuilder) -> Replacement | None:
     return new.finish(*new.again(*new.node.input, mode=mode))
 
 
+def affine_grid(new: NodeBuilder) -> Replacement | None:
+    """Rewrite AffineGrid as a sum over its axes. ONNX's own definition fails on a batch of 1."""
+    theta, size = new.inputs(2)
+    rank, element = (new.dims(theta) or (None,) * 3)[1], new.element(theta)
+    if not isinstance(rank, int) or not element:
+        return None
+
+    def column(number: int) -> str:
+        return new("Unsqueeze", new("Gather", theta, number, axis=2), list(range(1, rank + 1)))
+
+    grid = column(rank)
+    for axis in range(rank):  # The first column is for the last axis.
+        length = new("Gather", size, -1 - axis)
+        last = new("Sub", length, 1)
+        steps = new("Sub", new("Mul", new("Range", 0, length, 1), 2), last)
+        if new.attribute("align_corners"):
+            steps, length = new("Sub", steps, new.cast(new("Equal", last, 0))), new("Max", last, 1)
+        places = new("Div", new.cast(steps, element), new.cast(length, element))
+        grid = new(
+            "Add",
+            grid,
+            new("Mul", new("Unsqueeze", places, list(range(1, axis + 2))), column(axis)),
+        )
+    return new.finish(grid)
+
+
 def deform_conv(new: NodeBuilder) -> Replacement | None:
     """Rewrite DeformConv: sample the image under each tap, and weigh the taps by a 1 x 1 Conv."""
     image, weights, offsets, bias, mask = new.inputs(5)
@@ -32,7 +59,12 @@ def deform_conv(new: NodeBuilder) -> Replacement | None:
         or new.opset < _FIRST_GRID_SAMPLE
     ):
         return None
-    element, taps = new.element(image), int(np.prod(kernel))
+    own, taps = new.element(image), int(np.prod(kernel))
+    # float16 cannot tell the places within a pixel of a large image apart.
+    element = TensorProto.FLOAT if own == TensorProto.FLOAT16 else own
+    half = np.array(0.5, helper.tensor_dtype_to_np_dtype(element))
+    if element != own:
+        image, weights, offsets, bias, mask = (n and new.cast(n, element) for n in new.inputs(5))
     strides, dilations = (new.attribute(name, [1, 1]) for name in ("strides", "dilations"))
     batch, out_size = new.size_of(image, [0]), new.size_of(offsets, [2, 3])
     batches = new("Mul", batch, new.attribute("offset_group", 1))
@@ -45,9 +77,11 @@ def deform_conv(new: NodeBuilder) -> Replacement | None:
         plain = new("Add", first.reshape(taps, 1, 1), new("Unsqueeze", steps, [1 - axis]))
         place = new("Add", new.cast(plain, element), new("Gather", shifts, axis, axis=2))
         size = new.cast(new.size_of(image, 2 + axis), element)
-        half = new.like(image, 0.5)
         scaled = new("Div", new("Add", place, half), new("Mul", size, half))
-        return new("Unsqueeze", new("Sub", scaled, new.like(image, 1)), [4])
+        scaled = new(
+            "Where", new("IsNaN", scaled), np.asarray(-4 * half), scaled
+        )  # Outside, which reads as 0.
+        return new("Unsqueeze", new("Sub", scaled, np.ones_like(half)), [4])
 
     grid = new("Concat", coordinate(1), coordinate(0), axis=4)
     grouped = new("Reshape", image, new.joined(batches, [-1], new.size_of(image, [2, 3])))
@@ -58,6 +92,7 @@ def deform_conv(new: NodeBuilder) -> Replacement | None:
     flat = new("Reshape", weights, [0, -1, 1, 1])
     operands = [columns, flat, bias] if bias else [columns, flat]
     result = new("Conv", *operands, group=new.attribute("group", 1))
+    result = result if element == own else new.cast(result, own)
     return new.finish(result, step="Rewrote {} as GridSample and Conv, which round differently.")
 
 
