@@ -150,7 +150,7 @@ def test_each_edge_sample_has_one_condition():
     assert np.isnan(made["x holds a NaN"]["x"]).any(axis=1).sum() in range(1, 5)
     assert made["n holds integers past 2^31"]["n"].min() > 2**31
     assert made["mask is padded on the left"]["mask"].tolist() == [[1] * 8, [0, 0] + [1] * 6]
-    assert made["a row of mask is all 0"]["mask"].tolist() == [[1] * 8, [0] * 8]
+    assert made["mask hides a whole row"]["mask"].tolist() == [[1] * 8, [0] * 8]
 
 
 def test_an_input_that_decides_a_size_gets_no_wild_values():

@@ -27,7 +27,9 @@ def cost(run_ms, spread=1.1, peak_mb=20, load_ms=1, growth_kb=0):
     ("costs", "kinds"),
     [
         ([cost(1), cost(30), cost(31), cost(1)], ["", "slower", "slower", ""]),
-        ([cost(30), cost(1), cost(1.8), cost(3)], ["", "", "", ""]),
+        ([cost(30), cost(1), cost(1.8), cost(3)], ["slower", "", "", ""]),
+        ([cost(3), cost(1)], ["", ""]),
+        ([cost(1, load_ms=5866), cost(1, load_ms=24)], ["slower", ""]),
         ([cost(1, 2), cost(3, 2)], ["", ""]),
         ([cost(0.01), cost(0.05)], ["", ""]),
         ([cost(1), None, cost(1, peak_mb=160), cost(1, peak_mb=50)], ["", "", "memory", ""]),

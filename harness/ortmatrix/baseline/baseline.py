@@ -70,6 +70,8 @@ class Baseline:
     sizes: tuple[tuple[int, ...], ...] = ()
     # Sentences on the samples that it does not accept.
     rejections: tuple[str, ...] = ()
+    # Each open axis that runs at one size alone: its name, that size, and those that were refused.
+    frozen: tuple[tuple[str, int, tuple[int, ...]], ...] = ()
     # How many planned samples a time limit cut.
     cut_ordinary: int = 0
     cut_edges: int = 0
@@ -104,7 +106,7 @@ class Baseline:
         return [run.outputs for run in self.runs[: len(self.ordinary)]]
 
     def outputs_for(self, sample: Sample) -> Values | None:
-        if self.expected:
+        if sample.number < len(self.expected):
             return self.expected[sample.number]
         return self.runs[sample.number].outputs if self.runs else None
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.sample_search import MIN_SAMPLES, ChosenSamples, SampleSearch
-from ortmatrix.compare.contents import has_nan
+from ortmatrix.compare.contents import with_nan
 from ortmatrix.errors import UnavailableError
 from ortmatrix.inputs.generator import Generator
-from ortmatrix.inputs.recipes import Recipe
+from ortmatrix.inputs.recipes import PLAUSIBLE, Recipe
 from ortmatrix.inputs.source import InputSource
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.options.table import Options
@@ -64,7 +64,7 @@ class BaselineSearch:
             return baseline
         with suppress(UnavailableError):
             outputs = self.prober.ask(onnx_reference, baseline.trial(baseline.samples)).outputs
-            if outputs and not any(map(has_nan, outputs)):
+            if outputs and not any(map(with_nan, outputs)):
                 return replace(baseline, soundness="sound")
         return baseline
 
@@ -100,6 +100,7 @@ class BaselineSearch:
             work=generator.work(chosen.recipes[0]),
             sizes=tuple(generator.extents(r) for r in chosen.recipes if r.edge is None),
             rejections=chosen.rejections,
+            frozen=chosen.frozen,
             crashed=chosen.crashed,
             cut_ordinary=chosen.cut_ordinary,
             cut_edges=chosen.cut_edges,
@@ -107,10 +108,15 @@ class BaselineSearch:
 
     def _sample(self, generator: Generator, recipe: Recipe, number: int) -> Sample:
         values = Values.write(self.prober.workspace.new_path(), generator.make(recipe))
-        return Sample(values, number, recipe.edge.when if recipe.edge else None)
+        if (edge := recipe.edge) is None:
+            return Sample(values, number)
+        if recipe.is_refused:
+            return Sample(values, number, edge.when, "refused")
+        return Sample(values, number, edge.when, "plausible" if edge.kind in PLAUSIBLE else "plain")
 
     def _run_on(self, reference: ReferenceRuntime, baseline: Baseline) -> Baseline | None:
-        safe = tuple(sample for sample in baseline.samples if sample.number not in baseline.crashed)
+        taken = (sample for sample in baseline.samples if sample.kind != "refused")
+        safe = tuple(sample for sample in taken if sample.number not in baseline.crashed)
         answer = self.prober.ask(reference.environment, baseline.trial(safe))
         ran = {s.number: run for s, run in zip(safe, answer.runs, strict=False) if run.outputs}
         if any(sample.number not in ran for sample in safe if not sample.edge):

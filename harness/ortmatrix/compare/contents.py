@@ -65,9 +65,17 @@ def has_one_value(samples: Sequence[Values], name: str) -> bool:
     return len(samples) > 1 and all(np.array_equal(array, first) for array in arrays)
 
 
-def has_nan(outputs: Values) -> bool:
-    arrays = (elements(value) for _, value in outputs.items())
-    return any(is_float(array) and bool(np.isnan(array).any()) for array in arrays)
+@lru_cache(maxsize=1024)
+def with_nan(values: Values) -> tuple[str, ...]:
+    """Return the names of the values that hold a NaN."""
+    arrays = ((name, elements(value)) for name, value in values.items())
+    return tuple(name for name, array in arrays if is_float(array) and np.isnan(array).any())
+
+
+def nan_made(inputs: Values, outputs: Values | None) -> tuple[str, ...]:
+    """Return the outputs that hold a NaN, where no input does."""
+    found = with_nan(outputs) if outputs else ()
+    return found if found and not with_nan(inputs) else ()
 
 
 def layout(value: Value) -> Hashable:

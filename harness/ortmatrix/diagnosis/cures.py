@@ -54,7 +54,11 @@ class CureSearch:
             return None
         for cure in self._candidates(environment, symptom):
             if self.is_cured_by(environment.with_session(cure.settings)):
-                return cure
+                baseline = self.measurer.baseline
+                has_run = baseline is not None and baseline.soundness == "sound"
+                return (
+                    cure if has_run else replace(cure, words=cure.words.replace("works", "loads"))
+                )
         if BUFFER_MISMATCH in self.fault.run.message:
             found = self._retried(environment.with_session(_NO_REUSE.settings), is_screening=False)
             if found and found.verdict == "differs":

@@ -18,13 +18,14 @@ from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, is_host_fault
-from ortmatrix.reports.cautions import drift_cautions
+from ortmatrix.reports.cautions import TIED_TO_THIS_CPU, drift_cautions, frozen_caution, nan_caution
 from ortmatrix.reports.reasons import difference_of, difference_text, on_shapes, reason_text
 from ortmatrix.results.deployment import CPU
 from ortmatrix.results.matrix import Caution, Finding
 from ortmatrix.results.table import Placement, Run
 from ortmatrix.wording import count, listing, statement
 
+_NCHWC = "com.microsoft.nchwc"
 _SYMPTOMS = ("crash", "timeout", "run_error", "output_differs")
 
 
@@ -69,7 +70,15 @@ class Diagnoser:
                 "give the exact answer, and so does a copy from `ortmatrix fix`. Or try the option "
                 f"that cures the baseline: {advice}."
             )
-            yield Caution(kind="cpu", when="the CPU has AVX2 without VNNI", summary=summary)
+            when = "the CPU has AVX2 without VNNI"
+            yield Caution(kind="cpu", when=when, summary=summary, size=saturation.size)
+        if found.table.load.ok and _NCHWC in self._header.used_domains:
+            yield TIED_TO_THIS_CPU
+        if (baseline := self.measurer.baseline) and found.run.ok:
+            yield from (frozen_caution(*axis) for axis in baseline.frozen)
+        if baseline and (run := found.nan_run):
+            sample = baseline.samples[run.sample]
+            yield nan_caution(run, sample.edge, sample.shapes)
         # A condition can be tried on two shapes, and gets one caution.
         edges = (self._edge_caution(environment, found, run) for run in found.edges)
         yield from {caution.when: caution for caution in edges}.values()
@@ -81,6 +90,12 @@ class Diagnoser:
         if worst := None if run.outcome.failed else found.fault_on(run):
             what = difference_text(worst, sample.shapes, is_edge=True)
             summary = f"differs from the baseline in {what}"
+            if sample.kind == "refused":
+                other = "its own earlier run" if worst.against == "repeat" else "another runtime"
+                summary = (
+                    "the baseline refuses such inputs. This runtime takes them, and differs from "
+                    f"{other} in {what}"
+                )
             size = difference_of(worst).size if worst.kind == "values" else None
         else:
             summary = self._run_failure(environment, run).summary

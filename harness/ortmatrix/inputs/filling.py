@@ -87,6 +87,14 @@ class Filler:
                 return 16000
             case "uses_cache":
                 return self.past > 0
+            case "scale" | "output_scale" if dtype.kind == "f":
+                # A sum of products of bytes needs the larger step to fit a byte again.
+                return (0.02 if self.hint.role == "scale" else 0.5) * (0.5 + self._unit(shape))
+            case "zero_point" if is_integer:
+                middle = 0 if dtype.kind == "i" else np.iinfo(dtype).max // 2
+                return middle + self.random.integers(-8, 9, shape) * (dtype.itemsize < 4)
+            case "integer_bias" if is_integer:
+                return self.random.integers(-20_000, 20_000, shape)
         return None
 
     def _kept(self, rows: int, length: int) -> Array:

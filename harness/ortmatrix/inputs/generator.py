@@ -57,6 +57,7 @@ class Generator:
         # An integer that we could not follow may still be an index, which must not be negative.
         ops = op_types_in(model)
         self._has_tables = not ops or any("Gather" in op for op in ops)
+        self._has_attention = any("Attention" in op for op in ops) or {"MatMul", "Softmax"} <= ops
         self._branch_values = {name: h.selects for name, h in self._hints.items() if h.selects}
 
     @cached_property
@@ -121,6 +122,20 @@ class Generator:
 
     def shapes(self, recipe: Recipe) -> Shapes:
         return self._shaper.shapes(recipe)
+
+    def free_sizes(self, recipe: Recipe) -> dict[str, int]:
+        """Return the size of each open axis that is ours to choose, by the user's name for it."""
+        sizes = self._shaper.sizes(recipe)
+        return {axis.words: sizes[key] for key, axis in self._shaper.free.items()}
+
+    def resized(self, base: Recipe, words: str) -> Iterator[Recipe]:
+        """Yield samples in which an axis has another size: with those like it, and then alone."""
+        key, axis = next(pair for pair in self._shaper.free.items() if pair[1].words == words)
+        field = "image" if axis.role == "volume" else axis.role
+        own = self._shaper.sizes(base)[key]
+        for size in (2 * getattr(base, field), getattr(base, field) + 1):
+            yield replace(base, **{field: size})
+        yield from (replace(base, alone=(key, size)) for size in (2 * own, own + 1))
 
     def extents(self, recipe: Recipe) -> tuple[int, ...]:
         """Return the batch, and then the sizes of the other axes that we chose."""
@@ -197,6 +212,10 @@ class Generator:
             yield many
             yield replace(several, has_unknown=True)
         yield from (replace(several, stretched=key) for key in self._shaper.twins[:_MOST_OF_A_KIND])
+        # One query against more keys, as in a decoder's later steps. Kernels have a path for it.
+        lengths = [key for key in self._shaper.twins if self._shaper.axes[key].role == "length"]
+        for key in lengths[:_MOST_OF_A_KIND] if self._has_attention else ():
+            yield from (replace(several, alone=(key, 1), past=past) for past in (0, 3))
         centres = [(name, value) for name, hint in hints.items() for value in hint.centres]
         for pair in centres[:_MOST_OF_A_KIND]:
             yield replace(several, selected=(*base.selected, pair))
@@ -242,14 +261,12 @@ class Generator:
             yield Edge("scaled", f"{listing(floats, 2)} is scaled by {factor:g}", size=factor)
 
     def _padding_edges(self) -> Iterator[Edge]:
-        masks = [
-            n for n, h in self._hints.items() if h.mask_values and len(self._shaper.keys[n]) > 1
-        ]
+        masks = [n for n, hint in self._hints.items() if hint.mask_values and self._shaper.keys[n]]
         lengths = [name for name, hint in self._hints.items() if hint.role == "lengths"]
         if masks:
             yield Edge("left_padding", f"{masks[0]} is padded on the left")
         if lengths or masks:
-            when = f"{lengths[0]} holds a 0" if lengths else f"a row of {masks[0]} is all 0"
+            when = f"{lengths[0]} holds a 0" if lengths else f"{masks[0]} hides a whole row"
             yield Edge("no_length", when)
 
     def _axis_edges(self) -> Iterator[Edge]:

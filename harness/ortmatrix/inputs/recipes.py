@@ -4,7 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-EdgeKind = Literal["axis", "no_length", "left_padding", "offset", "scaled", "huge", "nan"]
+EdgeKind = Literal[
+    "axis", "no_length", "left_padding", "offset", "scaled", "huge", "nan", "ordinary"
+]
+# Real data can be like these. "ordinary" is one that was meant as such, and did not serve.
+PLAUSIBLE = ("ordinary", "no_length", "left_padding")
 # A length, an image's side and a signal's length, for a graph that refuses the first choice.
 _LADDER = (
     (64, 64, 8000), (128, 224, 16000), (256, 256, 256), (512, 512, 512), (1024, 640, 1024),
@@ -44,6 +48,8 @@ class Recipe:
     has_unknown: bool = False
     # The one axis that is longer than others of its kind.
     stretched: str = ""
+    # One axis, and a size that it alone has.
+    alone: tuple[str, int] | None = None
     # The model may well refuse it, so that is not reported, and nothing is tried in its place.
     is_optional: bool = False
     # Positive floats, and the smallest integers that can serve.
@@ -53,6 +59,8 @@ class Recipe:
     # Values for inputs that select a branch.
     selected: tuple[tuple[str, float], ...] = ()
     edge: Edge | None = None
+    # The baseline refuses it. Other runtimes may not.
+    is_refused: bool = False
 
     def grown(self, by: int) -> "Recipe":
         return replace(

@@ -12,7 +12,7 @@ from ortmatrix.model.graph import GraphIndex, int_attribute
 
 Role = Literal[
     "mask", "lengths", "positions", "segments", "last_position", "total_length", "rate",
-    "uses_cache",
+    "uses_cache", "scale", "output_scale", "zero_point", "integer_bias",
 ]  # fmt: skip
 _WHOLE_NUMBERS_BY_NAME: dict[str, Role] = {
     r"(^|_)(seq)?len(gth)?s?($|_)": "lengths",
@@ -30,6 +30,20 @@ ROLES_BY_USE: dict[tuple[str, int], tuple[Role, int]] = {
     ("GroupQueryAttention", 5): ("last_position", 1),
     ("GroupQueryAttention", 6): ("total_length", 1),
 }  # fmt: skip
+# The inputs of each quantised operator that have these roles. Random values there would saturate
+# every output, or have no effect on it.
+_QUANTISING_ROLES: tuple[Role, ...] = ("scale", "output_scale", "zero_point", "integer_bias")
+_QUANTISING = {
+    "QuantizeLinear": ([1], [], [2], []),
+    "DequantizeLinear": ([1], [], [2], [0]),
+    "QLinearConv": ([1, 4], [6], [2, 5, 7], [8]),
+    "QLinearMatMul": ([1, 4], [6], [2, 5, 7], []),
+    "QGemm": ([1, 4], [7], [2, 5, 8], [6]),
+    "QLinearAdd": ([1, 4, 6], [], [2, 5, 7], []),
+    "QLinearMul": ([1, 4, 6], [], [2, 5, 7], []),
+    "MatMulIntegerToFloat": ([2, 3], [], [4, 5], []),
+    "DynamicQuantizeMatMul": ([2], [], [3], []),
+}
 # These only move the values of their first input about.
 _MOVES = {
     "Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand",
@@ -61,6 +75,11 @@ class Roles:
         fits_a_mask = not uses or any(map(_may_take_a_mask, uses))
         if any(map(self._masks_scores, uses)) or (is_whole and _is_mask_name(name) and fits_a_mask):
             return "mask"
+        for node, position in uses:
+            places = zip(_QUANTISING_ROLES, _QUANTISING.get(node.op_type, ()), strict=False)
+            found = next((role for role, own in places if position in own), None)
+            if found and (found != "integer_bias" or kind == "INT32"):
+                return found
         is_single = all(dim == 1 for dim in dims_of(value.type) or ())
         names = _WHOLE_NUMBERS_BY_NAME if is_whole else {}
         names = names | (_SINGLE_VALUES_BY_NAME if is_single else {})
@@ -102,8 +121,10 @@ class Roles:
                     yield node, position
 
     def _masks_scores(self, use: tuple[NodeProto, int]) -> bool:
-        """Whether it is the start of (1 - mask) * -10000."""
+        """Whether it is the start of (1 - mask) * -10000, or picks between scores and that."""
         node, position = use
+        if (node.op_type, position) == ("Where", 0):
+            return any(map(self._masks_out, node.input[1:]))
         if (node.op_type, position) != ("Sub", 1) or self._numbers(node.input[0]) != [1]:
             return False
         products = (after for after, _ in self._uses(node.output[0]) if after.op_type == "Mul")

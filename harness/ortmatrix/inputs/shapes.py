@@ -104,10 +104,18 @@ class Shaper:
             if role in _STRETCH and roles.count(role) > 1
         ]
 
+    @cached_property
+    def free(self) -> dict[str, Axis]:
+        """The axes that the model declares to be open, and whose size follows from no other."""
+        declared = {k for v in self.inputs if dims_of(v.type) for k in self.keys[v.name]}
+        own = {key: axis for key, axis in self.axes.items() if axis.role in _STRETCH}
+        return {key: own[key] for key in own if key in declared and evaluate(key, {}, 1) is None}
+
     def sizes(self, recipe: Recipe) -> dict[str, int]:
         past = recipe.past if self.has_cache else 0
         # A decoder that names its total so takes one new token, even at its first step.
-        length = 1 if past or "past_sequence_length + 1" in self.axes else recipe.length
+        is_one_step = past or "past_sequence_length + 1" in self.axes
+        length = 1 if is_one_step and not recipe.alone else recipe.length
         by_role: dict[AxisRole, int] = {
             "batch": recipe.batch, "length": length, "image": recipe.image, "channels": 3,
             "volume": max(1, recipe.image // 2), "signal": recipe.signal, "past": past,
@@ -119,6 +127,7 @@ class Shaper:
                 chosen[key] = recipe.length
         if recipe.edge and recipe.edge.kind == "axis":
             chosen[recipe.edge.subject] = int(recipe.edge.size)
+        chosen.update([recipe.alone] if recipe.alone else [])
         if recipe.stretched:
             chosen[recipe.stretched] += _STRETCH[self.axes[recipe.stretched].role]
         for key, axis in self.axes.items():

@@ -43,7 +43,9 @@ class Column:
 
     @property
     def repeats(self) -> list[tuple[Reference, Cell]]:
-        return [("repeat", cell) for cell in self._cells.get("repeat", ())]
+        """The cells against its own earlier runs, and against other runtimes."""
+        order: tuple[Reference, ...] = ("repeat", "peer")
+        return [(one, cell) for one in order for cell in self._cells.get(one, ())]
 
     def read(self, pairs: Iterable[tuple[Reference, Cell]]) -> Iterator[Reading]:
         for against, cell in pairs:

@@ -68,5 +68,7 @@ SLOWER_FACTOR, SLOWER_STEP_MS = 2, 0.2
 MEMORY_FACTOR, MEMORY_STEP_MB = 1.5, 48
 # A load happens once, and its time varies more between releases.
 SLOWER_LOAD_FACTOR, SLOWER_LOAD_STEP_MS = 4, 500
+# Beside a newer release, these factors are this many times as large.
+OLDER_FACTOR = 2
 # Memory leaks if it grows this much in every stretch of runs. Allocators move by a few pages.
 LEAK_KB = 100

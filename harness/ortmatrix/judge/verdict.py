@@ -107,6 +107,11 @@ class Judgement:
         return {name: one.drift for name, one in self.outputs.items() if one.drift and self.works}
 
     @property
+    def nan_run(self) -> Run | None:
+        """The first run that made NaN of finite inputs."""
+        return next((run for run in self.table.runs if run.with_nan), None) if self.works else None
+
+    @property
     def saturates(self) -> bool:
         return self.table.saturation > NOTICEABLE
 
@@ -116,6 +121,8 @@ class Judgement:
             lacks = {self.not_compared.get(one.cell.output) for one in fault.faults}
             is_compared = lacks.isdisjoint(("absent", "unfetched", "no_baseline"))
             return self.reason in ("agrees", "itself", "not_compared") and is_compared
+        if fault.verdict == "load_failed" and self.table.inputs != "sound":
+            return self.works  # No runtime has run these inputs, so a load is all that can show.
         return self.works and self.reason not in ("inputs_refused", "cannot_feed")
 
 

@@ -30,6 +30,12 @@ class Subject:
     # By sample.
     outputs: Mapping[int, Values]
 
+    @property
+    def despite_refusal(self) -> dict[int, Values]:
+        """Its outputs for the samples that the baseline refuses."""
+        refused = (sample.number for sample in self.trial.samples if sample.kind == "refused")
+        return {number: self.outputs[number] for number in refused if number in self.outputs}
+
 
 class Further:
     def __init__(self, model: Model, baseline: Baseline, rules: Rules, prober: Prober) -> None:

@@ -1,6 +1,6 @@
 """Running a model on one runtime, and recording how that went beside the baseline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from onnx import ModelProto
@@ -8,6 +8,7 @@ from onnx import ModelProto
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.baseline.inner import returning
 from ortmatrix.compare.cells import Wanted, cells_of
+from ortmatrix.compare.contents import nan_made
 from ortmatrix.judge.verdict import Judgement, judge
 from ortmatrix.measure.further import Further, Subject
 from ortmatrix.model.model import Model
@@ -103,6 +104,8 @@ class Measurer:
         # What an edge sample lacks memory for, nobody was going to run on this machine.
         pairs = zip(trial.samples, answer.runs, strict=False)
         ran = {s: run for s, run in pairs if s.edge is None or not is_host_fault(run.run)}
+        # To fail on what the baseline refuses is no fault, however it fails.
+        ran = {s: run for s, run in ran.items() if run.outputs or s.kind != "refused"}
         outcomes = [answer.load, *(run.run for run in ran.values())]
         table = Table(
             load=answer.load,
@@ -117,9 +120,20 @@ class Measurer:
             table = self._filled(table, self.baseline, subject, ran, answer)
         return subject, table
 
-    def beside(self, seen: Observation, peers: Mapping[str, float]) -> Observation:
-        """Judge again, knowing how near to the baseline other runtimes come."""
-        table = replace(seen.table, peers=dict(peers))
+    def beside(
+        self, seen: Observation, peers: Mapping[str, float], others: Sequence[Subject] = ()
+    ) -> Observation:
+        """Judge again, knowing how near to the baseline other runtimes come.
+
+        `others` are compared with on the samples that the baseline refuses.
+        """
+        cells = (
+            cell
+            for number, ours in seen.subject.despite_refusal.items()
+            for theirs in dict.fromkeys(other.outputs.get(number) for other in others)
+            for cell in (cells_of(theirs, ours, number) if theirs and theirs != ours else ())
+        )
+        table = replace(seen.table, peers=dict(peers)).with_cells("peer", cells)
         inner = table.inner and replace(table.inner, peers=table.peers)
         return self.judged(seen.subject, seen.answer, replace(table, inner=inner))
 
@@ -142,6 +156,12 @@ class Measurer:
         was_cut = answer.runs[-1].run.status == "timeout"
         unrun = subject.trial.samples[len(answer.runs) :] if was_cut else ()
         theirs = {sample.number: baseline.runtime_outputs(sample, environment) for sample in ran}
+        # Releases carry a NaN of the model's own making in different ways, which is no fault.
+        compared = {
+            s.number: theirs[s.number]
+            for s in ran
+            if not (s.edge and nan_made(s.values, theirs[s.number]))
+        }
         has_figures = self.wants_metrics or baseline.expected or limits
         wanted = frozenset(key for own in limits.values() for key in own) if has_figures else None
         repeats = (
@@ -157,14 +177,14 @@ class Measurer:
             ),
             cells={
                 "expected": tuple(_cells(dict(enumerate(baseline.expected)), subject, wanted)),
-                "baseline": tuple(_cells(theirs, subject, wanted)),
+                "baseline": tuple(_cells(compared, subject, wanted)),
                 "repeat": tuple(cell for cell in repeats if cell.kind != "same"),
             },
             baseline=_independence(baseline, subject),
             inputs=baseline.soundness,
             is_random=baseline.is_random,
             cut_ordinary=baseline.cut_ordinary + sum(not sample.edge for sample in unrun),
-            cut_edges=baseline.cut_edges + sum(bool(sample.edge) for sample in unrun),
+            cut_edges=baseline.cut_edges + sum(bool(s.edge) and s.kind != "refused" for s in unrun),
             saturation=self.further.saturation_in(subject),
         )
 
@@ -195,14 +215,16 @@ def _run(
     theirs: Values | None,
 ) -> Run:
     number, allowed = sample.number, run.seconds / environment.launcher.slowness
+    is_plausible = sample.edge is None or sample.kind == "plausible"
     usual = baseline.runs[number].seconds if baseline.runs else 0
     return Run(
         sample=number,
         is_edge=sample.edge is not None,
         outcome=run.run,
-        has_baseline=bool(theirs or baseline.expected or not baseline.reference),
+        has_baseline=bool(theirs or number < len(baseline.expected) or not baseline.reference),
         sizes=baseline.sizes[number] if number < len(baseline.sizes) else (),
         headroom=allowed / usual if run.run.status == "timeout" and usual else None,
+        with_nan=nan_made(sample.values, run.outputs) if is_plausible else (),
     )
 
 

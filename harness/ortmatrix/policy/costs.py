@@ -1,11 +1,13 @@
-"""Where a release costs the model much more than the one before it."""
+"""Where a release costs the model much more than an earlier one, or far more than a later one."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ortmatrix.judge.thresholds import (
     LEAK_KB,
     MEMORY_FACTOR,
     MEMORY_STEP_MB,
+    OLDER_FACTOR,
     SLOWER_FACTOR,
     SLOWER_LOAD_FACTOR,
     SLOWER_LOAD_STEP_MS,
@@ -51,24 +53,38 @@ def faster_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
 def _stepped_from(
     row: RuntimeResult, matrix: Matrix, is_step: Callable[[Cost, Cost], bool]
 ) -> RuntimeResult | None:
-    """Return the last release before a step up in cost, if this row lies after one."""
-    reference = None
-    for other in (*_older_peers(row, matrix), row):
+    """Return the last release before a step up in cost, or else the first after a steep fall."""
+    peers, own, reference = _peers(row, matrix), release_order(row.version), None
+    for other in (*(peer for peer in peers if release_order(peer.version) < own), row):
         if not (
             reference and reference.cost and other.cost and is_step(other.cost, reference.cost)
         ):
             reference = other
-    return None if reference is row else reference
+    if reference is not row:
+        return reference
+    newer = (peer for peer in peers if release_order(peer.version) > own)
+    return next(
+        (p for p in newer if row.cost and p.cost and is_step(row.cost, _raised(p.cost))), None
+    )
 
 
-def _older_peers(row: RuntimeResult, matrix: Matrix) -> Sequence[RuntimeResult]:
-    """Return the older releases that were timed beside it and work, oldest first."""
+def _raised(cost: Cost) -> Cost:
+    """Releases get cheaper bit by bit, so an old one has to be further off than a new one."""
+    return replace(
+        cost,
+        run_ms=OLDER_FACTOR * cost.run_ms,
+        load_ms=OLDER_FACTOR * cost.load_ms,
+        peak_mb=cost.peak_mb and OLDER_FACTOR * cost.peak_mb,
+    )
+
+
+def _peers(row: RuntimeResult, matrix: Matrix) -> Sequence[RuntimeResult]:
+    """Return the releases that were timed beside it and work, oldest first."""
     peers = [
         other
         for other in matrix.runtimes
         if other.cost
         and other.works
         and (other.measurement, matrix.series_of(other)) == (row.measurement, matrix.series_of(row))
-        and release_order(other.version) < release_order(row.version)
     ]
     return sorted(peers, key=lambda peer: release_order(peer.version))

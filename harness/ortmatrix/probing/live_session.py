@@ -12,7 +12,7 @@ from ortmatrix.probing.gist import warnings_in
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.process import DiedError, Probe
 from ortmatrix.probing.protocol import Answer, Environment, Reply, SampleRun, Trial
-from ortmatrix.probing.values import Sample, Values
+from ortmatrix.probing.values import Sample, Values, varied
 from ortmatrix.results.table import OK, Outcome
 
 _MOST_DEATHS = 6
@@ -97,6 +97,7 @@ class LiveSession:
             self._repeat(ordinary, runs)
         if all(run.outputs for run in runs):
             runs += self._run_each(edges)
+            self._repeat_refused(runs)
         if (ending := self.close()).ok:
             return replace(self.opening, runs=tuple(runs))
         if not runs:
@@ -177,11 +178,14 @@ class LiveSession:
 
     def _repeat(self, samples: list[Sample], runs: list[SampleRun]) -> None:
         """Run each input again after the others, as a server does."""
+        spacer = self._upset_buffers(samples) if self._trial.repeats else None
         for turn in range(self._trial.repeats):
             index = turn % len(samples)
             first = runs[index]
             if sum(len(run.later) for run in runs) == _MOST_VARIANTS:
                 return
+            if spacer and not self._runs(spacer):
+                spacer = None
             again = self.run(samples[index])
             if again.outputs is None:
                 outcome = _noted(again.run, "on a later run of the same session")
@@ -191,6 +195,42 @@ class LiveSession:
                 again.outputs.discard()
             else:
                 runs[index] = replace(first, later=(*first.later, again.outputs))
+
+    def _upset_buffers(self, samples: Sequence[Sample]) -> Sample | None:
+        """Keep a repeat from finding its own old buffers, where a faulty kernel would look right.
+
+        Samples of one shape get a larger one run after them. A lone sample gets another one
+        returned, to run before each repeat. The model need not take either.
+        """
+
+        def variant(times: int) -> Sample:
+            values = {name: varied(value, times) for name, value in samples[0].values.items()}
+            return Sample(
+                Values.write(self._pool.workspace.new_path(), values), edge="it is varied"
+            )
+
+        is_open = (
+            not isinstance(dim, int)
+            for port in self.opening.takes
+            for dim in port.dims[:1] or [None]
+        )
+        if len({sample.shapes for sample in samples}) == 1 and any(is_open):
+            self._runs(variant(2))
+        return variant(1) if len({sample.values for sample in samples}) == 1 else None
+
+    def _runs(self, sample: Sample) -> bool:
+        if outputs := self.run(sample).outputs:
+            outputs.discard()
+        return outputs is not None
+
+    def _repeat_refused(self, runs: list[SampleRun]) -> None:
+        """Run again what the baseline refuses and this runtime answers, after another sample."""
+        samples = self._trial.samples if self._trial.repeats else ()
+        for index, (sample, first) in enumerate(zip(samples, runs, strict=False)):
+            if sample.kind == "refused" and first.outputs:
+                again = (self.run(one).outputs for one in (samples[0], sample, samples[1], sample))
+                later = {one for one in list(again)[1::2] if one and one != first.outputs}
+                runs[index] = replace(first, later=tuple(later))
 
 
 def _noted(outcome: Outcome, when: str) -> Outcome:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeAlias
+from typing import Any, BinaryIO, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,6 +79,8 @@ class Sample:
     number: int = field(default=0, repr=False)
     # For an edge sample, its condition in the user's words.
     edge: str | None = None
+    # Of an edge sample. "plausible": NaN on it is worth a caution. "refused": by the baseline.
+    kind: Literal["plain", "plausible", "refused"] = "plain"
 
     @property
     def shapes(self) -> str:
@@ -107,6 +109,20 @@ def index_text(packed: bytes) -> bytes:
 def unpacked(packed: bytes) -> dict[str, Value]:
     file = io.BytesIO(packed)
     return {name: _decode(entry, file) for name, entry in json.loads(index_text(packed)).items()}
+
+
+def varied(value: Value, times: int = 1) -> Value:
+    """Return other values of the same kind: in reverse order and, for floats, a little smaller.
+
+    The first axis gets `times` its size.
+    """
+    if isinstance(value, list):
+        return [varied(item, times) for item in value]
+    if not isinstance(value, np.ndarray):
+        return value
+    other = value.reshape(-1)[::-1] * 0.75 if is_float(value) else value.reshape(-1)[::-1]
+    other = other.astype(value.dtype).reshape(value.shape)
+    return np.concatenate([other] * times) if other.ndim else other
 
 
 def is_text(array: Array) -> bool:

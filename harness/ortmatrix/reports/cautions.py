@@ -1,12 +1,42 @@
 """The cautions on cost and drift, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ortmatrix.judge.verdict import Judgement
 from ortmatrix.policy.costs import faster_release, leaks, quicker_to_load, smaller_release
 from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
 from ortmatrix.results.rules import Rules
-from ortmatrix.wording import count, figure
+from ortmatrix.results.table import Run
+from ortmatrix.wording import count, figure, listing
+
+TIED_TO_THIS_CPU = Caution(
+    kind="cpu",
+    when="it runs on another kind of CPU",
+    summary="The file was saved after optimisation, and has NCHWc operators. Their layout fits "
+    "only CPUs like the one that saved it; on others it can fail or give wrong answers. Ship the "
+    "original, or save it at the optimisation level 'extended'.",
+)
+
+
+def frozen_caution(axis: str, size: int, refused: Sequence[int]) -> Caution:
+    return Caution(
+        kind="frozen_axis",
+        when=f"{axis} is not {size}",
+        summary=f"The model declares {axis} as open, but runs only at size {size}. It failed at "
+        f"{listing(map(str, refused))}. Export it again with that axis dynamic throughout, or "
+        f"declare the axis as {size}.",
+    )
+
+
+def nan_caution(run: Run, edge: str | None, shapes: str) -> Caution:
+    names = listing(f"'{name}'" for name in run.with_nan)
+    return Caution(
+        kind="non_finite",
+        when=edge or f"it runs on sample {run.sample} ({shapes})",
+        summary=f"Output {names} holds NaN, though no input does. If real inputs can be like "
+        "these, guard the model against it. If not, scan with real ones: --inputs FILE.",
+        output=None if run.with_nan[1:] else run.with_nan[0],
+    )
 
 
 def drift_cautions(found: Judgement, rules: Rules) -> Iterator[Caution]:

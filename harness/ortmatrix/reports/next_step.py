@@ -83,14 +83,14 @@ def _for_rows(
     if pressing:
         row, caution = pressing[-1]
         flags = matrix.measurement_of(row).run_flags
-        if caution.kind == "cpu" and matrix.model.ir_version is not None:
+        if caution.kind == "cpu" and caution.size and matrix.model.ir_version is not None:
             return _fix(_path(matrix), _for_targets([target] if target else [], row), flags, name)
         if faster := faster_release(row, matrix) if caution.kind == "slower" else None:
             flags = (*flags, "--baseline", faster.id)
         if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
             most, has_limits = f"{caution.size / 2:.1g}", matrix.measurement_of(row).limits
             flags += ("--limit", f"l2={most}") if has_limits else ("--tolerance", most)
-        if faster or caution.kind not in ("slower", "memory", "leak"):
+        if faster or caution.kind in ("edge_input", "drift"):
             return _run("explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 
@@ -106,7 +106,10 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     ):
         return NextStep(row.findings[-1].remedy)
     if is_the_model_at_fault(row, matrix):
-        return NextStep("Export or quantise it again, or correct the expected values or limits.")
+        return NextStep(
+            "Check the expected values, the limits and the export. If they are right, all these "
+            "releases share a faulty kernel: export without it, or report it to onnxruntime."
+        )
     flags = matrix.measurement_of(row).run_flags
     baseline = matrix.measurement_of(row).baseline
     if unfixable or (row.findings[0].pattern == "everywhere" and not baseline):
@@ -156,7 +159,7 @@ def _ending(matrix: Matrix) -> NextStep:
 
 def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
     can_verify = explanation.baseline is not None
-    saturates = any(caution.kind == "cpu" for caution in explanation.cautions)
+    saturates = any(caution.kind == "cpu" and caution.size for caution in explanation.cautions)
     if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
         return _fix(path_argument(model), ["--target", explanation.runtime], flags)
     cpu = from_id(explanation.runtime).cpu

@@ -54,7 +54,7 @@ def with_axes_named(text: str, model: ModelFacts) -> str:
 def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix: Matrix) -> str:
     title = f"{series.title} " if series_in(matrix)[1:] else ""
     running = tuple(row for row in series.rows if row.run.ok)
-    is_everywhere = cautions[0].kind == "edge_input" and len(running) > 1 and span.rows == running
+    is_everywhere = len(running) > 1 and span.rows == running
     releases = f"On every {title}release, the model" if is_everywhere else title + span.releases
     when = with_axes_named(" or ".join(caution.when for caution in cautions), matrix.model)
     when = when.replace("runs on ", "runs on inputs of shape ")
@@ -64,6 +64,7 @@ def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix
         else ""
     )
     if cautions[0].kind != "edge_input":
+        releases = releases.removesuffix(", the model")
         return f"{releases}, when {when}: {cautions[0].summary}{accepted}"
     whens = {caution.when for caution in cautions}
     statuses = {one.status for row in span.rows for one in row.cautions if one.when in whens}

@@ -65,24 +65,30 @@ def release_advice(
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "The baseline's runtime gives the same outputs, so the model itself differs from the "
-            "expected ones. Check the export, the quantisation and the expected values."
+            "Every release that was measured is as far from the expected values. So either the "
+            "exported model differs from its source, or all these releases share a faulty kernel."
         )
     installable = _installable(row, matrix)
     choices = [
         [p for p in side if installable is None or p in installable] for side in (older, newer)
     ]
     if nearest := choices[0][-1:] + choices[1][:1]:
+        if _only_departs(row, matrix):
+            names = " or ".join(one.deployment.release for one in nearest)
+            return pattern, (
+                f"To get the baseline's answers, use {names}. The baseline can be wrong too"
+                + ("." if matrix.command else ": --expect compares with your own outputs.")
+            )
         return pattern, _use(nearest, bool(choices[0]), can_fix)
     if not working and not ran_on:
         return _nowhere(finding, row, matrix)
-    verb = "works" if row.verdict == "differs" else "runs it"
+    verb = "gives other answers" if row.verdict == "differs" else "runs it"
     elsewhere = f"The baseline, {ran_on}, {verb}" if ran_on else f"{working[-1].id} works"
     if installable is not None:
         step = "try `ortmatrix fix`" if can_fix else "`ortmatrix explain` finds the nodes at fault"
         return pattern, f"{elsewhere}, but none of the target's releases passed: {step}."
     step = f"scan other releases of {row.package}" + (f" on {row.cpu}" if row.cpu else "")
-    return pattern, f"{elsewhere}: {step} to find the nearest that does{_or_fix(can_fix)}."
+    return pattern, f"{elsewhere}: {step} to find the nearest that does so too{_or_fix(can_fix)}."
 
 
 def is_the_model_at_fault(row: RuntimeResult, matrix: Matrix) -> bool:
@@ -97,6 +103,13 @@ def is_the_model_at_fault(row: RuntimeResult, matrix: Matrix) -> bool:
         and all(d.is_shared for d in faults)
         and not has_cure
     )
+
+
+def _only_departs(row: RuntimeResult, matrix: Matrix) -> bool:
+    """Whether it differs from another release, and nothing shows which of the two is right."""
+    baseline = matrix.measurement_of(row).baseline
+    is_plain = all(finding.cause == "output_differs" for finding in row.findings)
+    return row.verdict == "differs" and is_plain and bool(baseline and baseline.version)
 
 
 def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | None:
@@ -133,7 +146,7 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     if any(other.verdict == "unavailable" for other in later):
         return "too_old", "Newer releases could not be measured here, and may work."
     if finding.session or row.findings[-1].session:
-        return "everywhere", "No measured release works with these options."
+        return "everywhere", "That is the runtime's fault: every measured release needs an option."
     search = "" if finding.nodes else "`ortmatrix explain` finds the node at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
     only = "" if matrix.runtimes[1:] else f" Only {row.id} was measured."

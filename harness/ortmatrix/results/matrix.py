@@ -35,7 +35,9 @@ Cause = Literal[
     "bad_attribute", "invalid_model", "optimizer", "run_error", "crash", "timeout",
     "output_differs", "unstable", "provider", "host", "external_constant", "unknown",
 ]  # fmt: skip
-CautionKind = Literal["edge_input", "cpu", "slower", "memory", "drift", "leak"]
+CautionKind = Literal[
+    "edge_input", "cpu", "slower", "memory", "drift", "leak", "frozen_axis", "non_finite"
+]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
 # Whether an app reaches onnxruntime through its Objective-C API.
 ObjcUse = Literal["no", "maybe", "yes"]

@@ -18,6 +18,8 @@ Blank = Literal["empty", "non_finite", "unfetched", "absent"]
 Reference = Literal[
     # The runtime against: the user's values; the baseline; its own first run of the sample.
     "expected", "baseline", "repeat",
+    # On a sample that the baseline refuses: the runtime against another that takes it.
+    "peer",
     # The runtime against the baseline: with no saturation; by its random numbers; as the scale.
     "exact", "draws", "reversed",
     # The baseline's scores for the two sides' labels. `error` is their gap, as a share of a score.
@@ -112,6 +114,8 @@ class Run:
     sizes: tuple[int, ...] = ()
     # For a run that timed out: its time limit, as a multiple of the baseline's time.
     headroom: float | None = None
+    # The outputs that hold a NaN where no input does, on a sample that real data could be like.
+    with_nan: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

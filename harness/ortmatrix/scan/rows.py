@@ -70,16 +70,21 @@ class RowMaker:
         return row
 
     def among_peers(self, rows: Sequence[Row]) -> list[Row]:
-        """Judge each row that could drift again, knowing how near the other runtimes come."""
+        """Judge again each row that could drift, or takes a sample that the baseline refuses."""
         nearest: dict[str, float] = {}
         for seen in (row.seen for row in rows if row.seen and row.result.works):
             for name, output in seen.found.outputs.items():
                 if output.distance is not None and output.lack is None:
                     nearest[name] = min(output.distance, nearest.get(name, output.distance))
+        others = [row.seen.subject for row in rows if row.seen and not row.seen.table.is_random]
+
+        def needs_peers(seen: Observation) -> bool:
+            tables = filter(None, (seen.table, seen.table.inner))
+            return bool(seen.subject.despite_refusal) or any("jitter" in t.cells for t in tables)
+
         return [
-            self._row(row.result, self.measurer.beside(row.seen, nearest))
-            if row.seen
-            and any("jitter" in t.cells for t in (row.seen.table, row.seen.table.inner) if t)
+            self._row(row.result, self.measurer.beside(row.seen, nearest, others))
+            if row.seen and needs_peers(row.seen)
             else row
             for row in rows
         ]
