@@ -1,6 +1,8 @@
 """A blind search for an input that tells two models apart. It uses nothing of ortmatrix."""
 
+import multiprocessing
 import os
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -54,7 +56,16 @@ class Search:
                 break
 
     def tells_apart(self, mutant, tolerance):
-        """A mutant that does not load, or runs no input, is too gross to count."""
+        """A mutant that does not load, or runs no input, is too gross to count. One that kills
+        the process, as by an integer division by zero, is told apart."""
+        search = multiprocessing.get_context("fork").Process(
+            target=lambda: sys.exit(self._finds_input(mutant, tolerance))
+        )
+        search.start()
+        search.join()
+        return search.exitcode != 0
+
+    def _finds_input(self, mutant, tolerance):
         try:
             loaded = session(mutant)
         except Exception:
