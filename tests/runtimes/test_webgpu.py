@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from ortmatrix.runtimes.browsers import find_browser
 from support import RELU, finish, model, normal, save, start, two_layers
 
 FAULTY = "webgpu:1.24.3"
@@ -78,3 +79,16 @@ def has_ended(process):
             time.sleep(0.05)
         return False
     return True
+
+
+def test_a_browser_from_a_snap_gets_a_profile_where_it_may_write(monkeypatch, pythons, scan):
+    home, script = Path("home").absolute(), Path("snap/bin/chromium").absolute()
+    script.parent.mkdir(parents=True)
+    is_allowed = (
+        f'case "$*" in --version|*user-data-dir={home}/snap/chromium/*) ;; *) exit 1;; esac'
+    )
+    script.write_text(f'#!/bin/sh\n{is_allowed}\nexec {find_browser()} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("ORTMATRIX_BROWSER", str(script))
+    monkeypatch.setattr(Path, "home", lambda: home)
+    assert scan(save(RELU), "webgpu:1.24", "--no-edges", "--samples", 1).verdicts == ["ok"]

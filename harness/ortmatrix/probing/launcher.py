@@ -23,6 +23,10 @@ class Launcher:
     # Whether the runtime is handed a path, and so has its own word on a missing file.
     takes_paths: bool = True
     can_fork: bool = False
+    # Settings of glibc that it needs.
+    tunables: str = ""
+    # Where it has to work, if it cannot reach our scratch space.
+    folder: Path | None = None
 
     def time_limit(self, seconds: float) -> float:
         """Stretch a time limit for this launcher.
@@ -46,6 +50,10 @@ def reference_launcher(python: str) -> Launcher:
 
 def node_launcher(node: str, package: str, folder: Path) -> Launcher:
     return Launcher((node, str(PROBES / "probe.mjs"), package, str(folder)), takes_paths=False)
+
+
+def asyncify_launcher(node: Launcher) -> Launcher:
+    return replace(node, command=(*node.command, "", "ort.webgpu.min.mjs"))
 
 
 def browser_launcher(node: Launcher, browser: str, bundle: str, adapter: Adapter) -> Launcher:

@@ -14,17 +14,17 @@ from ortmatrix.workspace.machine import usable_cores, usable_memory
 from ortmatrix.workspace.workspace import Workspace
 
 # Page faults dominate a load. glibc keeps freed memory, and asks for huge pages.
-QUICK_LOADS = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
+QUICK_LOADS = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"
     ":glibc.malloc.trim_threshold=268435456:glibc.malloc.top_pad=16777216"
-}
+)
 # Idle parents take at most a tenth of the memory.
 _MOST_PARENTS, _MEMORY_FOR_A_PARENT = 24, 10 * 60_000_000
 
 
 class ProbePool:
     def __init__(
-        self, workspace: Workspace, tuning: dict[str, str] = QUICK_LOADS, *, may_fork: bool = True
+        self, workspace: Workspace, tuning: str = QUICK_LOADS, *, may_fork: bool = True
     ) -> None:
         self.workspace = workspace
         self._tuning, self._may_fork = tuning, may_fork
@@ -109,7 +109,10 @@ class ProbePool:
             with (folder / LOG).open("ab") as log:
                 try:
                     return self.workspace.children.start(
-                        launcher.command, cwd=folder, env=probe_variables(self._tuning), log=log
+                        launcher.command,
+                        cwd=folder,
+                        env=probe_variables(self._tuning, launcher.tunables),
+                        log=log,
                     )
                 except OSError as error:
                     problem = f"{launcher.command[0]} cannot be started: {error.strerror}."

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import signal
+import tempfile
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +17,7 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.watchdog import Watch, Watchdog
 from ortmatrix.results.table import Outcome
+from ortmatrix.results.versions import EXECUTABLE_STACK
 from ortmatrix.wording import clip
 from ortmatrix.workspace.children import Process, StoppedError
 from ortmatrix.workspace.workspace import Workspace
@@ -35,8 +38,11 @@ _ALWAYS = {
 LOG = "ortmatrix.log"
 
 
-def probe_variables(tuning: dict[str, str]) -> dict[str, str]:
-    return {k: v for k, v in os.environ.items() if not k.startswith(_SCRUBBED)} | _ALWAYS | tuning
+def probe_variables(*tunables: str) -> dict[str, str]:
+    """Return a probe's variables. The user's own settings of glibc come last, and so win."""
+    joined = ":".join(filter(None, (*tunables, os.environ.get("GLIBC_TUNABLES"))))
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_SCRUBBED)}
+    return kept | _ALWAYS | {"GLIBC_TUNABLES": joined}
 
 
 class DiedError(Exception):
@@ -85,8 +91,10 @@ class Probe:
         self.has_held_a_model = False
         self.max_memory: int | None = None
         self._children, self._logged = workspace.children, 0
-        self._folder = workspace.new_path()
-        self._folder.mkdir()
+        self._folder = Path(
+            tempfile.mkdtemp(prefix="probe-", dir=launcher.folder or workspace.scratch)
+        )
+        self._remove_folder = weakref.finalize(self, shutil.rmtree, self._folder, True)
         self._watchdog = watchdog
         (self._folder / LOG).touch()
         self._process = start(self._folder)
@@ -128,7 +136,7 @@ class Probe:
         self._children.end(self._process)
         assert self._process.stdout
         self._process.stdout.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._remove_folder()
 
     def _said(self, line: bytes, body: bytes) -> tuple[dict[str, Any], bytes] | None:
         """Return None if the process ends before its answer is whole."""
@@ -185,7 +193,7 @@ def _fault(log: str, ending: str) -> Exception:
     if "executable stack" in log:
         return UnavailableError(
             "This release asks for an executable stack, which this system refuses.",
-            "Scan it in a container with glibc 2.40 or older.",
+            f"Set GLIBC_TUNABLES={EXECUTABLE_STACK}, or scan in a container with glibc 2.40.",
         )
     if re.search("MemoryError|bad_alloc|[Mm]emory allocation|failed to map segment", log):
         return out_of_memory()

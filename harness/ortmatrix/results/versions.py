@@ -18,6 +18,19 @@ def release_order(version: str) -> Version:
         return Version("0")
 
 
+def needs_numpy_1(version: str) -> bool:
+    """Whether a Python release crashes with NumPy 2. Only 1.18.1 declares that."""
+    return minor_of(version) < (1, 19)
+
+
+def needs_executable_stack(version: str) -> bool:
+    """Whether a Linux wheel asks for one. glibc 2.41 and later refuse that, unless told not to."""
+    return minor_of(version) < (1, 17)
+
+
+EXECUTABLE_STACK = "glibc.rtld.execstack=2"
+
+
 def minor_of(version: str) -> tuple[int, int]:
     order = release_order(version)
     return order.major, order.minor

@@ -1,6 +1,7 @@
 """The web package's WebGPU builds, in the browser that this machine has."""
 
 import os
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -19,6 +20,7 @@ from ortmatrix.runtimes.backends import NpmBackend
 _FIRST_WITH_WEBGPU = (1, 17)
 _BROWSERS = (
     "google-chrome", "chromium", "chromium-browser", "microsoft-edge", "chrome", "msedge",
+    "/var/lib/flatpak/exports/bin/org.chromium.Chromium", "org.chromium.Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Microsoft Edge.app/Contents/MacOS/Microsoft Edge",
@@ -48,7 +50,8 @@ class BrowserBackend(NpmBackend):
         is_main = deployment.package == JSEP_ENTRY and minor_of(deployment.version) >= FIRST_NATIVE
         bundle = "ort.min.js" if is_main else "ort.webgpu.min.js"
         node = super().launcher(deployment, folder)
-        return browser_launcher(node, find_browser(), bundle, deployment.adapter)
+        launcher = browser_launcher(node, browser := find_browser(), bundle, deployment.adapter)
+        return replace(launcher, folder=_folder_of_confined(browser))
 
     def with_provider_started(self, environment: Environment, pool: ProbePool) -> Environment:
         """Start the browser, and check its adapter.
@@ -76,6 +79,20 @@ def find_browser() -> str:
         return os.path.abspath(found)
     problem = f"ORTMATRIX_BROWSER names no program: {named}" if named else "none was found"
     raise UnavailableError(f"WebGPU needs a browser, and {problem}.", _another_browser())
+
+
+def _folder_of_confined(browser: str) -> Path | None:
+    """Return a folder that a snap or a flatpak may write to. It cannot reach our cache."""
+    with open(browser, "rb") as file:  # Ubuntu's chromium-browser is a script that starts the snap.
+        text = Path(browser).as_posix() + "\n" + file.read(4096).decode(errors="replace")
+    if snap := re.search(r"/snap/bin/([\w-]+)", text):
+        folder = Path.home() / "snap" / snap[1] / "common"
+    elif flatpak := re.search(r"/flatpak/exports/bin/([\w.-]+)", text):
+        folder = Path.home() / ".var" / "app" / flatpak[1] / "cache"
+    else:
+        return None
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _another_browser() -> str:

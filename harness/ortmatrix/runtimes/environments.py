@@ -130,10 +130,10 @@ class Environments:
 
         try:
             return attempt(isolated=False)
-        except (
-            OverriddenInstallError,
-            BrokenRuntimeError,
-        ):  # Pins in the user's uv.toml can do that.
+        except (OverriddenInstallError, BrokenRuntimeError):
+            # Pins in the user's uv.toml can do that. A cut-off date there is a policy, and holds.
+            if self.catalogue.sources.has_cutoff:
+                raise
             return attempt(isolated=True)
 
 

@@ -6,7 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from ortmatrix.results.deployment import names_in
-from ortmatrix.runtimes.sources import Index, Sources
+from ortmatrix.runtimes.sources import Index, Places, Sources
 from ortmatrix.workspace.children import Children
 
 TRANSFORMERS_JS = "transformers.js"
@@ -53,6 +53,14 @@ def release_fetcher(name: str, sources: Sources, children: Children) -> Callable
     return partial(_WheelIndex(sources).releases, name)
 
 
+def usable_places(sources: Sources) -> Places:
+    """Return where to install from. Settings that came from pip follow pip's rules."""
+    places = sources.places
+    has_several = places.extra or any("://" in link for link in places.find_links)
+    is_in_doubt = places.searches_all and has_several and not places.no_index
+    return _WheelIndex(sources).answering() if is_in_doubt else places
+
+
 class _WheelIndex:
     def __init__(self, sources: Sources) -> None:
         import pypi_simple
@@ -80,13 +88,39 @@ class _WheelIndex:
     def _files(self, name: str) -> Iterator[_File]:
         places = self._places
         for link in places.find_links:
-            yield from self._listed(link, name, None)
+            yield from self._listed_unless_down(link, name, None)
         default = places.default or Index(self._client.PYPI_SIMPLE_ENDPOINT)
         for index in () if places.no_index else (*places.extra, default):
-            files = self._listed(f"{index.url.rstrip('/')}/{name}/", name, index.credentials)
+            files = self._listed_unless_down(
+                f"{index.url.rstrip('/')}/{name}/", name, index.credentials
+            )
             yield from files
             if files and not places.searches_all:
                 return
+
+    def answering(self) -> Places:
+        """Return the places less those that pip would pass over, and at which uv would stop."""
+
+        def answers(url: str) -> bool:
+            with suppress(OSError):
+                self._listed(url, "onnxruntime", None)
+                return True
+            return False
+
+        places = self._places
+        indexes = [places.default or Index(self._client.PYPI_SIMPLE_ENDPOINT), *places.extra]
+        links = tuple(filter(answers, places.find_links))
+        up = [one for one in indexes if answers(f"{one.url.rstrip('/')}/onnxruntime/")]
+        if not up:
+            return replace(places, find_links=links, no_index=places.no_index or bool(links))
+        return replace(places, default=up[0], extra=tuple(up[1:]), find_links=links)
+
+    def _listed_unless_down(
+        self, url: str, name: str, credentials: tuple[str, str] | None
+    ) -> list[_File]:
+        with suppress(*[OSError] * self._places.searches_all):
+            return self._listed(url, name, credentials)
+        return []
 
     def _listed(self, url: str, name: str, credentials: tuple[str, str] | None) -> list[_File]:
         from urllib.request import url2pathname

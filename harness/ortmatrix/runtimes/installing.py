@@ -6,11 +6,13 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
 from ortmatrix.paths import MATRIX
-from ortmatrix.runtimes.sources import Sources
+from ortmatrix.runtimes.index import usable_places
+from ortmatrix.runtimes.sources import Places, Sources
 from ortmatrix.wording import clip
 from ortmatrix.workspace.workspace import Workspace
 
@@ -39,7 +41,7 @@ class Installer:
         `isolated` sets the user's uv.toml aside, all but its indexes.
         """
         variables = {k: v for k, v in os.environ.items() if not _DROPPED.fullmatch(k)}
-        variables |= self.sources.variables(isolated=isolated)
+        variables |= self.sources.variables(self._places, isolated=isolated)
         variables |= {"ORT_DISABLE_TELEMETRY": "1", "npm_config_update_notifier": "false"}
         variables = self._own_caches() | variables
         if isolated:
@@ -47,7 +49,7 @@ class Installer:
             variables["UV_NO_CONFIG"] = "1"
         if self.workspace.offline:
             variables |= {"UV_OFFLINE": "1", "npm_config_offline": "true"}
-        whole = {**plan, "folder": str(folder), "no_index": self.sources.places.no_index}
+        whole = {**plan, "folder": str(folder), "no_index": self._places.no_index}
         command = [sys.executable, "-P", "-B", "-m", "nox", "-f", str(MATRIX / "noxfile.py")]
         command += ["--envdir", str(folder), "--error-on-missing-interpreters", "--no-color"]
         ended = self.workspace.children.run(
@@ -57,6 +59,10 @@ class Installer:
         )
         if ended.code:
             raise self._failure(ended.output, str(plan.get("python")))
+
+    @cached_property
+    def _places(self) -> Places:
+        return self.sources.places if self.workspace.offline else usable_places(self.sources)
 
     def _own_caches(self) -> dict[str, str]:
         """Return the variables that move the installers' caches out of a read-only home folder."""
@@ -76,6 +82,11 @@ class Installer:
         if self.workspace.offline:
             return UnavailableError(
                 "This release is not installed yet.", "Run once without --offline, to install it."
+            )
+        if "exclude-newer" in output:
+            return UnavailableError(
+                "Your settings of uv rule this release out: it is newer than `exclude-newer`.",
+                "Allow it with `exclude-newer-package`, or leave it out of the scan.",
             )
         kind = OverriddenInstallError if "No solution found" in output else UnavailableError
         return kind(

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
@@ -12,6 +13,7 @@ from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
 from ortmatrix.errors import UnavailableError
 from ortmatrix.probing.launcher import Launcher, python_launcher
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.results.versions import EXECUTABLE_STACK, needs_executable_stack
 from ortmatrix.runtimes.index import Release
 from ortmatrix.workspace.machine import this_host
 
@@ -65,4 +67,5 @@ def _from_pyenv(minor: int) -> Path | None:
 def wheel_launcher(deployment: Deployment, folder: Path) -> Launcher:
     """Return a wheel's launcher. Only the CPU's may fork: a GPU's libraries do not survive it."""
     python = next(filter(None, map(python_in, folder.iterdir())), folder / "python")
-    return python_launcher(python, can_fork=deployment.package == ONNXRUNTIME)
+    launcher = python_launcher(python, can_fork=deployment.package == ONNXRUNTIME)
+    return replace(launcher, tunables=EXECUTABLE_STACK * needs_executable_stack(deployment.version))

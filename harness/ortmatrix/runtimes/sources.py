@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from ortmatrix.workspace.workspace import Workspace
 _ASK_SECONDS = 60
 # uv reads none of pip's settings, so these are handed over.
 _NETWORK = {
-    "cert": ("SSL_CERT_FILE",),
     "client-cert": ("SSL_CLIENT_CERT",),
     "trusted-host": ("UV_INSECURE_HOST",),
     "proxy": ("HTTP_PROXY", "HTTPS_PROXY"),
@@ -43,8 +42,10 @@ class Places:
     extra: tuple[Index, ...] = ()
     find_links: tuple[str, ...] = ()
     no_index: bool = False
-    # pip looks in every index; uv stops at the first that has the package.
+    # pip looks in every index and passes over one that fails; uv stops at the first that has the
+    # package, or that fails.
     searches_all: bool = False
+    has_cutoff: bool = field(default=False, compare=False)
 
 
 class Sources:
@@ -72,13 +73,20 @@ class Sources:
 
     def network(self) -> dict[str, str]:
         with self._lock:
-            pip = self._pip
+            pip, bundle = self._pip, self._bundle
         given = {name: pip[key] for key, names in _NETWORK.items() if key in pip for name in names}
-        return {name: " ".join(value.split("\n")).strip() for name, value in given.items()}
+        joined = {name: " ".join(value.split("\n")).strip() for name, value in given.items()}
+        return joined | {"SSL_CERT_FILE": str(bundle)}
 
-    def variables(self, *, isolated: bool) -> dict[str, str]:
-        """Return the variables that send uv to the same indexes from outside the user's project."""
-        places, variables = self.places, self.network()
+    @property
+    def has_cutoff(self) -> bool:
+        """Whether the user's own settings of uv rule out what was published after some date."""
+        with self._lock:
+            return self._uv_outside.has_cutoff
+
+    def variables(self, places: Places, *, isolated: bool) -> dict[str, str]:
+        """Return the variables that send uv to these places from outside the user's project."""
+        variables = self.network()
         with self._lock:
             is_known_anyway = places == self._uv_outside and not isolated
         if is_known_anyway:
@@ -98,6 +106,12 @@ class Sources:
         found = re.findall(r"""^(global|install|:env:)\.([\w-]+)=(['"].*['"])\s*$""", said, re.M)
         found.sort(key=lambda entry: ("global", "install", ":env:").index(entry[0]))
         return {key: value for _, key, text in found if (value := ast.literal_eval(text))}
+
+    @cached_property
+    def _bundle(self) -> Path:
+        from ortmatrix.runtimes.certificates import write_bundle
+
+        return write_bundle(self._workspace.new_path(".pem"), self._pip.get("cert"))
 
     @cached_property
     def _uv(self) -> Places:
@@ -135,6 +149,11 @@ class Sources:
             extra=tuple(extra),
             find_links=_existing(emitted("find-links")),
             no_index=not ended.code and not default,
+            has_cutoff=bool(
+                re.search(
+                    r"exclude_newer: \w+ {\s*global: (Some|None,\s*package: \w+\(\s*{\s)", dump
+                )
+            ),
         )
 
 

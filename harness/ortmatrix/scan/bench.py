@@ -26,7 +26,7 @@ ROUNDS = 5
 _SECONDS_A_ROUND = 0.1
 _MOST_GROWTH_RUNS = 3000
 # glibc would reserve 64 MB for each thread that happens to allocate.
-_ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
+_ONE_ARENA = "glibc.malloc.arena_max=1"
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class Bench:
         self,
         environment: Environment,
         work: Callable[[LiveSession], Result | None],
-        tuning: dict[str, str] | None = None,
+        tuning: str = "",
     ) -> Result | None:
         prober = Prober(
-            ProbePool(self._prober.workspace, tuning or {}, may_fork=False),
+            ProbePool(self._prober.workspace, tuning, may_fork=False),
             timeout=self._prober.timeout,
         )
         with suppress(DiedError, UnavailableError):
