@@ -77,6 +77,6 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def releases(session: nox.Session) -> None:
-    """Refresh matrix/releases.json from the package index and the npm registry."""
+    """Refresh the shipped lists of onnxruntime's, transformers.js's and Triton's releases."""
     install(session)
     session.run("python", "-m", "ortmatrix.runtimes.snapshot")

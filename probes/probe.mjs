@@ -2,11 +2,13 @@
 //
 //     node probe.mjs PACKAGE FOLDER [BROWSER BUNDLE ADAPTER]
 //
-// With the last three, the model runs on WebGPU in a page of that browser.
+// With the last three, the model runs on WebGPU in a page of that browser. With an empty BROWSER,
+// that BUNDLE runs here, on its .asyncify.wasm.
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
+import { pathToFileURL } from "node:url";
 
 import { BrowserRunner } from "./browser.mjs";
 import { Runner } from "./runner.mjs";
@@ -33,7 +35,7 @@ function die(words, code = ABORTED) {
   process.exit(code);
 }
 
-function runnerInThisProcess() {
+async function runnerInThisProcess() {
   process.env.ORT_DISABLE_TELEMETRY = "1";
   // Older web builds take a global fetch as proof of a browser, and fetch their own file by path.
   if (isWeb && !isAtLeast(17)) delete globalThis.fetch;
@@ -42,7 +44,9 @@ function runnerInThisProcess() {
     runner.printed.push(words.join(" "));
     fs.writeSync(2, `${words.join(" ")}\n`); // The harness reads warnings from the log.
   };
-  runner.ort = createRequire(path.join(folder, "probe.js"))(packageName);
+  const dist = (name) => path.join(root, "dist", name);
+  runner.ort = bundle ? await import(pathToFileURL(dist(bundle))) : createRequire(path.join(folder, "probe.js"))(packageName);
+  if (bundle) runner.ort.env.wasm.wasmBinary = fs.readFileSync(dist("ort-wasm-simd-threaded.asyncify.wasm"));
   if (isWeb) runner.ort.env.wasm.numThreads = 1;
   return runner;
 }
@@ -176,7 +180,7 @@ async function* commands() {
 
 async function serve() {
   const script = path.join(root, "dist", bundle ?? "");
-  runner = browser ? new BrowserRunner(browser, script, adapter === "software", die) : runnerInThisProcess();
+  runner = browser ? new BrowserRunner(browser, script, adapter === "software", die) : await runnerInThisProcess();
   started = await runner.start?.();
   await say({});
   for await (const { command, ...given } of commands()) {

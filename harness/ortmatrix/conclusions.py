@@ -9,7 +9,7 @@ from ortmatrix.judge.verdict import judge
 from ortmatrix.policy.acceptance import accepted_reason, unused_entries, used_entries
 from ortmatrix.policy.gate import older_pin, standing_of
 from ortmatrix.policy.needs import status_of
-from ortmatrix.policy.pins import admitted, requirement, specifier
+from ortmatrix.policy.pins import admitted, beside, requirement, specifier
 from ortmatrix.reports.reasons import reason_text
 from ortmatrix.reports.remedies import with_remedy
 from ortmatrix.reports.targets import caveat_text, standing_text
@@ -97,7 +97,8 @@ def _pins(matrix: Matrix, newest: Mapping[str, str]) -> tuple[Pin, ...]:
             platform=series.platform,
             emulated=series.is_emulated,
             session=series.session.as_dict(),
-            requirement=requirement(series.package, rows, matrix, newest),
+            requirement=(pin := requirement(series.package, rows, matrix, newest)),
+            also=beside(pin),
         )
         for series, rows in groupby(matrix.runtimes, matrix.series_of)
     )

@@ -31,7 +31,7 @@ def test_an_arm_target_is_measured_on_its_own_cores(ortmatrix, pythons):
     for name in ("matrix.md", "matrix.html"):
         text = " ".join(Path("ortmatrix-report/model", name).read_text("utf-8").split())
         assert "emulated" in text
-        assert "stood in for by the Linux build" in text
+        assert "Tested with the Python package" in text
         # This machine's own pin must not pass for the target's.
         assert "onnxruntime, Linux x86" in text
 

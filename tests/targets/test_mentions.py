@@ -52,7 +52,7 @@ def written(files):
         ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = { url = "https://example.invalid/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl" }'}, ["1.16.3"]),
         ({"pyproject.toml": '[project]\ndescription = "on onnxruntime"\ndependencies = ["onnxruntime==1.20.1", "optimum[onnxruntime]"]\n[project.optional-dependencies]\ngpu = ["onnxruntime-gpu"]'}, ["1.20.1"]),
         ({"pyproject.toml": '[project]\ndependencies = ["onnxruntime"]', "uv.lock": UV_LOCK}, ["1.19.2"]),
-        ({"environment.yml": "dependencies:\n- \"onnxruntime[version='>=1.17,<1.19']\""}, ["1.17.3", "1.18.1"]),
+        ({"environment.yml": "dependencies:\n- \"onnxruntime[version='>=1.17,<1.19']\""}, ["1.17.0", "1.17.3", "1.18.1"]),
         ({"environment.yml": "dependencies:\n- onnxruntime=1.22.2"}, ["1.22.1"]),
         ({"Cargo.toml": '[dependencies]\nort = { version = "=2.0.0-rc.10", features = ["ndarray"] }'}, ["1.22.0"]),
         ({"Cargo.toml": '[dependencies]\nort = "2.0.0-rc.9"', "Cargo.lock": '[[package]]\nname = "ort-sys"\nversion = "2.0.0-rc.11"'}, ["1.23.2"]),
@@ -64,12 +64,12 @@ def written(files):
         ({"get.sh": f"for V in 1.16.3 1.18.0; do wget {ARCHIVE}; done"}, ["1.16.3", "1.18.0"]),
         ({"get.sh": f"V=1.18.0\necho 'or pip install onnxruntime==1.16.3' >&2\nwget {ARCHIVE}"}, ["1.18.0"]),
         ({"ort.cmake": f'set(V 1.18.0)\nset(onnxruntime_URL "{ARCHIVE}")\nmessage(STATUS\n "or brew install onnxruntime")'}, ["1.18.0"]),
-        ({"Dockerfile": "RUN pip3 install -U 'onnxruntime >= 1.17, < 1.19'"}, ["1.17.3", "1.18.1"]),
+        ({"Dockerfile": "RUN pip3 install -U 'onnxruntime >= 1.17, < 1.19'"}, ["1.17.0", "1.17.3", "1.18.1"]),
         ({"get.sh": 'V=1.17.1\npip install onnxruntime=="$V"'}, ["1.17.1"]),
         ({"get.sh": f'V=1.18.0\nold() {{ echo "onnxruntime==1.16.3"; }}\nwget {ARCHIVE}'}, ["1.16.3", "1.18.0"]),
         ({"Dockerfile": PIN + "RUN pip install /w/onnxruntime-1.16.3-cp310-cp310-linux_aarch64.whl"}, ["1.17.1", "1.16.3"]),
-        ({"Dockerfile": PIN + "RUN pip install \\\n# older\n 'onnxruntime~=1.16.0'"}, ["1.17.1", "1.16.3"]),
-        ({"Dockerfile": PIN + 'ARG WANTED="numpy onnxruntime~=1.16.0"\nRUN pip install $WANTED'}, ["1.17.1", "1.16.3"]),
+        ({"Dockerfile": PIN + "RUN pip install \\\n# older\n 'onnxruntime~=1.16.0'"}, ["1.17.1", "1.16.0", "1.16.3"]),
+        ({"Dockerfile": PIN + 'ARG WANTED="numpy onnxruntime~=1.16.0"\nRUN pip install $WANTED'}, ["1.17.1", "1.16.0", "1.16.3"]),
         ({"Dockerfile": PIN + "RUN pip install -r /app/r.txt", "r.txt": "onnxruntime==1.16.3"}, ["1.17.1", "1.16.3"]),
         ({"build.gradle": f"group 'org.example.onnxruntime'\nimplementation '{ANDROID}:1.17.0'"}, ["1.17.0"]),
         ({"a.csproj": REFERENCE.format("Include", "", "1.22.0").replace("<ItemGroup>", "<PropertyGroup><ApplicationId>org.onnxruntime.demo</ApplicationId></PropertyGroup><ItemGroup>")}, ["1.22.0"]),
@@ -154,7 +154,7 @@ def test_the_objective_c_api_cannot_pass_booleans(ortmatrix, pythons):
     pod, app = ortmatrix("scan", path, *flags).json["targets"]
     assert pod["status"] == "not_met"
     assert app["status"] == "met"
-    assert "Objective-C API cannot pass 'x'" in app["caveat"]
+    assert "Objective-C API cannot pass the input 'x'" in app["caveat"]
 
 
 def test_a_script_says_which_requirements_file_was_not_found(target):

@@ -47,7 +47,7 @@ def test_products(target):
     assert target("triton:24.01").json["versions"] == ["1.16.3"]
     nearest = target("triton:24.03").json
     assert nearest["versions"] == ["1.17.1"]
-    assert "1.17.2, which has no wheel" in nearest["note"]
+    assert "1.17.2, which has no Python package" in nearest["note"]
     needs = target("transformers.js:3.8.1").json["needs"]
     assert needs == ["web:1.22.0-dev.20250409-89f8206ba4", "node:1.21.0"]
 
@@ -102,7 +102,7 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
 @pytest.mark.parametrize(
     ("files", "needs"),
     [
-        ({"r.txt": "-r sub/base.txt\nonnxruntime<1.19", "sub/base.txt": "-r ../r.txt\nonnxruntime>=1.17"}, ["1.17.3", "1.18.1"]),
+        ({"r.txt": "-r sub/base.txt\nonnxruntime<1.19", "sub/base.txt": "-r ../r.txt\nonnxruntime>=1.17"}, ["1.17.0", "1.17.3", "1.18.1"]),
         ({"r.txt": "-c c.txt\nonnxruntime\n", "c.txt": "onnxruntime==1.20.1\nonnxruntime-gpu==1.20.1"}, ["1.20.1"]),
         ({"r.txt": "onnxruntime==1.16.3; python_version<'3.10'\nonnxruntime==1.20.1; python_version>='3.10'"}, ["1.16.3", "1.20.1"]),
         ({"freeze": "onnxruntime-extensions==0.9\nonnxruntime_gpu==1.20.2\n# onnxruntime==1.15.1"}, ["gpu:1.20.2"]),
@@ -110,9 +110,9 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
         ({"uv.lock": f"version = 1\n[[package]]\n{LOCKED}"}, ["1.19.2"]),
         ({"poetry.lock": f"[[package]]\n{LOCKED}"}, ["1.19.2"]),
         ({"pylock.toml": f"[[packages]]\n{LOCKED}"}, ["1.19.2"]),
-        ({"pyproject.toml": '[project]\nrequires-python = ">=3.12"\ndependencies = ["onnxruntime<1.19"]'}, ["1.17.3", "1.18.1"]),
-        ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = {version = "~1.17"}'}, ["1.17.3"]),
-        ({"package.json": '{"dependencies": {"onnxruntime-web": "~1.16.0"}}'}, ["web:1.16.3"]),
+        ({"pyproject.toml": '[project]\nrequires-python = ">=3.12"\ndependencies = ["onnxruntime<1.19"]'}, ["1.17.0", "1.17.3", "1.18.1"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nonnxruntime = {version = "~1.17"}'}, ["1.17.0", "1.17.3"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-web": "~1.16.0"}}'}, ["web:1.16.0", "web:1.16.3"]),
         ({"package.json": '{"dependencies": {"@xenova/transformers": "^2.17.0"}}'}, ["web:1.14.0", "node:1.14.0"]),
         ({"pyproject.toml": '[project]\ndependencies = ["onnxruntime>=1.30"]\n[tool.uv]\noverride-dependencies = ["onnxruntime==1.16.3"]'}, ["1.16.3"]),
         ({"package.json": '{"dependencies": {"onnxruntime-web": "1.22.0"}, "pnpm": {"overrides": {"onnxruntime-web": "1.14.0"}}}'}, ["web:1.14.0"]),
@@ -122,27 +122,27 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
         ({"package.json": '{"dependencies": {"onnxruntime-web": "1.22.0", "@xenova/transformers": "2.17.2"}, "overrides": {"onnxruntime-web": "$onnxruntime-web"}}'}, ["web:1.22.0", "node:1.14.0"]),
         ({"package.json": '{"dependencies": {"@xenova/transformers": "2.17.2"}, "resolutions": {"@xenova/transformers/onnxruntime-node": "1.16.3"}}'}, ["web:1.14.0", "node:1.16.3"]),
         ({"package.json": '{"dependencies": {"ort": "npm:onnxruntime-web@1.16.3"}}'}, ["web:1.16.3"]),
-        ({"package.json": '{"dependencies": {"onnxruntime-react-native": "~1.17.0"}}'}, ["1.17.3"]),
+        ({"package.json": '{"dependencies": {"onnxruntime-react-native": "~1.17.0"}}'}, ["1.17.0", "1.17.3"]),
         ({"yarn.lock": '# v1\n\nonnxruntime-common@1.15.1:\n  version "1.15.1"\n\n"onnxruntime-web@^1.14.0", onnxruntime-web@1.14.0:\n  version "1.14.0"\n'}, ["web:1.14.0"]),
         ({"yarn.lock": '__metadata:\n  version: 8\n\n"onnxruntime-node@npm:^1.16.0":\n  version: 1.16.3\n\n"ort@npm:onnxruntime-web@1.22.0":\n  version: 1.22.0\n'}, ["node:1.16.3", "web:1.22.0"]),
         ({"pnpm-lock.yaml": "lockfileVersion: '9.0'\npackages:\n  onnxruntime-web@1.14.0:\n    resolution: {integrity: x}\n"}, ["web:1.14.0"]),
         ({"pnpm-lock.yaml": "lockfileVersion: 5.4\npackages:\n  /onnxruntime-node/1.14.0:\n    dev: false\n"}, ["node:1.14.0"]),
-        ({"r.txt": "onnxruntime>=1.16,<1.19\nonnxruntime==1.17.0; sys_platform=='win32'"}, ["1.16.3", "1.17.3", "1.18.1", "1.17.0"]),
+        ({"r.txt": "onnxruntime>=1.16,<1.19\nonnxruntime==1.17.0; sys_platform=='win32'"}, ["1.16.0", "1.16.3", "1.17.3", "1.18.1", "1.17.0"]),
         ({"r.txt": "-c c.txt\nonnxruntime", "c.txt": "onnxruntime==1.16.3; python_version<'3.10'\nonnxruntime==1.20.1; python_version>='3.10'"}, ["1.16.3", "1.20.1"]),
         ({"r.txt": "-r ${BASE}", "base.txt": "onnxruntime==1.20.1"}, ["1.20.1"]),
-        ({"pyproject.toml": '[project]\nrequires-python = "==3.12.4"\ndependencies = ["onnxruntime<1.18"]'}, ["1.17.3"]),
-        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.12"\nonnxruntime = "<1.18"'}, ["1.17.3"]),
+        ({"pyproject.toml": '[project]\nrequires-python = "==3.12.4"\ndependencies = ["onnxruntime<1.18"]'}, ["1.17.0", "1.17.3"]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.12"\nonnxruntime = "<1.18"'}, ["1.17.0", "1.17.3"]),
         ({"pylock.toml": '[[packages]]\nname = "onnxruntime"\n[[packages.wheels]]\nname = "onnxruntime-1.19.2-cp311-cp311-win_amd64.whl"'}, ["1.19.2"]),
         ({"Pipfile.lock": '{"default": {"onnxruntime": {"version": "==1.17.1"}}, "develop": {}}'}, ["1.17.1"]),
-        ({"environment.yml": "dependencies:\n  - python=3.11\n  - conda-forge::onnxruntime=1.20"}, ["1.20.1"]),
+        ({"environment.yml": "dependencies:\n  - python=3.11\n  - conda-forge::onnxruntime=1.20"}, ["1.20.0", "1.20.1"]),
         ({"environment.yml": "dependencies:\n  - onnxruntime=1.17.0=py311h_cpu"}, ["1.17.0"]),
-        ({"environment.yml": "dependencies:\n  - python >=3.12\n  - onnxruntime >=1.15, <1.18"}, ["1.17.3"]),
+        ({"environment.yml": "dependencies:\n  - python >=3.12\n  - onnxruntime >=1.15, <1.18"}, ["1.17.0", "1.17.3"]),
         ({"environment.yml": "dependencies:\n  - pip\n  - pip:\n    - onnxruntime==1.16.3"}, ["1.16.3"]),
         ({"build.gradle": f"// implementation '{ANDROID}:1.15.1'\nimplementation '{ANDROID}:1.17.0@aar'\nimplementation '{GROUP}:onnxruntime-extensions-android:0.9.0'"}, ["1.17.0"]),
         ({"build.gradle.kts": f'val ort = "1.16.3"\nimplementation("{GROUP}:onnxruntime:$ort")'}, ["1.16.3"]),
         ({"app/build.gradle": f'implementation "{ANDROID}:${{rootProject.ext.ortVersion}}"', "gradle.properties": "ortVersion=1.18.0"}, ["1.18.0"]),
         ({"build.gradle": f"implementation group: '{GROUP}', name: 'onnxruntime', version: '1.17.1'"}, ["1.17.1"]),
-        ({"build.gradle": f"implementation '{ANDROID}:1.16.+'"}, ["1.16.3"]),
+        ({"build.gradle": f"implementation '{ANDROID}:1.16.+'"}, ["1.16.0", "1.16.3"]),
         ({"app/build.gradle.kts": "implementation(libs.ort.android)", "gradle/libs.versions.toml": CATALOGUE}, ["1.19.2"]),
         ({"libs.versions.toml": CATALOGUE}, ["1.19.2", "1.15.1"]),
         ({"pom.xml": POM.format("${ort.version}")}, ["1.17.1"]),
@@ -150,7 +150,7 @@ NPM_LOCK = {"lockfileVersion": 3, "packages": {"node_modules/a/node_modules/onnx
         ({"a.csproj": CSPROJ.format('Version="[1.17.0,2.0)"')}, ["1.17.0"]),
         ({"src/a.csproj": CSPROJ.format(""), "Directory.Packages.props": PROPS}, ["1.18.0"]),
         ({"packages.lock.json": '{"dependencies": {"net8.0": {"Microsoft.ML.OnnxRuntime": {"resolved": "1.17.2"}}}}'}, ["1.17.1"]),
-        ({"Podfile": "target 'A' do\n  # pod 'onnxruntime-c', '1.15.0'\n  pod 'onnxruntime-objc', '~> 1.18.0'\nend"}, ["1.18.1"]),
+        ({"Podfile": "target 'A' do\n  # pod 'onnxruntime-c', '1.15.0'\n  pod 'onnxruntime-objc', '~> 1.18.0'\nend"}, ["1.18.0", "1.18.1"]),
         ({"Podfile.lock": "PODS:\n  - onnxruntime-c (1.17.0)\n  - onnxruntime-objc/Core (1.17.0):\n    - onnxruntime-c (= 1.17.0)\n"}, ["1.17.0"]),
     ],
 )  # fmt: skip

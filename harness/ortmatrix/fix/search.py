@@ -62,10 +62,11 @@ class Search:
         # The baseline can be as far from these as any runtime, with no fault of the copy.
         self._has_expected = bool(start.measurer.baseline and start.measurer.baseline.expected)
 
-    def run(self, *, for_exact_products: bool) -> Candidate:
+    def run(self, *, for_exact_products: bool, for_tensors: bool) -> Candidate:
         candidate = self._candidate
         try:
             candidate.steps += shift_weights(candidate.proto) if for_exact_products else []
+            candidate.steps += self._drop_zip_maps() if for_tensors else []
             self._fit_header()
             for _ in range(_MOST_ROUNDS):
                 drop_unused_weights(candidate.proto)
@@ -84,6 +85,11 @@ class Search:
                 Step("Moved the weights into the file: the target reads no other.")
             )
         return candidate
+
+    def _drop_zip_maps(self) -> list[Step]:
+        candidate, prober = self._candidate, self._runtimes[0].prober
+        candidate.measurer = expecting_tensors(candidate.measurer, self._model, prober)
+        return drop_zip_maps(candidate.proto)
 
     def _fit_header(self) -> None:
         proto, steps = self._candidate.proto, self._candidate.steps
@@ -119,8 +125,7 @@ class Search:
             if not runtime.unoptimised().load([proto])[0].load.ok:
                 yield replace_refused_nodes(proto, op, self._runtimes, self._reference)
         elif op == "ZipMap":
-            candidate.measurer = expecting_tensors(candidate.measurer, self._model, runtime.prober)
-            yield drop_zip_maps(proto)
+            yield self._drop_zip_maps()
         elif self._is_cured_without_reuse(problem):
             yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
         self._require_a_sound_copy(problem)

@@ -18,21 +18,25 @@ from ortmatrix.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent
 from ortmatrix.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.fix.search import Candidate, Search
 from ortmatrix.fix.verification import Objection, Verification, Verifier, objections_of
+from ortmatrix.model.facts import model_facts
 from ortmatrix.model.graph import copy_of, opsets_of
 from ortmatrix.model.model import open_model
 from ortmatrix.model.writing import weight_names, write_variant
+from ortmatrix.policy.apis import Barred, barred_from
 from ortmatrix.policy.needs import needed_rows, rows_of
 from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.probing.model_file import as_shipped
+from ortmatrix.reports.next_step import step_for
+from ortmatrix.reports.targets import barred_text
 from ortmatrix.results.command_results import Repair
-from ortmatrix.results.matrix import Finding, RuntimeResult
+from ortmatrix.results.matrix import Finding, Matrix, RuntimeResult
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.plan import Plan
 from ortmatrix.scan.prepared_model import PreparedModel, prepare_model
 from ortmatrix.scan.rows import RowMaker
 from ortmatrix.scan.steps import Scan, measurer_for, run_scan
-from ortmatrix.wording import sentence
+from ortmatrix.wording import sentence, statement
 
 
 def repair(
@@ -67,6 +71,10 @@ def repair(
     )
     caveats = dict.fromkeys(target.caveat for target in scan.matrix.targets if target.caveat)
     return replace(result, notes=(*result.notes, *caveats))
+
+
+def _barred(matrix: Matrix) -> list[Barred]:
+    return [one for t in matrix.targets for one in barred_from(t, matrix.model) if one.is_sure]
 
 
 def _saturates(rows: Sequence[RuntimeResult]) -> bool:
@@ -123,6 +131,12 @@ def _without_rewriting(scan: Scan, start: Candidate, environments: Environments)
     refusal = results.nothing_written(matrix, unmet)
     if not all(target.needs for target in matrix.targets):
         return replace(refusal, remedy="Choose a target that has a wheel.")
+    for target in matrix.targets:
+        is_beyond_us = any(
+            not one.is_a_zip_map for one in _barred(replace(matrix, targets=(target,)))
+        )
+        if (target.obstacle or is_beyond_us) and (step := step_for(target, matrix)):
+            return replace(refusal, remedy=step.words)
     if missing := [
         row
         for row in rows
@@ -158,7 +172,7 @@ def _by_rewriting(
         [Experimenter(model, environment, prober) for environment in environments],
         Experimenter(model, standard, prober) if standard else None,
         start,
-    ).run(for_exact_products=for_exact_products)
+    ).run(for_exact_products=for_exact_products, for_tensors=bool(_barred(matrix)))
     if not candidate.steps:
         return results.refusal(matrix, candidate, Verification(rows, (), objections_of(rows)))
     # Beside OUT, so that the very files that were verified can be renamed into place.
@@ -168,6 +182,14 @@ def _by_rewriting(
         found = Verifier(copy, candidate, environments, prober, allows_loss, options.edges).verify()
         if for_exact_products and _saturates(found.rows):
             found = replace(found, objections=[Objection("Its 8-bit products still saturate.")])
+        left = _barred(replace(matrix, model=model_facts(copy, copy.proto.graph)))
+        found = replace(
+            found,
+            objections=[
+                *found.objections,
+                *(Objection(statement(barred_text(one))) for one in left),
+            ],
+        )
         as_shipped(model).require_unchanged()
         if not found.objections:
             move_together({file: out.parent / file.name for file in files})

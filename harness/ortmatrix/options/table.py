@@ -20,7 +20,7 @@ from ortmatrix.results.session import DEFAULT_SESSION, Session
 REFERENCE = "reference"
 SELECTOR_HELP = (
     "1.17, 1.17.1, '>=1.18,<1.24', latest, primary, a Python's path, or web:, webgpu:, jsep:, "
-    "node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
+    "asyncify:, node:, openvino: or gpu: before a version; 1.29@neoverse-n1 emulates that Arm core"
 )
 _SESSION_HELP = f"{', '.join(KEYS)}, or a config entry"
 

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ortmatrix.policy.apis import Barred, barred_from
 from ortmatrix.policy.needs import is_proven, rows_by_need, status_of
 from ortmatrix.policy.pins import requirement
 from ortmatrix.results.deployment import Deployment, from_id
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult, TargetStatus, ValueInfo
-
-# The tensor types of onnxruntime's objectivec/ort_enums.mm. It has no sequences or maps.
-_OBJC_TYPES = ("FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "STRING")
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult, TargetStatus
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +19,7 @@ class Standing:
     doubtful: list[RuntimeResult]
     # The needs that have no row.
     missing: list[str]
-    # An input or output that the Objective-C API cannot pass, if the target may use that.
-    beyond_objc: ValueInfo | None
+    barred: list[Barred]
 
 
 def standing_of(target: TargetResult, matrix: Matrix) -> Standing:
@@ -31,10 +28,9 @@ def standing_of(target: TargetResult, matrix: Matrix) -> Standing:
     failing = [row for row in rows if status_of(row, matrix) == "not_met"]
     doubtful = [row for row in rows if status_of(row, matrix) == "unknown"]
     missing = [need for need, found in by_need.items() if not found]
-    ports = (*matrix.model.inputs, *matrix.model.outputs) if target.objc != "no" else ()
-    port = next((port for port in ports if port.elem_type not in _OBJC_TYPES), None)
+    barred = list(barred_from(target, matrix.model))
     status: TargetStatus = "unknown" if missing or doubtful else "met"
-    if failing or not target.needs or (port and target.objc == "yes"):
+    if failing or not target.needs or target.obstacle or any(one.is_sure for one in barred):
         status = "not_met"
     return Standing(
         status=status,
@@ -42,7 +38,7 @@ def standing_of(target: TargetResult, matrix: Matrix) -> Standing:
         failing=failing,
         doubtful=doubtful,
         missing=missing,
-        beyond_objc=port,
+        barred=barred,
     )
 
 

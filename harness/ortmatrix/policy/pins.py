@@ -1,5 +1,6 @@
 """Version ranges that admit only minor releases which were measured and work."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
@@ -10,7 +11,7 @@ from ortmatrix.policy.needs import is_proven
 from ortmatrix.results.deployment import package_named
 from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
 from ortmatrix.results.session import DEFAULT_SESSION
-from ortmatrix.results.versions import minor_of, release_order
+from ortmatrix.results.versions import minor_of, needs_numpy_1, release_order
 
 # Each measured release, ascending, and whether it is admitted.
 Admitted = Mapping[str, bool]
@@ -52,6 +53,12 @@ def requirement_for(package: str, works: Admitted, newest: str | None) -> str | 
         return versions and f'"{package}": "{versions}"'
     versions = specifier(works, newest)
     return versions and package + versions
+
+
+def beside(pin: str | None) -> str | None:
+    """Return what has to be pinned with a Python package's requirement."""
+    lowest = re.match(r"[\w-]+>=([\w.]+)", pin or "")
+    return "numpy<2" if lowest and needs_numpy_1(lowest[1]) else None
 
 
 def specifier(works: Admitted, newest: str | None) -> str | None:

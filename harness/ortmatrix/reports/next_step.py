@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.apis import barred_from
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
@@ -39,6 +40,16 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
     """Choose what to do about a target that is not met."""
     if not target.needs:
         return NextStep("Deploy on a platform that has a wheel.")
+    if target.obstacle:
+        return NextStep(f"Add numpy<2 to {target.name}, or require onnxruntime>=1.19 there.")
+    if barred := [one for one in barred_from(target, matrix.model) if one.is_sure]:
+        if matrix.model.ir_version is None or not all(one.is_a_zip_map for one in barred):
+            return NextStep(
+                f"Export the model with inputs and outputs that {barred[0].api.title} can pass."
+            )
+        return _fix(
+            _path(matrix), ["--target", target.name], matrix.measurements[0].run_flags, name
+        )
     rows = rows_of(target, matrix)
     missing = [
         need for need, found in rows_by_need(target, target.needs, matrix).items() if not found

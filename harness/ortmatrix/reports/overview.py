@@ -10,6 +10,7 @@ from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
 from ortmatrix.reports.markdown_text import bullets, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS
+from ortmatrix.reports.pin_words import numpy_text
 from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
 from ortmatrix.results.local_paths import for_others, without_folders
 from ortmatrix.results.matrix import Matrix, Series
@@ -122,7 +123,7 @@ class Overview:
                 else ""
             )
             lines.append(
-                (pin, f"for {whom}{which}")
+                (pin, f"for {whom}{which}. {numpy_text(pin)}".strip())
                 if pin
                 else (
                     "",

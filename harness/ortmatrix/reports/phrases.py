@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ortmatrix.policy.baselines import pairs_where
+from ortmatrix.policy.pins import beside
 from ortmatrix.reports.series import SeriesView, Span, ids_folded, series_in
 from ortmatrix.results.matrix import (
     Caution,
@@ -195,4 +196,5 @@ def plain_name(stored: str) -> str:
 
 def target_text(target: TargetResult) -> str:
     pin = f"An older release does work: pin {target.pin}" if target.pin else ""
+    pin += f" (below 1.19, with {also})" if (also := beside(target.pin)) else ""
     return " ".join(filter(None, (sentence(target.reason), target.caveat, pin)))

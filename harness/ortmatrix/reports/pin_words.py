@@ -1,5 +1,6 @@
 """A pin, with the reason for each of its bounds."""
 
+from ortmatrix.policy.pins import beside
 from ortmatrix.reports.series import SeriesView, Span, series_in
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.versions import minor_of, release_order
@@ -21,8 +22,17 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
             lines.append(("", f"none{name}: {_why_no_pin(series)}"))
         else:
             whom = f"For {series.title}." if has_twin or first.session or first.emulated else ""
-            lines.append((series.pin, " ".join(filter(None, (whom, _why_bounded(series))))))
+            lines.append(
+                (
+                    series.pin,
+                    " ".join(filter(None, (whom, numpy_text(series.pin), _why_bounded(series)))),
+                )
+            )
     return lines
+
+
+def numpy_text(pin: str | None) -> str:
+    return f"Below 1.19, also pin {also}." if (also := beside(pin)) else ""
 
 
 def _why_bounded(series: SeriesView) -> str:

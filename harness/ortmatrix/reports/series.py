@@ -8,7 +8,7 @@ from itertools import groupby
 
 from ortmatrix.reports.remedies import HEADER_CAUSES
 from ortmatrix.reports.targets import hidden_by
-from ortmatrix.results.deployment import CPU, JSEP, Deployment, from_id
+from ortmatrix.results.deployment import ASYNCIFY, CPU, JSEP, Deployment, from_id
 from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
 from ortmatrix.results.session import session_of
 from ortmatrix.results.versions import minor_of
@@ -135,6 +135,7 @@ def _is_next(one: Deployment, later: Deployment) -> bool:
 
 def release_name(row: RuntimeResult) -> str:
     name = row.version if row.is_a_release else f"{row.deployment.release} ({row.version})"
+    name = row.id if row.deployment.package == ASYNCIFY else name
     return f"{name} on {row.cpu}" if row.cpu else name
 
 

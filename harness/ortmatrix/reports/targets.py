@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 
 from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.apis import Barred
 from ortmatrix.policy.gate import Standing
 from ortmatrix.policy.needs import shortfall_of
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
 from ortmatrix.results.session import session_of
-from ortmatrix.wording import listing
+from ortmatrix.wording import listing, statement
 
 
 def standing_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
     if not target.needs:
         return "no release can be installed there"
-    if target.objc == "yes" and standing.beyond_objc:
-        return f"the Objective-C API cannot pass {_port(standing)}"
+    if target.obstacle:
+        return target.obstacle
+    if barred := next((one for one in standing.barred if one.is_sure), None):
+        return barred_text(barred)
     if failing := standing.failing:
         ids = listing(dict.fromkeys(row.id for row in failing))
         return f"fails on {ids}: {shortfall_text(failing[-1], matrix)}"
@@ -57,14 +60,16 @@ def caveat_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str
             f"Measured on the {listing(sorted(measured_on))} build of the same release, "
             f"not on {target.platform}."
         )
-    port = _port(standing)
-    api = port and f"The Objective-C API cannot pass {port}: use the C API, in onnxruntime-c."
+    unsure = (one for one in standing.barred if not one.is_sure)
+    api = next(
+        (f"{statement(barred_text(one))} Use the C API for this model." for one in unsure), ""
+    )
     return " ".join(filter(None, (elsewhere, api, target.note)))
 
 
-def _port(standing: Standing) -> str:
-    port = standing.beyond_objc
-    return f"'{port.name}' ({port.elem_type})" if port else ""
+def barred_text(barred: Barred) -> str:
+    port = barred.port
+    return f"{barred.api.title} cannot pass the {barred.role} '{port.name}' ({port.elem_type})"
 
 
 def _missing(need: str, matrix: Matrix) -> str:

@@ -52,7 +52,9 @@ WEBGPU_ENTRY, JSEP_ENTRY = (
 )
 # Before this release, both hold JSEP.
 FIRST_NATIVE = (1, 23)
-BY_PREFIX = {one.prefix: one for one in (*PACKAGES.values(), WEBGPU_ENTRY, JSEP_ENTRY)}
+# That entry's WebAssembly, on the CPU. From 1.25 it leaves out some types and operators.
+ASYNCIFY = Package(WEB.name, "asyncify", ecosystem="npm")
+BY_PREFIX = {one.prefix: one for one in (*PACKAGES.values(), WEBGPU_ENTRY, JSEP_ENTRY, ASYNCIFY)}
 
 
 def package_named(name: str, release: str = "") -> Package:

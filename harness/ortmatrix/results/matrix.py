@@ -39,8 +39,8 @@ CautionKind = Literal[
     "edge_input", "cpu", "slower", "memory", "drift", "leak", "frozen_axis", "non_finite"
 ]
 Pattern = Literal["too_old", "regression", "everywhere", "host"]
-# Whether an app reaches onnxruntime through its Objective-C API.
-ObjcUse = Literal["no", "maybe", "yes"]
+# Whether a target reaches onnxruntime through some API.
+ApiUse = Literal["no", "maybe", "yes"]
 Dim = int | str | None
 
 
@@ -362,7 +362,11 @@ class TargetResult:
     on_cpus: tuple[str, ...] = ()
     # It can install nothing newer than `needs`.
     closed: bool = False
-    objc: ObjcUse = "no"
+    objc: ApiUse = "no"
+    # By the names of policy/apis.py. `objc` repeats one of them.
+    apis: dict[str, ApiUse] = field(default_factory=dict, hash=False)
+    # Why no model runs there, and what to do about that.
+    obstacle: str = ""
     # Null for each package's own.
     provider: str | None = None
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
@@ -374,6 +378,8 @@ class Pin:
     provider: str
     platform: str
     requirement: str | None
+    # What has to be pinned beside it.
+    also: str | None = None
     emulated: bool = False
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
 

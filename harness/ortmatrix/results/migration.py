@@ -55,7 +55,11 @@ def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
     if not all("facts" in row for row in stored["runtimes"]):
         rows = tuple(_with_facts(row, matrix.measurement_of(row)) for row in matrix.runtimes)
         matrix = replace(matrix, runtimes=rows)
-    return matrix
+    targets = (
+        replace(t, apis={"objc": t.objc}) if t.objc != "no" and not t.apis else t
+        for t in matrix.targets
+    )
+    return replace(matrix, targets=tuple(targets))
 
 
 def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:

@@ -4,22 +4,17 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
-
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
-from ortmatrix.probing.launcher import Launcher, node_launcher
+from ortmatrix.probing.launcher import Launcher, asyncify_launcher, node_launcher
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.probing.protocol import Environment
-from ortmatrix.results.deployment import CPU, Deployment
-from ortmatrix.results.versions import release_order
+from ortmatrix.results.deployment import ASYNCIFY, CPU, FIRST_NATIVE, Deployment
+from ortmatrix.results.versions import minor_of, needs_numpy_1
 from ortmatrix.runtimes.canary import require_provider
 from ortmatrix.runtimes.environment_store import folder_name
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import choose_python, wheel_launcher
-
-# Older releases import under NumPy 2 and then crash, and most do not declare that.
-_FIRST_WITH_NUMPY_2 = Version("1.19.0.dev0")
 
 
 @dataclass
@@ -68,6 +63,8 @@ class NpmBackend(Backend):
             why = "npm packages are measured on the CPU, and the web package on WebGPU too"
             remedy = "Scan it without --provider, or name a release as webgpu:1.24."
             raise ProviderUnavailableError(deployment.provider, why, remedy)
+        if deployment.package == ASYNCIFY and minor_of(deployment.version) < FIRST_NATIVE:
+            raise UnavailableError("That build exists from 1.23 on.", "Use a newer release.")
         _node_program("node")
 
     def install(
@@ -78,11 +75,12 @@ class NpmBackend(Backend):
         self.installer.run("npm", folder, plan)
 
     def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
-        return node_launcher(_node_program("node"), deployment.package.name, folder)
+        node = node_launcher(_node_program("node"), deployment.package.name, folder)
+        return asyncify_launcher(node) if deployment.package == ASYNCIFY else node
 
 
 def wheel_requirements(deployment: Deployment) -> list[str]:
-    numpy = "numpy<2" if release_order(deployment.version) < _FIRST_WITH_NUMPY_2 else "numpy"
+    numpy = "numpy<2" if needs_numpy_1(deployment.version) else "numpy"
     return [f"{deployment.package.name}=={deployment.version}", numpy]
 
 

@@ -22,6 +22,7 @@ from ortmatrix.workspace.workspace import Workspace
 SNAPSHOT = MATRIX / "releases.json"
 _DAY = 24 * 3600
 _RETRY_SECONDS = 3600
+_STALE_MONTHS = 3
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,13 @@ class Catalogue:
                 if fetched:
                     return fetched
         day = max(self._snapshot.date, date.fromtimestamp(last.fetched or _DAY).isoformat())
-        self._note(f"{why}: using the stored list of {name} releases, from {day}.")
+        months = (date.today() - date.fromisoformat(day)).days // 30
+        advice = (
+            f" That is {months} months ago, so newer releases are probably missing. Scan once with "
+            "access to your package index, or upgrade ortmatrix."
+        )
+        note = f"{why}: using the stored list of {name} releases, from {day}."
+        self._note(note + advice if months >= _STALE_MONTHS else note)
         return last.releases
 
     def _note(self, text: str) -> None:

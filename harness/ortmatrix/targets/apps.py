@@ -1,17 +1,18 @@
 """Apps that bundle a release built for their own system. The wheel of that release stands in."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from packaging.specifiers import SpecifierSet
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.deployment import ONNXRUNTIME, Package, released
+from ortmatrix.results.matrix import ApiUse
 from ortmatrix.results.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching, no_release, select
-from ortmatrix.targets.target import Target, on_cores
+from ortmatrix.targets.target import Target, on_cores, with_lowest
 
 
 @dataclass(frozen=True)
@@ -20,22 +21,25 @@ class App:
     note: str
     platform: str | None = None
     cpus: tuple[str, ...] = ()
+    apis: Mapping[str, ApiUse] = field(default_factory=dict)
 
 
-_LINUX_BUILD = "is stood in for by the Linux build of the same release."
+_LINUX_BUILD = "Tested with the Python package of the same release for Linux"
+_WHEEL = "Tested with the Python package of the same release, not with"
 APPS = {
     "android": App(
         "An Android app",
-        f"The phone build {_LINUX_BUILD}",
+        f"{_LINUX_BUILD}, not with the build for phones.",
         "Android arm64",
         ("cortex-a76", "cortex-a72"),
+        {"java": "maybe"},
     ),
-    "ios": App("An iOS app", f"Apple's build {_LINUX_BUILD} It is not emulated.", "iOS arm64"),
-    "nuget": App("A .NET app", "The wheel of the same release stands in for the NuGet package."),
-    "maven": App("A Java app", "The wheel of the same release stands in for the Maven package."),
-    "cargo": App(
-        "A Rust app", "The wheel of the same release stands in for the ort crate's build."
+    "ios": App(
+        "An iOS app", f"{_WHEEL} Apple's build, nor on Arm.", "iOS arm64", apis={"objc": "maybe"}
     ),
+    "nuget": App("A .NET app", f"{_WHEEL} the NuGet package.", apis={"csharp": "maybe"}),
+    "maven": App("A Java app", f"{_WHEEL} the Maven package.", apis={"java": "yes"}),
+    "cargo": App("A Rust app", f"{_WHEEL} the ort crate's build."),
 }
 
 
@@ -58,7 +62,10 @@ def nearest_wheel(
     # Between two patches equally near, the older cannot have a fix that the shipped one lacks.
     patch = release_order(shipped).micro
     nearest = min(stable, key=lambda version: abs(release_order(version).micro - patch))
-    return nearest, f"It ships {shipped}, which has no wheel, so the nearest, {nearest}, stands in."
+    return (
+        nearest,
+        f"It ships {shipped}, which has no Python package, so {nearest} was tested instead.",
+    )
 
 
 def releases_like(version: str, catalogue: Catalogue) -> tuple[str, ...]:
@@ -75,7 +82,9 @@ def named_app_target(kind: str, wanted: str, catalogue: Catalogue) -> Target:
         raise OrtmatrixError(
             f"'{kind}:{wanted}' names no release.", f"Write {kind}:1.17.0, for one."
         )
-    return app_target(kind, [one.version for one in select(wanted, catalogue)], catalogue)
+    every = select(wanted, catalogue, all_patches=True) if wanted[0] in "<>=~" else ()
+    needs = with_lowest(select(wanted, catalogue), every)
+    return app_target(kind, [one.version for one in needs], catalogue)
 
 
 def app_target(kind: str, shipped: Sequence[str], catalogue: Catalogue) -> Target:
@@ -87,7 +96,7 @@ def app_target(kind: str, shipped: Sequence[str], catalogue: Catalogue) -> Targe
         needs=needs,
         on_cpus=on_cores(needs, app.cpus),
         platform=app.platform,
-        objc="maybe" if kind == "ios" else "no",
+        apis=app.apis,
         about=f"{app.about}.",
         note=" ".join(filter(None, [app.note, *(note for _, note in wheels)])),
     )

@@ -16,7 +16,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
 from ortmatrix.runtimes.selectors import DEFAULT_FROM, newest_patches
-from ortmatrix.targets.target import Target, on_cores
+from ortmatrix.targets.target import Target, on_cores, stack_note
 from ortmatrix.wording import did_you_mean
 from ortmatrix.workspace.machine import arch_name
 
@@ -117,6 +117,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
     older = older if all_patches else newest_patches(older + versions[-1:])[:-1]
     limits = _limits(versions, releases, system, python)
     needs = tuple(released(ONNXRUNTIME, version) for version in versions[-1:])
+    refuses_stack = system.family == "manylinux" and system.version >= (2, 41)
     is_arm_linux = (system.family, system.arch) == ("manylinux", "aarch64")
     return Target(
         name=text,
@@ -128,7 +129,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
         platform=f"{_FAMILIES[system.family][0]} {arch_name(system.arch)}",
         about=f"{named.about + ': ' if named else ''}{system}, {system.arch}, Python {python}. "
         + limits,
-        note=note if versions else limits,
+        note=f"{note} {stack_note(versions) * refuses_stack}".strip() if versions else limits,
     )
 
 

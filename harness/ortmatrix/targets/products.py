@@ -1,12 +1,22 @@
 """Products that ship an onnxruntime of their own."""
 
 import csv
+import re
 from dataclasses import replace
 from functools import cache
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.paths import MATRIX
-from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES, released
+from ortmatrix.results.deployment import (
+    ASYNCIFY,
+    ONNXRUNTIME,
+    PACKAGES,
+    WEB,
+    Deployment,
+    Package,
+    released,
+)
+from ortmatrix.results.versions import minor_of
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
 from ortmatrix.targets.apps import app_target, nearest_wheel
@@ -24,7 +34,15 @@ def triton_releases() -> dict[str, str]:
 
 def triton_target(release: str, catalogue: Catalogue) -> Target:
     known = triton_releases()
-    shipped = known.get(release.removesuffix("-py3"))
+    release, _, named = release.partition("=")
+    shipped = named or known.get(release.removesuffix("-py3"))
+    if shipped is None and re.fullmatch(r"\d\d\.\d\d(-py3)?", release) and release > max(known):
+        raise OrtmatrixError(
+            f"Triton {release} is newer than ortmatrix's list, which ends at {max(known)}.",
+            "Its release notes name the onnxruntime version that it ships. Add that after an "
+            f"equals sign, as in --target triton:{release}={known[max(known)]}, or upgrade "
+            "ortmatrix.",
+        )
     if shipped is None:
         raise OrtmatrixError(
             f"Unknown Triton release '{release}'.",
@@ -33,12 +51,14 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
             "onnxruntime version that it ships.",
         )
     nearest, stand_in = nearest_wheel(shipped, catalogue)
-    note = f"The CPU wheel was measured. Triton has its own build, which may differ. {stand_in}"
+    tested = f"Tested with the Python package of {nearest} on the CPU, not with Triton itself."
+    note = f"{tested} {stand_in}"
     return Target(
         name=f"triton:{release}",
         versions=(nearest,),
         needs=(released(ONNXRUNTIME, nearest),),
         is_closed=True,
+        apis={"triton" if release >= "26.03" else "triton-before-26.03": "yes"},
         platform="Linux x86_64",
         about=f"Triton Inference Server {release} ships onnxruntime {shipped}.",
         note=note.strip(),
@@ -49,6 +69,19 @@ def cargo_target(version: str, catalogue: Catalogue) -> Target:
     bundled = bundled_with(list(crate_releases())[-1] if version == "latest" else version)
     target = app_target("cargo", [bundled], catalogue)
     return replace(target, about=f"Rust's ort crate {version} bundles onnxruntime {bundled}.")
+
+
+def builds_of(package: Package, version: str, catalogue: Catalogue) -> list[Deployment]:
+    """Return the builds that a dependency stands for.
+
+    transformers.js 4 pins a dated release of the web package, and loads its .asyncify.wasm in every
+    browser but Safari.
+    """
+    products = catalogue.releases(TRANSFORMERS_JS) if package == WEB and "-" in version else ()
+    is_loaded = any(
+        minor_of(one.version) >= (4, 0) and f"{WEB.name}@{version}" in one.ships for one in products
+    )
+    return [released(one, version) for one in (package, ASYNCIFY)[: 1 + is_loaded]]
 
 
 def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
@@ -67,7 +100,7 @@ def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
         )
     needs = []
     for name, _, wanted in (dependency.partition("@") for dependency in release.ships):
-        needs.append(released(PACKAGES[name], npm_versions(name, wanted, catalogue)[-1]))
+        needs += builds_of(PACKAGES[name], npm_versions(name, wanted, catalogue)[-1], catalogue)
     return Target(
         name=f"transformers.js:{version}",
         versions=versions_of(needs),

@@ -1,6 +1,6 @@
 """A deployment's own files as a target."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
@@ -10,13 +10,14 @@ from packaging.specifiers import InvalidSpecifier
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import read_text
-from ortmatrix.results.deployment import PACKAGES, released
-from ortmatrix.results.matrix import ObjcUse
+from ortmatrix.results.deployment import PACKAGES
+from ortmatrix.results.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import OLDEST, newest_patches
 from ortmatrix.targets.apps import APPS, app_target, nearest_wheel
 from ortmatrix.targets.files import (
     Installed,
+    OwnLibraryError,
     cargo,
     cocoapods,
     conda,
@@ -28,8 +29,8 @@ from ortmatrix.targets.files import (
 )
 from ortmatrix.targets.files.mentions import account_for, mentions_in, places_in_lock
 from ortmatrix.targets.files.reading import recorded
-from ortmatrix.targets.products import triton_target
-from ortmatrix.targets.target import Target, joined
+from ortmatrix.targets.products import builds_of, triton_target
+from ortmatrix.targets.target import Target, joined, stack_note
 from ortmatrix.wording import listing
 
 
@@ -55,16 +56,18 @@ FORMATS = (
     Format("project.assets.json", dotnet.read_assets, is_lock=True),
     Format("podfile", cocoapods.read_podfile, "Podfile.lock"),
     Format("podfile.lock", cocoapods.read_podfile_lock, is_lock=True),
+    Format("package.resolved", cocoapods.read_swift_lock, is_lock=True),
     Format("cargo.toml", cargo.read_manifest, "Cargo.lock"),
     Format("cargo.lock", cargo.read_lock, is_lock=True),
     Format("*dockerfile* containerfile cmakelists.txt *.cmake *.sh *.bash", scripts.read_script),
     Format("yarn.lock", npm.read_yarn_lock, is_lock=True),
+    Format("bun.lock", npm.read_bun_lock, is_lock=True),
     Format("pnpm-lock.y*ml", npm.read_pnpm_lock, is_lock=True),
     Format("*package-lock.json npm-shrinkwrap.json", npm.read_npm, is_lock=True),
     Format("*.yml *.yaml", conda.read_environment),
     Format("pipfile", python_projects.read_pipenv, "Pipfile.lock"),
     Format("pipfile.lock", python_projects.read_pipenv, is_lock=True),
-    Format("package.json", npm.read_npm, "package-lock.json pnpm-lock.yaml yarn.lock"),
+    Format("package.json", npm.read_npm, "package-lock.json pnpm-lock.yaml yarn.lock bun.lock"),
     Format("*.json", npm.read_npm),
     Format("requirements*.lock *.txt *.in", python_projects.read_requirements),
     Format("pyproject.toml", python_projects.read_toml_project, "uv.lock poetry.lock pdm.lock"),
@@ -94,8 +97,12 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
         raise OrtmatrixError(f"The format of {path} is not supported.", _REMEDY)
     read_text(path)  # Even beside its lock, it has to be there.
     locks = [path.parent / lock for lock in (own or _FREEZE).locks.split()]
-    resolved = [_accounted(lock, catalogue) for lock in locks if lock.is_file()]
-    readings = [one for one in resolved if one[0]] or [_accounted(path, catalogue)]
+    locks += cargo.workspace_lock(path) if own and own.read is cargo.read_manifest else ()
+    resolved = {lock: _accounted(lock, catalogue) for lock in locks if lock.is_file()}
+    resolved = {lock: reading for lock, reading in resolved.items() if reading[0]}
+    for lock, (locked, _) in resolved.items():
+        _require_agreement(path, lock, locked, catalogue)
+    readings = list(resolved.values()) or [_accounted(path, catalogue)]
     found = list(dict.fromkeys(one for installed, _ in readings for one in installed))
     if not found:
         raise _nothing_found(path)
@@ -103,14 +110,42 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
     kinds = listing(
         dict.fromkeys(f"onnxruntime for {f.kind}" if f.kind in APPS else f.kind for f in found)
     )
-    places = listing((place for _, own_places in readings for place in own_places), 8) or path.name
+    files = listing(dict.fromkeys(file.name for file in resolved or [path]))
+    places = listing((place for _, own_places in readings for place in own_places), 8) or files
     reach = f"Releases before {OLDEST} are left out." if f"{OLDEST}.0" in target.versions else ""
     about = (
         f"What {path.name} pins or allows of {kinds}, in every branch. Read from {places}. {reach}"
     )
-    is_from_lock = any(one[0] for one in resolved)
-    note = f"Read from {places}, which lies beside {path.name}." if is_from_lock else ""
+    note = f"Read from {places}, the lock file of {path.name}." if resolved else ""
     return replace(target, about=about.strip(), note=f"{target.note} {note}".strip())
+
+
+def _require_agreement(
+    path: Path, lock: Path, locked: list[Installed], catalogue: Catalogue
+) -> None:
+    """Refuse a lock that has none of the releases that its manifest asks for. It is out of date."""
+    try:
+        asked, _ = _accounted(path, catalogue)
+    except OwnLibraryError:
+        raise
+    except OrtmatrixError:  # Only the build can work the manifest out, and the lock is its answer.
+        return
+    for kind in dict.fromkeys(one.kind for one in asked if not one.is_latest):
+        has = [version for one in locked if one.kind == kind for version in one.versions]
+        ranges = [one.versions for one in asked if one.kind == kind]
+        if has and not any(_is_within(v, own, kind, catalogue) for v in has for own in ranges):
+            wanted = " to ".join(dict.fromkeys((ranges[0][0], ranges[0][-1])))
+            raise OrtmatrixError(
+                f"{path} asks for {kind} {wanted}, but its lock file {lock.name} has {has[0]}.",
+                "Bring the lock file up to date, or name the release that you ship.",
+            )
+
+
+def _is_within(version: str, allowed: Sequence[str], kind: str, catalogue: Catalogue) -> bool:
+    """Tell by a range's ends, since a lock can hold a release that our lists lack."""
+    lowest, own, highest = map(release_order, (allowed[0], version, allowed[-1]))
+    is_open = len(allowed) > 1 and allowed[-1] == catalogue.newest([kind]).get(kind)
+    return (lowest <= own or allowed[0] == f"{OLDEST}.0") and (own <= highest or is_open)
 
 
 def _accounted(path: Path, catalogue: Catalogue) -> tuple[list[Installed], list[str]]:
@@ -136,18 +171,24 @@ def _part(found: Installed, catalogue: Catalogue, all_patches: bool) -> Target:
     if found.kind == "triton":
         return triton_target(found.versions[0], catalogue)
     measured = list(found.versions) if all_patches else newest_patches(found.versions)
+    measured = list(dict.fromkeys([found.versions[0], *measured]))
     if found.kind in APPS:
         target = app_target(found.kind, measured, catalogue)
-        api: ObjcUse = "yes" if found.is_objc else "no"
-        return replace(target, note=f"{target.note} {found.note}".strip(), objc=api)
+        apis = target.apis if found.apis is None else dict(found.apis)
+        return replace(target, note=f"{target.note} {found.note}".strip(), apis=apis)
     package = PACKAGES[found.kind]
     is_wheel = package.ecosystem == "pypi"
     wheels = [nearest_wheel(v, catalogue, package) if is_wheel else (v, "") for v in measured]
     return Target(
         name=found.kind,
         versions=found.versions,
-        needs=tuple(released(package, version) for version, _ in wheels),
-        note=" ".join(filter(None, [found.note, *(note for _, note in wheels)])),
+        needs=tuple(one for version, _ in wheels for one in builds_of(package, version, catalogue)),
+        obstacle=found.obstacle,
+        note=" ".join(
+            filter(
+                None, [found.note, stack_note(measured) * is_wheel, *(note for _, note in wheels)]
+            )
+        ),
     )
 
 

@@ -13,7 +13,7 @@ from ortmatrix.targets.apps import APPS, named_app_target
 from ortmatrix.targets.platforms import named_platforms, platform_target
 from ortmatrix.targets.products import cargo_target, transformers_js_target, triton_target
 from ortmatrix.targets.project_files import file_target, format_of
-from ortmatrix.targets.target import Target, joined, versions_of
+from ortmatrix.targets.target import Target, joined, versions_of, with_lowest
 from ortmatrix.targets.webgpu import for_the_web
 from ortmatrix.wording import did_you_mean
 
@@ -64,4 +64,8 @@ class TargetResolver:
             ) from None
         is_range = any(sign in text for sign in "<>=")
         every = select(text, self.catalogue, all_patches=True) if is_range else needs
-        return Target(name=text, versions=versions_of(every), needs=tuple(needs))
+        return Target(
+            name=text,
+            versions=versions_of(every),
+            needs=with_lowest(needs, every if is_range else ()),
+        )

@@ -1,14 +1,13 @@
 """A target, resolved to releases."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import get_args
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import ObjcUse, TargetResult
+from ortmatrix.results.matrix import ApiUse, TargetResult
 from ortmatrix.results.session import DEFAULT_SESSION, Session
-from ortmatrix.results.versions import release_order
+from ortmatrix.results.versions import EXECUTABLE_STACK, needs_executable_stack, release_order
 from ortmatrix.wording import listing
 from ortmatrix.workspace.machine import this_host
 
@@ -28,7 +27,10 @@ class Target:
     is_closed: bool = False
     # It takes onnxruntime-web/webgpu, and never the package's main entry.
     imports_webgpu_entry: bool = False
-    objc: ObjcUse = "no"
+    # By the names of policy/apis.py.
+    apis: Mapping[str, ApiUse] = field(default_factory=dict, hash=False)
+    # Why no model runs there.
+    obstacle: str = ""
     platform: str | None = None
     about: str = ""
     # How what is measured departs from what is deployed.
@@ -45,7 +47,9 @@ class Target:
             note=self.note,
             on_cpus=tuple(runtime.id for runtime in self.on_cpus),
             closed=self.is_closed,
-            objc=self.objc,
+            objc=self.apis.get("objc", "no"),
+            apis=dict(self.apis),
+            obstacle=self.obstacle,
             provider=provider,
             session=session.as_dict(),
         )
@@ -53,6 +57,24 @@ class Target:
 
 def versions_of(runtimes: Sequence[Deployment]) -> tuple[str, ...]:
     return tuple(sorted({r.version for r in runtimes if r.version}, key=release_order))
+
+
+def with_lowest(
+    chosen: Iterable[Deployment], every: Iterable[Deployment]
+) -> tuple[Deployment, ...]:
+    """Add the lowest release of a range, which its first minor's newest patch can have mended."""
+    ascending = sorted(every, key=lambda one: release_order(one.version or "0"))
+    lowest = {(one.package, one.cpu): one for one in reversed(ascending)}
+    return tuple(dict.fromkeys([*lowest.values(), *chosen]))
+
+
+def stack_note(versions: Iterable[str]) -> str:
+    if not any(map(needs_executable_stack, versions)):
+        return ""
+    return (
+        "With glibc 2.41 or later, as in Debian 13, releases up to 1.16 start only with "
+        f"GLIBC_TUNABLES={EXECUTABLE_STACK}."
+    )
 
 
 def on_cores(needs: Sequence[Deployment], cpus: Sequence[str]) -> tuple[Deployment, ...]:
@@ -77,7 +99,13 @@ def joined(name: str, parts: Sequence[Target]) -> Target:
         versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
         needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
         on_cpus=tuple(dict.fromkeys(runtime for part in parts for runtime in part.on_cpus)),
-        objc=max((part.objc for part in parts), key=get_args(ObjcUse).index),
+        apis=dict(
+            sorted(
+                (use for part in parts for use in part.apis.items()),
+                key=lambda use: use[1] == "yes",
+            )
+        ),
+        obstacle=next(filter(None, (part.obstacle for part in parts)), ""),
         is_closed=any(part.is_closed for part in parts),
         platform=parts[0].platform if len(platforms) == 1 else None,
         about=" ".join(filter(None, (part.about for part in parts))),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES
+from ortmatrix.results.matrix import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 
 
@@ -15,14 +16,22 @@ class Installed:
     # Ascending. One of them is installed.
     versions: tuple[str, ...]
     note: str = ""
-    # It is reached through the Objective-C API.
-    is_objc: bool = False
+    # The APIs through which it is reached, where those are not the usual ones of its kind.
+    apis: tuple[tuple[str, ApiUse], ...] | None = None
+    # Why a fresh install runs no model.
+    obstacle: str = ""
+    # It asks for whatever is newest, so that any lock fits it.
+    is_latest: bool = False
+
+
+class OwnLibraryError(OrtmatrixError):
+    """An app loads a library of its user's choosing, whatever a lock file says."""
 
 
 def latest(kind: str, catalogue: Catalogue) -> Installed:
     newest = catalogue.stable(kind if kind in PACKAGES else ONNXRUNTIME.name)[-1].version
     note = f"It takes the latest release, which today is {newest}. A later build may get another."
-    return Installed(kind, (newest,), note)
+    return Installed(kind, (newest,), note, is_latest=True)
 
 
 def uncertain(path: Path, why: str, kind: str, lock: str = "") -> OrtmatrixError:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.files import read_toml as plain_toml
 from ortmatrix.paths import MATRIX
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.targets.files import Installed, uncertain, upwards
+from ortmatrix.targets.files import Installed, OwnLibraryError, uncertain, upwards
 from ortmatrix.targets.files.reading import read_toml, understood
 
 _CRATES = ("ort", "ort-sys")
@@ -30,7 +31,7 @@ def bundled_with(version: str) -> str:
         raise OrtmatrixError(
             f"Unknown version '{version}' of the ort crate.",
             f"Known ones run from {next(iter(known))} to {list(known)[-1]}. For another, name the "
-            "onnxruntime release that it bundles.",
+            "onnxruntime release that it bundles, as in --target 1.28.0, or upgrade ortmatrix.",
         )
     return known[version]
 
@@ -38,6 +39,8 @@ def bundled_with(version: str) -> str:
 def read_lock(path: Path, _: Catalogue) -> Iterator[Installed]:
     """Read Cargo.lock. From 2.0, ort-sys does the downloading, and can be newer than ort."""
     packages = read_toml(path).get("package", [])
+    if (manifest := path.with_name("Cargo.toml")).is_file():
+        _require_bundled_library(manifest)
     by_crate = ([p["version"] for p in packages if p["name"] == name] for name in _CRATES[::-1])
     for version in next(filter(None, by_crate), []):
         yield Installed("cargo", (bundled_with(version),), _NOTE)
@@ -50,12 +53,8 @@ def read_manifest(path: Path, _: Catalogue) -> Iterator[Installed]:
     understood(document.get("package"), document.get("features"))
     if any(name in table for table in document.get("patch", {}).values() for name in _CRATES):
         raise uncertain(path, "it patches the ort crate", "")
-    for entry in _entries(document):
-        if entry.get("workspace"):
-            roots = (read_toml(file).get("workspace", {}) for file in upwards(path, "Cargo.toml"))
-            entry |= next((one for root in roots for one in _entries(root)), {})
-        if "load-dynamic" in entry.get("features", ()):
-            raise uncertain(path, "with load-dynamic, the app loads a library of its own", "")
+    _require_bundled_library(path)
+    for entry in _own_entries(path):
         if "version" not in entry or "git" in entry or "path" in entry:
             raise uncertain(path, "the ort crate has no published version there", "", "Cargo.lock")
         # Cargo reads a bare version as npm reads one after ^.
@@ -65,6 +64,37 @@ def read_manifest(path: Path, _: Catalogue) -> Iterator[Installed]:
         fitting = [v for v in crate_releases() if semantic_version.Version(v) in allowed]
         bundled = dict.fromkeys(map(bundled_with, fitting or [entry["version"]]))
         yield Installed("cargo", tuple(bundled), _NOTE)
+
+
+def workspace_lock(path: Path) -> list[Path]:
+    """Return the lock above a manifest, if that is a member of a workspace."""
+    roots = (file for file in upwards(path, "Cargo.toml") if "workspace" in plain_toml(file))
+    return [root.with_name("Cargo.lock") for root in roots][:1]
+
+
+def _require_bundled_library(path: Path) -> None:
+    own = read_toml(path).get("features", {})
+    features = [name for entry in _own_entries(path) for name in entry.get("features", ())]
+    switched_on = list(own.get("default", ()))
+    for name in switched_on:
+        switched_on += (other for other in own.get(name, ()) if other not in switched_on)
+    features += (
+        name.partition("/")[2] for name in switched_on if name.startswith(("ort/", "ort?/"))
+    )
+    for name in {"load-dynamic", "alternative-backend"}.intersection(features):
+        error = uncertain(path, f"with {name}, the app loads a library of its own", "")
+        raise OwnLibraryError(error.problem, error.remedy)
+
+
+def _own_entries(path: Path) -> Iterator[dict[str, Any]]:
+    """Yield each entry for the ort crate, with what it takes over from its workspace."""
+    for entry in _entries(read_toml(path)):
+        files = upwards(path, "Cargo.toml") if entry.get("workspace") else ()
+        roots = (read_toml(file).get("workspace", {}) for file in files)
+        shared: dict[str, Any] = next((one for root in roots for one in _entries(root)), {})
+        yield (
+            entry | shared | {"features": [*entry.get("features", ()), *shared.get("features", ())]}
+        )
 
 
 def _entries(document: dict[str, Any]) -> Iterator[dict[str, Any]]:

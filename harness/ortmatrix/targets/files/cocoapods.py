@@ -1,4 +1,4 @@
-"""Podfile and Podfile.lock."""
+"""Podfile and Podfile.lock, and the Swift package manager's Package.resolved."""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +8,11 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from ortmatrix.results.deployment import ONNXRUNTIME
+from ortmatrix.results.matrix import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching
 from ortmatrix.targets.files import Installed, latest, uncertain, unmeasurable
-from ortmatrix.targets.files.reading import read_text, read_yaml
+from ortmatrix.targets.files.reading import read_json, read_text, read_yaml
 
 _OBJC = "onnxruntime-objc"
 _STANDARD = ("onnxruntime-c", _OBJC)
@@ -37,7 +38,7 @@ def read_podfile(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
             raise uncertain(path, f"{name} has no plain version", "ios", _LOCK)
         pairs = [(clause[1] or "=", clause[2]) for clause in clauses if clause]
         found = Installed("ios", _allowed(pairs, catalogue)) if pairs else latest("ios", catalogue)
-        yield replace(found, is_objc=name == _OBJC)
+        yield replace(found, apis=_apis(name))
 
 
 def read_podfile_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -45,7 +46,21 @@ def read_podfile_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
         line = next(iter(entry)) if isinstance(entry, dict) else entry
         pod = re.fullmatch(r"(onnxruntime[\w-]*)(?:/\S+)? \((\S+)\)", line)
         if pod and _is_a_runtime(pod[1], path):
-            yield Installed("ios", (pod[2],), is_objc=pod[1] == _OBJC)
+            yield Installed("ios", (pod[2],), apis=_apis(pod[1]))
+
+
+def read_swift_lock(path: Path, _: Catalogue) -> Iterator[Installed]:
+    document = read_json(path)
+    for pin in document.get("object", document)["pins"]:
+        address = (pin.get("location") or pin["repositoryURL"]).lower()
+        if re.search(r"microsoft/onnxruntime-swift-package-manager(\.git)?/?$", address):
+            if not (version := pin["state"].get("version")):
+                raise uncertain(path, "it pins a branch or a commit", "ios")
+            yield Installed("ios", (version,))
+
+
+def _apis(pod: str) -> tuple[tuple[str, ApiUse], ...]:
+    return (("objc", "yes"),) if pod == _OBJC else ()
 
 
 def _is_a_runtime(name: str, path: Path) -> bool:

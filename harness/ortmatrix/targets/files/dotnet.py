@@ -81,7 +81,8 @@ def _expanded(text: str, files: list[Element], within: tuple[Element, ...] = ())
 
     def values(part: str) -> list[str]:
         name = re.fullmatch(r"\$\((\w+)\)", part)
-        by_file = (f.findall(f".//PropertyGroup/{name[1]}") for f in files if name)
+        every = (file.findall(".//PropertyGroup/*") for file in files)
+        by_file = ([e for e in own if e.tag.lower() == name[1].lower()] for own in every if name)
         earlier = (list(takewhile(lambda e: e not in within, own)) for own in by_file)
         settings: list[Element] = next(filter(None, earlier), [])
         texts = (_expanded((e.text or "").strip(), files, (*within, e)) for e in settings)

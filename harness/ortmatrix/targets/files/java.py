@@ -82,10 +82,10 @@ def read_gradle_catalogue(
                     raise uncertain(path, f"[versions] lacks '{version['ref']}'", kind)
                 version = document["versions"][version["ref"]]
             if isinstance(version, dict):
-                version = (
-                    version.get("prefer") or version.get("strictly") or version.get("require", "")
-                )
-            yield _installed(kind, version, path, catalogue)
+                # `prefer` only chooses within a range.
+                bound = version.get("strictly") or version.get("require", "")
+                version = version.get("prefer", bound) if "," in bound or not bound else bound
+            yield _installed(kind, str(version), path, catalogue)
 
 
 def read_pom(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -153,8 +153,14 @@ def _values_of(expression: str, path: Path, kind: str) -> list[str]:
         if name not in ("", "version")
         else []
     )
-    codes = (without_comments(read_text(file), file.suffix) for file in files)
-    if values := [value for code in codes for value in setting.findall(code)]:
+    codes = {file: without_comments(read_text(file), file.suffix) for file in files}
+    computed = re.compile(
+        rf"""\b{name}(?:\s*:\s*String)?\s*[+]?=(?!=)(?!\s*["']\d[\w.+-]*["']\s*(?:[;}}),]|$))""",
+        re.M,
+    )
+    scripts = (code for file, code in codes.items() if ".gradle" in file.suffixes)
+    values = [value for code in codes.values() for value in setting.findall(code)]
+    if values and not any(map(computed.search, scripts)):
         return list(dict.fromkeys(values))
     raise uncertain(path, f"its version is '{expression}', which only Gradle can work out", kind)
 

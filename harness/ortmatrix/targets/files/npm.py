@@ -1,4 +1,4 @@
-"""package.json, and the locks of npm, Yarn and pnpm."""
+"""package.json, and the locks of npm, Yarn, pnpm and Bun."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -90,15 +90,21 @@ def read_pnpm_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     return _installed(((entry[1], entry[2]) for entry in found if entry), catalogue)
 
 
+def read_bun_lock(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
+    """Read bun.lock, which is JSON but for its commas. Each entry begins with name@version."""
+    return _installed(re.findall(rf'": \[\s*"({_NAME})@([^"]+)"', read_text(path)), catalogue)
+
+
 def _installed(pairs: Iterable[Wanted], catalogue: Catalogue) -> Iterator[Installed]:
     for name, wanted in (pair for pair in pairs if pair[0] in _PACKAGES):
         versions = tuple(npm_versions(name, wanted, catalogue))
         if name == REACT_NATIVE:
             yield from (
-                Installed(kind, versions, _REACT_NATIVE_NOTE) for kind in ("android", "ios")
+                Installed(kind, versions, _REACT_NATIVE_NOTE, (("react-native", "yes"),))
+                for kind in ("android", "ios")
             )
         else:
-            yield Installed(name, versions)
+            yield Installed(name, versions, is_latest=wanted == "latest")
 
 
 def _locked(node: dict[str, Any]) -> Iterator[Wanted]:

@@ -15,10 +15,11 @@ from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_markers import installed_by
 from ortmatrix.targets.files.reading import read_json, read_toml, understood
 from ortmatrix.targets.files.requirements import (
+    NUMPY,
     Dependency,
     dependency_in,
     is_another_build,
-    is_measurable,
+    matters,
     requirements_file_dependencies,
 )
 from ortmatrix.wording import listing
@@ -29,7 +30,7 @@ _OTHER_TOOLS = (
 
 
 def read_requirements(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
-    return installed_by(list(requirements_file_dependencies(path)), catalogue)
+    return installed_by(list(requirements_file_dependencies(path)), catalogue, is_whole=True)
 
 
 def read_toml_project(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
@@ -40,8 +41,9 @@ def read_toml_project(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     understood(*_harmless_parts(document))
     document, left_out = _without_other_builds(document)
     dependencies = [*_locked(document, path), *_declared(document, path)]
+    found = installed_by(dependencies, catalogue, pythons, is_whole=True)
     note = f"Left out, since only an extra installs it: {listing(left_out)}." if left_out else ""
-    return (replace(one, note=note) for one in installed_by(dependencies, catalogue, pythons))
+    return (replace(one, note=f"{one.note} {note}".strip()) for one in found)
 
 
 def _harmless_parts(document: dict[str, Any]) -> Iterator[object]:
@@ -118,12 +120,12 @@ def read_pipenv(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
         source = f" @ {address}" if address else "" if version == "*" else version
         marker = f" ; {wanted['markers']}" if "markers" in wanted else ""
         dependencies += dependency_in(name + source + marker, path)
-    return installed_by(dependencies, catalogue)
+    return installed_by(dependencies, catalogue, is_whole=True)
 
 
 def _locked(document: dict[str, Any], path: Path) -> Iterator[Dependency]:
     for entry in document.get("package") or document.get("packages") or []:
-        if not is_measurable(entry["name"]):
+        if not matters(entry["name"]):
             continue
         lines = [f"{entry['name']}=={entry['version']}"] if "version" in entry else []
         # pylock.toml may leave the version to a file's name.
@@ -142,7 +144,8 @@ def _declared(document: dict[str, Any], path: Path) -> list[Dependency]:
     files = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
     for name in [files] if isinstance(files, str) else files:
         found += requirements_file_dependencies(path.parent / name)
-    found = found or list(_group_dependencies(document, path))
+    if all(dependency.package == NUMPY for dependency in found):
+        found += _group_dependencies(document, path)
     uv = tool.get("uv", {})
     for line in uv.get("constraint-dependencies", []):
         found += dependency_in(line, path, is_constraint=True)
@@ -163,7 +166,7 @@ def _group_dependencies(document: dict[str, Any], path: Path) -> Iterator[Depend
 
 def _poetry_dependencies(section: dict[str, Any], path: Path) -> Iterator[Dependency]:
     for name, wanted in section.items():
-        if is_measurable(name):
+        if matters(name):
             for choice in wanted if isinstance(wanted, list) else [wanted]:
                 table = choice if isinstance(choice, dict) else {}
                 if address := table.get("url") or table.get("path") or table.get("git"):

@@ -18,6 +18,7 @@ from ortmatrix.targets.files.reading import read_text, understood
 _OTHER_BUILDS = re.compile(
     r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
 )
+NUMPY = "numpy"
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _WHEEL = re.compile(r"(?:^|[/\\ ])(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
@@ -51,29 +52,36 @@ def is_measurable(name: str) -> bool:
     return package is not None and package.ecosystem == "pypi"
 
 
+def matters(name: str) -> bool:
+    """Whether it is a runtime, or the NumPy that one has to run with."""
+    return canonicalize_name(name) == NUMPY or is_measurable(name)
+
+
 def dependency_in(
     line: str, path: Path, *, is_alternative: bool = False, is_constraint: bool = False
 ) -> Iterator[Dependency]:
-    """Parse a requirement line. It yields nothing for another package."""
+    """Parse a requirement line. It yields nothing for a package that does not matter."""
     if wheel := _WHEEL.search(line.partition(";")[0]):
         understood(line)
         line = f"{wheel[1]}=={wheel[2].partition('%')[0]}" + "".join(line.partition(";")[1:])
     name = re.match(r"[\w.-]*", line)
-    if not name or not is_measurable(name[0]):
+    if not name or not matters(name[0]):
         return
+    package = canonicalize_name(name[0])
     try:
         requirement = Requirement(line)
     except InvalidRequirement:
+        if package == NUMPY:
+            return
         raise OrtmatrixError(
             f"{path} has a line that is not a requirement: '{line}'.",
             "Write it as pip takes it, such as onnxruntime==1.20.1.",
         ) from None
-    if requirement.url:
+    if requirement.url and package != NUMPY:
         raise OrtmatrixError(
             f"{path} installs {requirement.name} from an address that shows no version.",
             "Name that environment's Python as the target instead.",
         )
-    package = canonicalize_name(name[0])
     yield Dependency(
         package, requirement.specifier, requirement.marker, is_alternative, is_constraint
     )
