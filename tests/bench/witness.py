@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -21,6 +22,21 @@ def session(proto):
     return onnxruntime.InferenceSession(
         proto.SerializeToString(), options, ["CPUExecutionProvider"]
     )
+
+
+def exit_code_of(work):
+    """Does the work in a fork, since some inputs make onnxruntime kill its process."""
+    fork = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(work()))
+    fork.start()
+    fork.join()
+    return fork.exitcode
+
+
+def refuses(loaded, feed):
+    with suppress(Exception):
+        loaded.run(None, feed)
+        return False
+    return True
 
 
 def constants_in(nodes, tensors):
@@ -50,20 +66,15 @@ class Search:
         original, self.runs = session(proto), []
         for _ in range(30 * tries):
             feed = self._feed(largest)
-            with suppress(Exception):
-                self.runs += [(feed, original.run(None, feed))] if feed else []
+            if feed and exit_code_of(partial(refuses, original, feed)) == 0:
+                self.runs.append((feed, original.run(None, feed)))
             if len(self.runs) == tries:
                 break
 
     def tells_apart(self, mutant, tolerance):
         """A mutant that does not load, or runs no input, is too gross to count. One that kills
         the process, as by an integer division by zero, is told apart."""
-        search = multiprocessing.get_context("fork").Process(
-            target=lambda: sys.exit(self._finds_input(mutant, tolerance))
-        )
-        search.start()
-        search.join()
-        return search.exitcode != 0
+        return exit_code_of(lambda: self._finds_input(mutant, tolerance)) != 0
 
     def _finds_input(self, mutant, tolerance):
         try:
