@@ -13,8 +13,13 @@ def kill_family(pid: int) -> None:
     """Kill a process that leads its own group, and all that it has started."""
     if sys.platform == "win32":
         import subprocess
+        from contextlib import suppress
 
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+        with suppress(OSError):
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+        # taskkill can be missing or fail, and the caller then waits for this process.
+        with suppress(OSError):
+            os.kill(pid, signal.SIGTERM)
         return
     try:
         os.killpg(pid, signal.SIGKILL)
