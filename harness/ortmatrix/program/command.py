@@ -1,6 +1,7 @@
 """Starting the user's command with the hook, and ending all that it has started."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -63,7 +64,7 @@ class Command:
             )
             try:
                 return self.workspace.children.start(
-                    self.words,
+                    _as_in_a_shell(self.words),
                     env=os.environ | ours | {"ORT_DISABLE_TELEMETRY": "1"},
                     stdin=subprocess.DEVNULL if logs else None,
                     stdout=out,
@@ -74,6 +75,16 @@ class Command:
                     f"'{self.words[0]}' cannot be started: {error.strerror}.",
                     "After --, give the command as you would type it, such as: -- python app.py",
                 ) from None
+
+
+def _as_in_a_shell(words: Sequence[str]) -> Sequence[str]:
+    """Find the program on PATH.
+
+    Windows itself looks first beside the running Python, which in a virtualenv is the base one
+    without its packages, and it finds no .cmd or .bat file.
+    """
+    found = shutil.which(words[0]) if sys.platform == "win32" else None
+    return [found, *words[1:]] if found else words
 
 
 @contextmanager
