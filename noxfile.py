@@ -76,6 +76,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def wine(session: nox.Session) -> None:
+    """Try the commands on a Windows Python. Needs Wine, micromamba and binutils."""
+    install(session)
+    session.run("python", "tests/bench/wine.py", *session.posargs)
+
+
+@nox.session
 def releases(session: nox.Session) -> None:
     """Refresh the shipped lists of onnxruntime's, transformers.js's and Triton's releases."""
     install(session)

@@ -113,16 +113,9 @@ def last_lines(logs: Path) -> list[str]:
     for name in STREAMS:
         with (logs / name).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            text = "".join(map(_decoded, file))
+            text = file.read().decode(locale.getencoding(), errors="replace")
         lines += [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
     return lines
-
-
-def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:  # On Windows, Python writes to a file in the system's code page.
-        return line.decode(locale.getencoding(), errors="replace")
 
 
 NO_SESSION = (
