@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from onnx import ModelProto
 
@@ -11,8 +12,8 @@ from ortmatrix.compare.cells import Wanted, cells_of
 from ortmatrix.compare.contents import nan_made
 from ortmatrix.judge.verdict import Judgement, judge
 from ortmatrix.measure.further import Further, Subject
+from ortmatrix.measure.repeats import repeats_for, scatters
 from ortmatrix.model.model import Model
-from ortmatrix.model.workload import LIGHT
 from ortmatrix.probing.model_file import ModelFile, staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, SampleRun, Trial, is_host_fault
@@ -20,10 +21,6 @@ from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU
 from ortmatrix.results.rules import Rules
 from ortmatrix.results.table import Cell, Independence, Placement, Run, Table
-
-# The most repeats, and the most work that they may add up to. Generated samples are too small for
-# threads to race over, so they get fewer.
-_REPEATS, _FEW_REPEATS = (300, 5 * LIGHT), (32, LIGHT / 5)
 
 
 @dataclass(frozen=True)
@@ -71,12 +68,14 @@ class Measurer:
         return replace(trial, repeats=self.repeats(environment, thorough=thorough))
 
     def repeats(self, environment: Environment, *, thorough: bool) -> int:
-        """Count a session's further runs: fewer for a heavy model, and none for a random one."""
-        if (baseline := self.baseline) is None or baseline.is_random:
+        if (baseline := self.baseline) is None:
             return 0
-        most, budget = _FEW_REPEATS if baseline.is_generated and not thorough else _REPEATS
-        work = max(baseline.work, self.model.total_bytes, 1) * environment.launcher.slowness
-        return max(1, min(most, int(budget / work)))
+        work = max(baseline.work, self.model.total_bytes)
+        return repeats_for(baseline, environment, work, thorough=thorough, may_race=self._scatters)
+
+    @cached_property
+    def _scatters(self) -> bool:
+        return scatters(self.model.proto)
 
     def measure(
         self,
