@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from ortmatrix.results.table import MEMORY_LIMIT, Outcome
 from ortmatrix.wording import byte_size
-from ortmatrix.workspace.children import Process, cpu_seconds, resident_bytes
-from ortmatrix.workspace.reaper import kill_family
+from ortmatrix.workspace.children import Process, cpu_seconds, kill_family, resident_bytes
 
 _TICK_SECONDS = 0.025
 _MOST_IDLE_TICKS = 40

@@ -12,11 +12,16 @@ from typing import IO, Any, Protocol
 from ortmatrix.workspace import reaper
 
 # A group of its own: Ctrl-C must reach only us, or it would look like a crash.
-_OWN_GROUP: dict[str, Any] = {
-    "start_new_session": True,
-    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-}
+_OWN_GROUP: dict[str, Any]
+if sys.platform == "win32":
+    from ortmatrix.workspace.windows_jobs import CREATE_SUSPENDED, enclose
+    from ortmatrix.workspace.windows_jobs import kill_family as kill_family
 
+    _OWN_GROUP = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | CREATE_SUSPENDED}
+else:
+    from ortmatrix.workspace.reaper import kill_family as kill_family
+
+    _OWN_GROUP = {"start_new_session": True}
 
 Stream = IO[bytes] | int | None
 
@@ -67,7 +72,11 @@ class Children:
                 raise StoppedError
             pipes: dict[str, Any] = {"stdin": stdin, "stdout": stdout}
             process = subprocess.Popen(command, cwd=cwd, env=env, stderr=log, **pipes, **_OWN_GROUP)
-            self._watch(process)
+            if sys.platform == "win32":
+                enclose(process)
+                self._running.add(process)
+            else:
+                self._watch(process)
             return process
 
     def adopt(self, process: Process) -> None:
@@ -80,7 +89,7 @@ class Children:
         with self._lock:
             if process in self._running:
                 self._running.remove(process)
-                reaper.kill_family(process.pid)
+                kill_family(process.pid)
                 self._tell_reaper(f"-{process.pid}")
         process.wait()
         with suppress(OSError):

@@ -1,7 +1,7 @@
 """Ends the harness's child processes when the harness itself dies, however it dies.
 
 It runs as a process of its own. Each line of its input is +PID for a child that has started, or
--PID for one that has ended. The input ends when the harness does.
+-PID for one that has ended. The input ends when the harness does. Windows has jobs instead.
 """
 
 import os
@@ -12,15 +12,7 @@ import sys
 def kill_family(pid: int) -> None:
     """Kill a process that leads its own group, and all that it has started."""
     if sys.platform == "win32":
-        import subprocess
-        from contextlib import suppress
-
-        with suppress(OSError):
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
-        # taskkill can be missing or fail, and the caller then waits for this process.
-        with suppress(OSError):
-            os.kill(pid, signal.SIGTERM)
-        return
+        raise NotImplementedError("Windows has no process groups to kill.")
     try:
         os.killpg(pid, signal.SIGKILL)
     except (ProcessLookupError, PermissionError):  # None of them is left.
