@@ -21,7 +21,7 @@ export class Runner {
     // After a trap the WebAssembly instance is unusable, which is what a crash is on the web.
     if (error instanceof WebAssembly.RuntimeError) throw error;
     const isBare = typeof error === "number";
-    const text = isBare ? `the WebAssembly build threw a bare number (${error})` : (error?.message ?? error);
+    const text = isBare ? `the WebAssembly build failed with no message, only the number ${error}` : (error?.message ?? error);
     const message = [text, ...this.printed.filter((line) => !ROUTINE.test(line))].join("\n").replace(COLOUR, "");
     return { status: "error", error_type: isBare ? "Number" : (error?.name ?? "Error"), message };
   }

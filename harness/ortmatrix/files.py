@@ -41,7 +41,9 @@ def read_json(path: Path, text: str | None = None) -> Any:
     try:
         return json.loads(_read_bytes(path) if text is None else text)
     except UnicodeDecodeError:
-        raise OrtmatrixError(f"{path} is not Unicode text.", "Save it as UTF-8.") from None
+        raise OrtmatrixError(
+            f"{path} is not JSON in Unicode.", "If it is meant to be JSON, save it as UTF-8."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise OrtmatrixError(f"{path} is not valid JSON: {error}.", "Correct it there.") from None
 

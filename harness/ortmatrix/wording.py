@@ -8,11 +8,20 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+# GitHub Actions takes a line that starts with the first, or holds the second, for a command.
+_WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)")
+
 
 def printable(text: str) -> str:
-    """Make one line of a text, on which no control character can move the cursor or reorder it."""
+    """Make one line of a text, which can neither move the cursor nor give a log a command."""
     flat = text.replace("\r\n", " ").replace("\n", " ").replace("\t", " ")
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in flat)
+    if not flat.isprintable():
+        flat = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in flat)
+    return without_commands(flat)
+
+
+def without_commands(line: str) -> str:
+    return _WORKFLOW_COMMAND.sub(r"\g<0>\\", line)
 
 
 def clip(text: str, length: int) -> str:
@@ -41,6 +50,10 @@ def spans(numbers: Sequence[int]) -> str:
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    return f"{figure(float(f'{100 * share:.2g}'))}%"
 
 
 def byte_size(size: float) -> str:

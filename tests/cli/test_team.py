@@ -120,7 +120,7 @@ def test_a_folder_gives_every_models_result_and_the_pin_that_suits_all(ortmatrix
     result = ortmatrix(*command)
     assert result.code == 2
     assert "broken.onnx is a saved web page" in result.err
-    assert "Pin onnxruntime>=1.32 for the 2 models that could be read" in result.words
+    assert "Pin onnxruntime>=1.32 For the 2 models that could be read" in result.words
     index = Path("ortmatrix-report/index.html").read_text("utf-8")
     assert 'href="model/matrix.html"' in index
     assert 'href="head/matrix.html"' in index
@@ -143,7 +143,7 @@ def test_a_pin_names_its_models_and_a_sites_own_index_is_kept(ortmatrix, pythons
     save(RELU, "a.onnx"), save(RELU, "b.onnx")
     Path("index.html").write_text("mine")
     words = ortmatrix("scan", "--no-sweep", "--out", ".").words
-    assert "for b only" in words
+    assert "For b only" in words
     assert "for all 2" not in words
     assert Path("index.html").read_text() == "mine"
     assert Path("ortmatrix-index.html").exists()

@@ -73,7 +73,7 @@ def test_noise_is_no_excuse_against_expected_outputs(against):
     graph = "g (float[50] x) => (float[50] y) <float big = {1e8}> { m = Mul(x, big) y = Sin(m) }"
     row = against(graph, np.linspace(1, 2, 50), np.full(50, 0.5))
     assert row["verdict"] == "differs"
-    assert "relative L2 difference 1." in row["reason"]
+    assert "relative L2 1." in row["reason"]
 
 
 @pytest.mark.parametrize("expected", [0, 1000])
@@ -171,7 +171,7 @@ def test_a_model_that_never_ran_has_no_pin(ortmatrix, pythons):
     path = save("g (float[N] x) => (float[7, 11] y) <int64[2] s = {7, 11}> { y = Reshape(x, s) }")
     result = ortmatrix("scan", path, "--runtime", NEW, "--no-sweep")
     assert result.code == 0
-    assert "Pin none: it loads, but never ran" in result.words
+    assert "Pin None: the model loads, but never ran" in result.words
     assert ortmatrix("scan", path, "--runtime", NEW, "--no-sweep", "--strict").code == 3
 
 

@@ -71,7 +71,7 @@ def test_what_counts_as_a_difference(expected, given, kind):
 def test_a_difference_has_its_size_and_its_worst_element():
     [difference] = differences([{"no": 3.0}, {"no": 4.0}], [{"no": 3.0}, {"no": 5.0}])
     assert difference.size == pytest.approx(0.2)
-    assert difference.worst == "at [1]['no']: 5 instead of 4"
+    assert difference.worst == "element [1]['no'] is 5 instead of 4"
 
 
 def test_bytes_are_measurements_only_in_a_quantised_model():

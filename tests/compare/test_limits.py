@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ortmatrix import scan_model
+from ortmatrix.reports.problems import verdict_spans
 from ortmatrix.reports.series import series_in
 from support import (
     FOREST,
@@ -131,7 +132,7 @@ def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a
 def test_noisy_releases_that_differ_from_each_other_get_rows_of_their_own():
     rows = [row(r, "unverified", output_group=group) for r, group in ((A, 1), (B, 2), (C, 2))]
     [series] = series_in(matrix_of(rows))
-    assert [span.releases for span in series.spans()] == [A, f"{B} - {C}"]
+    assert [span.releases for span, _ in verdict_spans(series, [])] == [A, f"{B} - {C}"]
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_a_cast_that_changes_values_lifts_the_tables_limit(scan):
     [
         (b'{"x": ["a", NaN]}', "mixed values"),
         (b'{"x": ["a", 1]}', "mixed values"),
-        ('{"x": ["모델", "b"]}'.encode("cp949"), "Save it as UTF-8"),
+        ('{"x": ["모델", "b"]}'.encode("cp949"), "save it as UTF-8"),
     ],
 )
 def test_json_that_would_be_misread_is_refused(scan, content, words):

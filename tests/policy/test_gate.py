@@ -127,13 +127,13 @@ def baseline(**facts):
 @pytest.mark.parametrize(
     ("rows", "target", "fields", "words"),
     [
-        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"Upgrade to {B}"),
-        ([row(A), row(B, "differs"), row(C)], None, {}, f"use {A} or {C}"),
-        ([row(A, "load_failed"), row(B)], {"needs": (A,), "closed": True}, {}, "none of the target's releases passed"),
-        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"use {A}, measured"),
-        ([row(A, "load_failed"), row(f"web:{C}")], {"needs": (A,), "closed": True}, {}, "none of the target's releases passed"),
-        ([row(A, "load_failed")], None, baseline(ran_on=C), f"The baseline, {C}, runs it: scan other releases"),
-        ([row(A, "load_failed"), row(C, "load_failed")], None, baseline(ran_on=C), "No measured release works"),
+        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"works: {B} - {C}."),
+        ([row(A), row(B, "differs"), row(C)], None, {}, f"works: {A}, {C}."),
+        ([row(A, "load_failed"), row(B)], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
+        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"works: {A}."),
+        ([row(A, "load_failed"), row(f"web:{C}")], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
+        ([row(A, "load_failed")], None, baseline(ran_on=C), f"The baseline, {C}, runs it. To find a release"),
+        ([row(A, "load_failed"), row(C, "load_failed")], None, baseline(ran_on=C), "No release that was tested works"),
         ([row(A, "unverified"), row(C, "differs")], None, baseline(ran_on=A, named=True), "need not be the right one"),
     ],
 )  # fmt: skip
@@ -148,7 +148,7 @@ def test_a_remedy_names_only_what_can_be_installed_and_was_seen_to_work(
     ("rows", "words"),
     [
         ([row(C)], "Release it"),
-        ([row(C, "unverified")], "Not every output was verified"),
+        ([row(C, "unverified")], "Do not rely on it yet"),
         ([row(C, "never_ran")], "never ran"),
         ([row(A)], f"ortmatrix scan m.onnx --runtime {C}"),
         ([row(A), row(C, "load_failed")], "ortmatrix fix m.onnx --target t"),
@@ -191,7 +191,7 @@ def accepting(cause, the_row):
 def test_an_accepted_refusal_says_that_it_hides_later_failures():
     [target] = accepting("ir_too_new", row(C, "load_failed")).targets
     assert target.met
-    assert "any later failure is hidden" in target.reason
+    assert "a second fault would not show" in target.reason
 
 
 def test_an_accepted_error_does_not_excuse_a_crash_on_another_sample():

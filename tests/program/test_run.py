@@ -84,7 +84,7 @@ def test_another_path_differs_though_each_call_is_within_the_tolerance(run, pyth
     [row] = run(DECODING, with_mock(pythons[NEW], NUDGING)).json["runtimes"]
     assert row["verdict"] == "differs"
     assert row["first"] == {"model": "model.onnx", "call": 3, "output": None, "input": "token"}
-    assert "4 instead of 3" in row["reason"]
+    assert "is 4, where on the baseline it was 3" in row["reason"]
 
 
 def test_fewer_calls_are_another_path(run, pythons):

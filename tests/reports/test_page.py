@@ -49,13 +49,15 @@ def browser():
 
 @pytest.fixture
 def show(browser):
-    def open_page(matrix, **options):
+    def open_page(matrix, *, unfolded=False, **options):
         file = Path("matrix.html").absolute()
         file.write_text(render_page(matrix), encoding="utf-8")
         page, requests = browser.new_page(**options), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(file.as_uri())
         assert requests == [file.as_uri()]
+        for summary in page.locator("summary").all() if unfolded else ():
+            summary.click()
         return page
 
     return open_page
@@ -63,10 +65,16 @@ def show(browser):
 
 def test_the_answer_is_on_the_first_screen_of_a_phone(show):
     page = show(read_matrix(STORED), viewport=PHONE)
-    for text in ("Not ready for 1.26.", "onnxruntime>=1.20,!=1.26.*", "1.26: NOT MET", "Next"):
+    for text in ("Not ready for 1.26.", "1.26: NOT MET", "Next", "How far it was", "on WebGPU"):
         assert page.get_by_text(text).first.bounding_box()["y"] < PHONE["height"]
-    page.get_by_role("link", name="What to do").click()
-    assert "ortmatrix explain" in page.locator(":target").inner_text()
+    assert page.locator(".grid").is_hidden()
+
+
+def test_wrong_answers_and_refusals_have_other_colours(show):
+    page, colour = show(read_matrix(STORED)), "e => getComputedStyle(e).color"
+    for place in (".strip .{}", ".box.{} > b"):
+        wrong, refused = (page.locator(place.format(v)).first for v in ("differs", "load_failed"))
+        assert wrong.evaluate(colour) != refused.evaluate(colour)
 
 
 def test_nothing_but_the_grid_is_cut_off_on_a_phone(show):
@@ -79,8 +87,8 @@ def test_nothing_but_the_grid_is_cut_off_on_a_phone(show):
     assert len(set(heights)) == 1
     text = page.inner_text("main")
     for words in (
-        "It kills the process on 1.30.0 (onnxruntime",
-        "1 caution",
+        "crashes the process on 1.30.0",
+        "it fails when",
         "Accepted: Known.",
         "80 ms",
         "The else",
@@ -90,7 +98,7 @@ def test_nothing_but_the_grid_is_cut_off_on_a_phone(show):
 
 def test_choosing_cells_shows_each_ones_release_and_message(show):
     matrix = read_matrix(STORED)
-    page = show(matrix)
+    page = show(matrix, unfolded=True)
     box = page.get_by_role("dialog")
     for runtime in matrix.runtimes[:2]:
         for refusal in runtime.scan.refusals[:2]:
@@ -102,11 +110,11 @@ def test_choosing_cells_shows_each_ones_release_and_message(show):
 
 
 def test_the_grid_is_one_tab_stop_and_follows_the_arrow_keys(show):
-    page = show(read_matrix(STORED))
-    page.get_by_role("link", name="opset", exact=True).focus()
+    page = show(read_matrix(STORED), unfolded=True)
+    page.locator("#sweep summary").focus()
     for key in ("Tab", "ArrowDown", "ArrowRight", "Enter", "ArrowUp", "ArrowUp"):
         page.keyboard.press(key)
-    assert "1.16.3, opset 2: opens" in page.get_by_role("dialog").inner_text()
+    assert "1.16.3, opset 2: loads" in page.get_by_role("dialog").inner_text()
     page.keyboard.press("Escape")
     assert page.get_by_role("dialog").is_hidden()
     page.keyboard.press("Tab")
@@ -116,7 +124,10 @@ def test_the_grid_is_one_tab_stop_and_follows_the_arrow_keys(show):
 @pytest.mark.parametrize(("has_scripts", "media"), [(False, "screen"), (True, "print")])
 def test_the_runtimes_messages_are_there_in_print_and_with_scripts_off(show, has_scripts, media):
     matrix = read_matrix(STORED)
-    page, oldest = show(matrix, java_script_enabled=has_scripts), matrix.runtimes[0]
+    page, oldest = (
+        show(matrix, unfolded=not has_scripts, java_script_enabled=has_scripts),
+        matrix.runtimes[0],
+    )
     page.emulate_media(media=media)
     for message in (oldest.load.message, oldest.scan.refusals[0].message):
         assert page.get_by_text(message.strip()).first.is_visible()
@@ -162,7 +173,9 @@ def test_sixty_runtimes_take_less_than_500_kb():
 
 @pytest.mark.parametrize("window", [PHONE, {"width": 1366, "height": 650}])
 def test_a_cell_and_its_message_are_both_in_view(show, window):
-    page = show(read_matrix(STORED), viewport=window)
+    page = show(read_matrix(STORED), unfolded=True, viewport=window)
+    page.wait_for_timeout(100)
+    assert all(word.bounding_box()["x"] >= 0 for word in page.locator(".grid .word").all())
     own = page.locator("thead .own").bounding_box()
     assert 0 < own["x"] < window["width"] - own["width"]
     for cell in (page.locator(".grid td.n button").first, page.locator(".grid td.n button").last):
@@ -171,6 +184,8 @@ def test_a_cell_and_its_message_are_both_in_view(show, window):
         chosen, box = cell.bounding_box(), page.locator("#cell").bounding_box()
         assert 0 <= chosen["y"] <= box["y"] - chosen["height"]
         assert box["y"] + box["height"] <= window["height"]
+    page.evaluate("scrollBy(0, -300)")
+    page.locator("#cell").wait_for(state="hidden")
 
 
 def test_no_flag_is_broken_on_a_phone_at_any_width(show):

@@ -3,22 +3,23 @@
 from pathlib import Path
 
 from ortmatrix.conclusions import conclude
+from ortmatrix.reports.extent import left_out_lines
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import wrapped
-from ortmatrix.reports.phrases import not_exercised_in
 from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.results.matrix import Measurement, ModelFacts, ValueInfo
 from support import MIDDLE, NEW, NEWEST, OLD, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 
 
-def test_a_healthy_model_gets_at_most_ten_lines_and_verbose_has_the_rest(ortmatrix, pythons):
+def test_a_healthy_model_fits_one_screen_and_verbose_has_the_sweep(ortmatrix, pythons):
     command = ("scan", save(RELU), "--target", f"{OLD},{NEW}")
     brief = ortmatrix(*command)
-    assert len(brief.out.splitlines()) <= 12
+    assert len(brief.out.splitlines()) <= 20
     assert brief.out.splitlines()[1].startswith("Ready for")
-    assert "The releases that it leaves out were not scanned" in brief.words
-    assert "Opsets that open" in ortmatrix(*command, "--verbose").words
+    assert "compares onnxruntime with itself" in brief.words
+    assert "opset number" not in brief.words
+    assert "Yes, as opset 6-" in ortmatrix(*command, "--verbose").words
 
 
 def test_a_healthy_folder_is_one_table_and_its_pages_link_back(ortmatrix, pythons):
@@ -26,7 +27,7 @@ def test_a_healthy_folder_is_one_table_and_its_pages_link_back(ortmatrix, python
         save(RELU.replace("3", str(number + 1)), f"models/m{number}.onnx")
     result = ortmatrix("scan", "models", "--runtime", NEW, "--no-sweep")
     assert len(result.out.splitlines()) <= 20
-    assert "All 8 pass. A model passes if it works on at least one release." in result.out
+    assert "All 8 models work." in result.out
     assert 'href="../index.html"' in Path("ortmatrix-report/m0/matrix.html").read_text("utf-8")
 
 
@@ -34,7 +35,7 @@ def test_a_caution_that_all_releases_share_names_the_axis_and_no_release(ortmatr
     path = save(model(SCORER, weights={"w": normal(8)}))
     result = ortmatrix("scan", path, "--runtime", f"{OLD},{MIDDLE}", "--no-sweep")
     assert (
-        "On every release, the model fails when axis 0 of x (candidates) is empty" in result.words
+        "On every runtime tested, it fails when axis 0 of x (candidates) is empty" in result.words
     )
     explained = ortmatrix("explain", path, "--runtime", OLD)
     assert "When axis 0 of x (candidates) is empty" in explained.words
@@ -44,7 +45,7 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
     tokens = ValueInfo(name="tokens", elem_type="INT64", dims=("batch", "unk__67"))
     facts = ModelFacts(name="m.onnx", sha256="0", ir_version=8, inputs=(tokens,))
     measurement = Measurement(not_exercised=("Rejected where unk__67 is 0, batch is 2.",))
-    assert not_exercised_in(matrix_of([], model=facts, measurements=(measurement,))) == [
+    assert left_out_lines(matrix_of([], model=facts, measurements=(measurement,))) == [
         "Rejected where axis 1 of tokens (unk__67) is empty, axis 0 of tokens (batch) has size 2."
     ]
 
@@ -52,14 +53,15 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
 def test_what_differs_and_what_was_not_measured_are_in_the_first_words():
     matrix = conclude(matrix_of([row(A, "differs"), row(B, "unavailable")]), NEWEST)
     assert headline(matrix)[1:] == [
-        "1 more could not be measured.",
         f"It gives other answers on {A}.",
+        "1 more could not be tested here.",
     ]
-    assert pin_lines(matrix) == [("", f"none: it fails on {A}, and {B} could not be measured")]
+    assert pin_lines(matrix) == [("", "None: no release that was tested works.")]
 
 
 def test_a_sweep_that_had_to_lower_the_ir_version_says_so(ortmatrix, pythons):
-    assert "and IR 9, it loads" in ortmatrix("scan", save(RELU, ir=10), "--runtime", OLD).words
+    result = ortmatrix("scan", save(RELU, ir=10), "--runtime", OLD, "--verbose")
+    assert "(as IR 9)" in result.words
 
 
 def test_a_command_is_never_broken():

@@ -14,11 +14,14 @@ from ortmatrix.conclusions import conclude
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.junit import render_junit
 from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.problems import verdict_spans
 from ortmatrix.reports.series import series_in
 from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.results.matrix import Finding
 from ortmatrix.results.storage import to_json
 from ortmatrix.wording import quoted_for_windows
 from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start
+from tables import A, matrix_of, row
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])
@@ -26,7 +29,6 @@ def test_text_fits_80_columns_and_ends_with_the_next_step(render):
     text = render(read_matrix(STORED))
     assert max(map(len, text.splitlines())) <= 80
     assert "ortmatrix explain forest.onnx --runtime 1.26.0" in "".join(text.splitlines()[-2:])
-    assert "not a conversion" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])
@@ -41,12 +43,24 @@ def test_neighbours_fold_but_never_across_an_unmeasured_minor():
     versions = ["1.18.1", "1.19.2", "1.20.1", "1.25.1"]
     rows = tuple(replace(matrix.runtimes[-1], id=v, version=v) for v in versions)
     [series] = series_in(conclude(replace(matrix, runtimes=rows), NEWEST))
-    assert [span.releases for span in series.spans()] == ["1.18.1 - 1.20.1, 1.25.1"]
+    assert [span.releases for span, _ in verdict_spans(series, [])] == ["1.18.1 - 1.20.1, 1.25.1"]
 
 
 def test_a_models_text_cannot_drive_the_terminal():
     text = render_terminal(hostile_matrix())
     assert all(character.isprintable() for character in text.replace("\n", ""))
+
+
+@pytest.mark.parametrize("render", [render_terminal, render_markdown])
+def test_a_models_text_gives_github_actions_no_command(render):
+    for padding in range(0, 80, 4):
+        summary = f"{'x' * padding} ::error::forged ##[error]forged"
+        failed = replace(
+            row(A, "load_failed"), findings=(Finding(cause="unknown", summary=summary),)
+        )
+        text = render(conclude(matrix_of([failed]), NEWEST))
+        assert "forged" in text
+        assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
 
 
 def test_a_models_text_stays_text_in_markdown():
@@ -106,7 +120,8 @@ def test_colour_is_for_a_terminal_and_respects_no_color(monkeypatch, no_color, i
         monkeypatch.setattr("sys.stdout", terminal)
         text = render_terminal(read_matrix(STORED))
         monkeypatch.undo()
-    assert ("\x1b[1;31mDIFFERS" in text) == is_coloured
+    assert ("\x1b[1;35mDIFFERS" in text) == is_coloured
+    assert ("\x1b[1;31mwon't load" in text) == is_coloured
 
 
 def test_piped_markdown_is_utf_8_whatever_the_console():

@@ -1,6 +1,7 @@
 """onnxruntime's own aarch64 wheels, under a real emulator."""
 
 import platform
+import re
 import sys
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def test_an_arm_target_is_measured_on_its_own_cores(ortmatrix, pythons):
         assert "emulated" in text
         assert "Tested with the Python package" in text
         # This machine's own pin must not pass for the target's.
-        assert "onnxruntime, Linux x86" in text
+        assert re.search("For this machine.+s CPU", text)
 
     np.savez("in.npz", x=np.array([-1, 2, 3], "f"))
     command = ("explain", save(CAST), "--runtime", "1.21.0@cortex-a76", "--inputs", "in.npz")
@@ -51,7 +52,7 @@ def test_with_no_emulator_a_target_gets_its_caveat_and_a_selector_is_unavailable
     result = ortmatrix("scan", save(RELU), *flags, "--no-sweep")
     assert result.code == 0
     assert result.verdicts == ["ok", "unavailable"]
-    assert "Measured on the Linux x86_64 build" in result.json["targets"][0]["caveat"]
+    assert "tested on Linux x86_64" in result.json["targets"][0]["caveat"]
     assert "No emulator could be had" in result.rows[f"{NEW}@neoverse-n1"]["reason"]
 
 

@@ -97,7 +97,7 @@ def test_an_input_with_one_value_and_an_empty_selection_are_named(scan):
     row = scan(save(graph), NEW, "--inputs", "in.npz").rows[NEW]
     whats = {gap["kind"]: gap["what"] for gap in row["gaps"]}
     assert "Compress 'pick'" in whats["unreached"]
-    assert whats["constant_input"] == "Only one value was tried for k."
+    assert whats["constant_input"] == "Input 'k' was 1.0 in every sample."
 
 
 def test_a_runtime_that_dies_as_a_used_session_is_freed_has_crashed(scan, pythons):

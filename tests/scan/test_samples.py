@@ -63,7 +63,7 @@ def test_a_caution_is_one_line_and_fails_only_a_strict_gate(ortmatrix, pythons):
         f"{OLD},{MIDDLE}",
         "--no-sweep",
     )
-    assert "the model fails when axis 0 of x (candidates) is empty." in ortmatrix(*command).words
+    assert "it fails when axis 0 of x (candidates) is empty." in ortmatrix(*command).words
     codes = [
         ortmatrix(*command, *flags).code for flags in ([], ["--strict"], ["--strict", "--no-edges"])
     ]
@@ -99,7 +99,6 @@ def test_one_axis_name_on_two_sizes_is_named_with_its_cure(scan):
     [row] = scan(save(SHARED_AXIS), NEW).json["runtimes"]
     assert row["verdict"] == "run_failed"
     assert "axis name 'len'" in row["reason"]
-    assert "past [" in row["reason"]
     assert "--session mem_reuse=false" in row["findings"][0]["remedy"]
     assert scan("model.onnx", NEW, "--session", "mem_reuse=false").verdicts == ["ok"]
 
@@ -156,8 +155,8 @@ def test_branches_and_bodies_that_no_sample_reaches_are_named(scan):
         }>
     }"""
     assert scan(save(graph), NEW).json["measurements"][0]["not_exercised"] == [
-        "The then branch of If 'inner' was never reached.",
-        "The body of Loop 'idle' was never reached.",
+        "No sample ran the branch that the If node 'inner' takes when its condition is true.",
+        "No sample ran the body of the Loop node 'idle'.",
     ]
 
 

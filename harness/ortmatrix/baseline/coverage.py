@@ -1,6 +1,6 @@
 """What the samples leave untried, whichever runtime runs them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
@@ -15,16 +15,21 @@ from onnx import (
 )
 
 from ortmatrix.baseline.baseline import Baseline
-from ortmatrix.compare.contents import has_one_value
+from ortmatrix.compare.contents import elements, has_one_value
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.values import Values
 from ortmatrix.results.matrix import Gap
-from ortmatrix.wording import listing
+from ortmatrix.wording import clip
 
-_PARTS = {"then_branch": "then branch", "else_branch": "else branch", "body": "body"}
+_PARTS = {
+    "then_branch": "the branch that the If node '{}' takes when its condition is true",
+    "else_branch": "the branch that the If node '{}' takes when its condition is false",
+    "body": "the body of the Loop node '{}'",
+}
 _TRACED = ("If", "Loop")
 _SELECTIONS = ("NonMaxSuppression", "NonZero", "Compress")
 
@@ -38,9 +43,15 @@ def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
         yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}{other or ''}.")
     yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
     inputs = [sample.values for sample in baseline.samples]
-    if names := [name for name in inputs[0].names() if has_one_value(inputs, name)]:
-        what = f"Only one value was tried for {listing(names)}."
-        yield Gap(kind="constant_input", what=what)
+    names = (name for name in inputs[0].names() if has_one_value(inputs, name))
+    yield from (Gap(kind="constant_input", what=_constancy(name, inputs)) for name in names)
+
+
+def _constancy(name: str, inputs: Sequence[Values]) -> str:
+    given = (elements(values[name]) for values in inputs if name in values.names())
+    first = next(one for one in given if one.size)
+    value = clip(str(first[0]), 40) if np.all(first == first[0]) else "the same"
+    return f"Input '{name}' was {value} in every sample."
 
 
 def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
@@ -54,7 +65,7 @@ def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
     if not marks:
         return ["Which branches the samples reach could not be measured."]
     reached = zip(marker.names, np.sum(marks, axis=0), strict=False)
-    return [f"{name} was never reached." for name, times in reached if not times]
+    return [f"No sample ran {name}." for name, times in reached if not times]
 
 
 class _Marker:
@@ -89,7 +100,7 @@ class _Marker:
         place = len(node.input) - 2 if node.op_type == "Loop" else len(node.output)
         start = [self._constant(None)] if node.op_type == "Loop" else []
         for attribute in (a for a in node.attribute if a.name in _PARTS):
-            self.names.append(f"The {_PARTS[attribute.name]} of {node.op_type} '{title}'")
+            self.names.append(_PARTS[attribute.name].format(title))
             body, total = attribute.g, self._mark(attribute.g, len(self.names) - 1)
             if start:
                 body.input.append(self._value(self._name()))
@@ -104,7 +115,7 @@ class _Marker:
 
     def _mark_selection(self, node: NodeProto) -> tuple[list[NodeProto], str]:
         self.names.append(
-            f"What lies behind {node.op_type} '{_title(node)}', when it selects something,"
+            f"the nodes after {node.op_type} '{_title(node)}' with data: it never selected anything"
         )
         mark = self._constant(len(self.names) - 1)
         size = helper.make_node("Size", node.output[:1], [self._name()])

@@ -21,9 +21,9 @@ from ortmatrix.probing.protocol import Environment, is_host_fault
 from ortmatrix.reports.cautions import TIED_TO_THIS_CPU, drift_cautions, frozen_caution, nan_caution
 from ortmatrix.reports.reasons import difference_of, difference_text, on_shapes, reason_text
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.matrix import Caution, Finding
+from ortmatrix.results.matrix import Cause, Caution, Finding
 from ortmatrix.results.table import Placement, Run
-from ortmatrix.wording import count, listing, statement
+from ortmatrix.wording import count, listing, percent, statement
 
 _NCHWC = "com.microsoft.nchwc"
 _SYMPTOMS = ("crash", "timeout", "run_error", "output_differs")
@@ -46,7 +46,7 @@ class Diagnoser:
     prober: Prober
 
     def reason(self, found: Judgement) -> str:
-        return reason_text(found, self._shapes(found.sample))
+        return reason_text(found, self._shapes(found, found.sample))
 
     def diagnose(
         self, environment: Environment, found: Judgement, *, seeks_cure: bool = True
@@ -65,10 +65,9 @@ class Diagnoser:
         if found.saturates and further and (saturation := further.saturation):
             advice = session_advice(EXACT_PRODUCTS, environment.deployment.package)
             summary = (
-                f"Products of uint8 and int8 saturate here, which moves the outputs by "
-                f"{saturation.size:.2g} (relative L2), on {saturation.sample.shapes}. Other CPUs "
-                "give the exact answer, and so does a copy from `ortmatrix fix`. Or try the option "
-                f"that cures the baseline: {advice}."
+                "Products of uint8 and int8 overflow (saturate) on such a CPU, which moves the "
+                f"outputs by {percent(saturation.size)}. Other CPUs give the exact answer, and so "
+                f"does a copy from `ortmatrix fix`. Or {advice}."
             )
             when = "the CPU has AVX2 without VNNI"
             yield Caution(kind="cpu", when=when, summary=summary, size=saturation.size)
@@ -88,17 +87,14 @@ class Diagnoser:
         assert self.measurer.baseline
         sample, size = self.measurer.baseline.samples[run.sample], None
         if worst := None if run.outcome.failed else found.fault_on(run):
-            what = difference_text(worst, sample.shapes, is_edge=True)
-            summary = f"differs from the baseline in {what}"
+            summary = difference_text(worst, sample.shapes, is_edge=True)
             if sample.kind == "refused":
-                other = "its own earlier run" if worst.against == "repeat" else "another runtime"
                 summary = (
-                    "the baseline refuses such inputs. This runtime takes them, and differs from "
-                    f"{other} in {what}"
+                    f"the baseline refuses such inputs. This runtime takes them, and {summary}"
                 )
             size = difference_of(worst).size if worst.kind == "values" else None
         else:
-            summary = self._run_failure(environment, run).summary
+            summary = self._run_failure(environment, found, run).summary
         return Caution(
             kind="edge_input",
             when=sample.edge or f"the inputs are as small as {sample.shapes}",
@@ -108,9 +104,13 @@ class Diagnoser:
             status=run.outcome.status,
         )
 
-    def _shapes(self, run: Run | None) -> str:
-        baseline = self.measurer.baseline
-        return baseline.samples[run.sample].shapes if baseline and run else ""
+    def _shapes(self, found: Judgement, run: Run | None) -> str:
+        """Return a sample's shapes if they can be the cause: if a sample of other shapes passes."""
+        if not (run and (baseline := self.measurer.baseline)):
+            return ""
+        passing = (r for r in found.ordinary.values() if r.outcome.ok and not found.fault_on(r))
+        shapes = baseline.samples[run.sample].shapes
+        return shapes if any(baseline.samples[r.sample].shapes != shapes for r in passing) else ""
 
     @cached_property
     def _header(self) -> Header:
@@ -127,17 +127,15 @@ class Diagnoser:
         if sample is None or baseline is None:
             finding = read_failure(table.load, "loading", self._header, environment.build)
         elif found.reason == "run_failed":
-            finding = self._run_failure(environment, sample)
-        elif found.reason == "unstable":
-            finding = Finding(cause="unstable", summary=self.reason(found))
+            finding = self._run_failure(environment, found, sample)
         else:
-            summary = f"differs from the baseline in {self.reason(found)}"
-            finding = Finding(cause="output_differs", summary=summary)
+            cause: Cause = "unstable" if found.reason == "unstable" else "output_differs"
+            finding = Finding(cause=cause, summary=self.reason(found))
         suspects = self.model.op_types - {"Constant", "Identity"}
         is_alone = len(suspects) == 1 and finding.cause in (*_SYMPTOMS, "unstable")
         return replace(finding, op=min(suspects)) if is_alone and not finding.op else finding
 
-    def _run_failure(self, environment: Environment, run: Run) -> Finding:
+    def _run_failure(self, environment: Environment, found: Judgement, run: Run) -> Finding:
         finding = read_failure(run.outcome, "running", self._header, environment.build)
         baseline = self.measurer.baseline
         if baseline and BUFFER_MISMATCH in run.outcome.message:
@@ -148,7 +146,7 @@ class Diagnoser:
                     "so the runtime reuses a buffer that does not fit"
                 )
                 finding = replace(finding, summary=summary, op=None)
-        return replace(finding, summary=finding.summary + on_shapes(self._shapes(run)))
+        return replace(finding, summary=finding.summary + on_shapes(self._shapes(found, run)))
 
     def _idle_provider(self, placement: Placement, provider: str) -> Finding:
         own = [op for op in placement.fell_back if op in self.model.op_types]
@@ -164,19 +162,24 @@ def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[F
     deployment = environment.deployment
     if not cure.settings and cure.cause is None:
         return [replace(symptom, summary=f"{symptom.summary}; {cure.words}")]
-    on_the_cpu = "use the provider 'wasm'" if deployment.package.is_in_browser else f"use {CPU}"
+    on_the_cpu = (
+        "run it on the CPU, with the provider 'wasm'"
+        if deployment.package.is_in_browser
+        else f"use {CPU}"
+    )
     advice = session_advice(cure.settings, deployment.package) if cure.settings else on_the_cpu
     cured = replace(
-        symptom, workaround=f"To stay on this release, {advice}.", session=cure.settings
+        symptom, workaround=f"The same release works if you {advice}.", session=cure.settings
     )
     if cure.cause is None:
         # Where one thread or no reuse of memory gives the right answers, it is unstable.
         cause = "unstable" if symptom.cause == "output_differs" else symptom.cause
         return [replace(cured, cause=cause, summary=f"{symptom.summary}; {cure.words}")]
-    culprit = deployment.provider if cure.cause == "provider" else "graph optimisation"
+    name = "WebGPU" if deployment.package.is_in_browser else deployment.provider
+    culprit = name if cure.cause == "provider" else "onnxruntime's graph optimisation"
     if symptom.cause in (*_SYMPTOMS, "unstable"):
-        summary = f"{culprit} causes that; {cure.words}"
+        summary = f"the cause is {culprit}: {cure.words}"
         return [symptom, replace(cured, cause=cure.cause, op=None, summary=summary)]
     # The refusal is about a graph that the culprit made, so its own cause would mislead.
-    summary = f"{culprit} breaks it ({symptom.summary}); {cure.words}"
+    summary = f"the cause is {culprit} ({symptom.summary}): {cure.words}"
     return [replace(cured, cause=cure.cause, summary=summary)]

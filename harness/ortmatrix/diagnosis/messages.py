@@ -16,7 +16,12 @@ from ortmatrix.wording import clip, listing
 BUFFER_MISMATCH = "attempting to re-use buffer"
 NO_EXTERNAL_WEIGHTS = "this build cannot read external weights; they must be inside the file"
 FIX_DOES_THAT = "`ortmatrix fix` does that."
-_NO_REASON = "this web build gives no reason, but `ortmatrix explain` finds the node"
+_NO_REASON = "this web build gives no reason"
+_SIGNALS = {
+    "SIGSEGV": "it touched memory that is not its own",
+    "SIGFPE": "a division by zero",
+    "SIGILL": "an instruction that the CPU lacks",
+}
 _NAMED_OPERATOR = (
     r"while running (\w+) node",
     r'In Node, \(".*?", (\w+),',
@@ -46,7 +51,7 @@ class Header:
 
 
 def ir_too_new(ir_version: int, highest: int) -> Finding:
-    summary = f"the file format IR {ir_version} is too new: the release reads up to IR {highest}"
+    summary = f"the file format IR {ir_version} is too new: this release reads up to IR {highest}"
     return Finding(cause="ir_too_new", summary=summary)
 
 
@@ -55,7 +60,7 @@ def import_too_new(domain: str, version: int, highest: int | str, *, is_used: bo
     if is_used:
         return Finding(
             cause="opset_too_new",
-            summary=f"the model's {name} is too new: the release reads up to {highest}",
+            summary=f"{name} is too new: this release reads up to opset {highest}",
         )
     summary = f"the import of {name} is too new (it reads up to {highest}), and no node uses it"
     return Finding(cause="unused_import", summary=summary)
@@ -72,7 +77,7 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
     # Old web builds throw a bare number.
     is_silent = outcome.error_type == "Number"
     if outcome.status == "crash":
-        finding = Finding(cause="crash", summary=f"crashes while {phase}: {clip(text, 100)}")
+        finding = Finding(cause="crash", summary=f"crashes while {phase}: {_death(text)}")
     elif outcome.status == "timeout":
         workaround = "If it is only slow, raise --timeout."
         finding = Finding(cause="timeout", summary=f"{text} while {phase}", workaround=workaround)
@@ -93,6 +98,11 @@ def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> 
             text, op, header, is_silent
         )
     return finding if finding.op in header.op_types else replace(finding, op=None)
+
+
+def _death(text: str) -> str:
+    meaning = next((f" ({words})" for name, words in _SIGNALS.items() if name in text), "")
+    return clip(text, 100) + meaning
 
 
 def _run_error(text: str, op: str | None, is_silent: bool) -> Finding:

@@ -39,4 +39,5 @@ def session_advice(settings: Mapping[str, Setting], package: Package) -> str:
         lines.get(key, lines[""]).format(levels.get(value, value), key=key)
         for key, value in settings.items()
     )
-    return f"set `{code}`, and record that with `{' '.join(session_of(settings).flags())}`"
+    flags = session_of(settings).flags()
+    return f"set `{code}` in your code. To scan that way, add `{' '.join(flags)}`"

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import mimetypes
 import os
 import re
 import shutil
@@ -63,6 +64,12 @@ def _read_file(path: Path) -> list[RawSample]:
         return _read_numpy(path)
     if path.suffix.lower() in (".npz", ".npy", ".pb"):
         raise OrtmatrixError(f"{path} is not a NumPy file, or it is empty.", _FORMATS)
+    if (kind := mimetypes.guess_type(path)[0] or "").startswith(("image/", "audio/", "video/")):
+        raise OrtmatrixError(
+            f"{path} is a media file ({kind}), and a model takes tensors.",
+            "Preprocess it as your program does, and save the tensors with np.savez('inputs.npz', "
+            "NAME=array). Or have them recorded: ortmatrix record -o calls -- python app.py",
+        )
     document = read_json(path)
     if isinstance(document, dict):
         return [_from_json(document)]

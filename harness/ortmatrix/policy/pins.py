@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
 
 from packaging.version import Version
@@ -15,6 +15,7 @@ from ortmatrix.results.versions import minor_of, needs_numpy_1, release_order
 
 # Each measured release, ascending, and whether it is admitted.
 Admitted = Mapping[str, bool]
+_MOST_UNTESTED_HOLES = 2
 
 
 def admitted(rows: Iterable[RuntimeResult], matrix: Matrix) -> dict[str, bool]:
@@ -59,6 +60,23 @@ def beside(pin: str | None) -> str | None:
     """Return what has to be pinned with a Python package's requirement."""
     lowest = re.match(r"[\w-]+>=([\w.]+)", pin or "")
     return "numpy<2" if lowest and needs_numpy_1(lowest[1]) else None
+
+
+def untested_holes(pin: str, tested: Collection[tuple[int, int]]) -> list[tuple[int, int]]:
+    holes = map(minor_of, re.findall(r"!=(\d+\.\d+)\.\*", pin))
+    return [hole for hole in holes if hole not in tested]
+
+
+def newest_stretch(pin: str, tested: Collection[tuple[int, int]]) -> str:
+    """Cut a pin to its newest releases, where it would list many that were merely not tested."""
+    name, _, clauses = pin.partition(">=")
+    if len(untested := untested_holes(pin, tested)) <= _MOST_UNTESTED_HOLES:
+        return pin
+    major, minor = untested[-1]
+    rest = clauses.partition(f"!={major}.{minor}.*")[2]
+    while rest.startswith(hole := f",!={major}.{minor + 1}.*"):
+        minor, rest = minor + 1, rest.removeprefix(hole)
+    return f"{name}>={major}.{minor + 1}{rest}"
 
 
 def specifier(works: Admitted, newest: str | None) -> str | None:

@@ -26,6 +26,7 @@ _CLUTTER = (
     r"Exception during (initialization|loading):",
     r"^.*? was false\.(?=\s*\S)",
     r"0x[0-9a-f]{6,}",
+    r"- While (validating|calling) .*",
 )
 
 

@@ -90,4 +90,4 @@ def cost_cautions(row: RuntimeResult, matrix: Matrix) -> Iterator[Caution]:
 
 
 def _when(shapes: str) -> str:
-    return f"it runs on {shapes}" if shapes else "it runs"
+    return f"it runs on inputs of shape {shapes}" if shapes else "it runs"

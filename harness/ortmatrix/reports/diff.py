@@ -8,7 +8,7 @@ from ortmatrix.policy.needs import shortfall_of
 from ortmatrix.reports.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
-from ortmatrix.reports.series import ids_folded
+from ortmatrix.reports.ranges import ids_folded
 from ortmatrix.reports.targets import shortfall_text
 from ortmatrix.results.command_results import ModelDiff
 from ortmatrix.results.local_paths import without_folders

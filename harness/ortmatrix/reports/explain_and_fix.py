@@ -41,7 +41,7 @@ def render_explanation(model: ModelFacts, explanation: Explanation, step: NextSt
         about = f"{count(made.nodes, 'node')}, seen to fail the same way. It {holds} your weights."
         lines.append(labelled("", about))
         lines += [to_copy("Inputs", made.inputs)] if made.inputs else []
-        step = NextStep(command=made.command)
+        step = NextStep("See the small model fail:", made.command)
     lines.append(next_line(step))
     return "\n".join(lines)
 

@@ -11,6 +11,12 @@ from ortmatrix.results.rules import AT_LEAST, Figures, metric_of
 
 HEADERS = ("release", "output", *METRICS)
 MOST_OUTPUTS = 6
+MEANINGS = {
+    "l2": "the size of the difference, as a share of the output's size",
+    "abs": "the largest difference in one value",
+    "cosine": "the cosine similarity of the least similar row",
+    "top1": "the share of positions at which the same class scores highest",
+}
 
 
 def figure_rows(series: SeriesView, matrix: Matrix) -> list[tuple[str, ...]]:
@@ -28,12 +34,19 @@ def figure_rows(series: SeriesView, matrix: Matrix) -> list[tuple[str, ...]]:
     for name in sorted(worst, key=rank)[:MOST_OUTPUTS]:
         if own := limits.get(name):
             bounds = {k: f"{'>=' if metric_of(k) in AT_LEAST else '<='} {own[k]:g}" for k in own}
-            rows.append(("limit", name, *_in_columns(bounds)))
+            rows.append(("your limit", name, *_in_columns(bounds)))
         for span in spans:
             figures = _worst(span.rows).get(name, {})
             texts = {key: figure_text(key, value) for key, value in figures.items()}
             rows.append((span.releases, name, *_in_columns(texts)))
     return rows
+
+
+def figures_key(matrix: Matrix) -> str:
+    if not any(row.metrics for row in matrix.runtimes):
+        return ""
+    meanings = " ".join(f"{metric} is {meaning}." for metric, meaning in MEANINGS.items())
+    return f"{meanings} A line for several releases shows the worst figure among them."
 
 
 def _in_columns(texts: Mapping[str, str]) -> list[str]:

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from ortmatrix.reports.markdown_text import escaped, paragraph
-from ortmatrix.reports.phrases import STAMP_WARNING
 from ortmatrix.results.command_results import HandOver
 from ortmatrix.results.storage import to_json
 from ortmatrix.wording import count, listing, spans
@@ -51,7 +50,8 @@ def _versions(facts: HandOver) -> str:
         return f"{header} No opset stamp opens on {facts.runtime}, so there are no bounds."
     return (
         f"{header} On {facts.runtime}, the lowest opset stamp that opens is {opsets.min_ok} and "
-        f"the highest is {opsets.max_ok} (all that open: {spans(opsets.ok)}). {STAMP_WARNING}"
+        f"the highest is {opsets.max_ok} (all that open: {spans(opsets.ok)}). A stamp changes only "
+        "the opset number and is not a conversion: the model can then compute something else."
     )
 
 

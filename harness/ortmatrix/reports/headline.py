@@ -1,25 +1,39 @@
-"""The first words of the page: can this be shipped, and where?"""
+"""The first words of an answer: does it work where it will be deployed?"""
 
-from collections.abc import Callable
-
+from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows
 from ortmatrix.reports.figures import worry
-from ortmatrix.reports.series import Span, series_in
-from ortmatrix.results.matrix import EvidenceLevel, Matrix, RuntimeResult
+from ortmatrix.reports.problems import failures_text
+from ortmatrix.reports.ranges import releases_of
+from ortmatrix.reports.remedies import is_the_model_at_fault
+from ortmatrix.results.matrix import EvidenceLevel, Matrix
 from ortmatrix.wording import count, figure, listing
+
+_CLAIMS: dict[EvidenceLevel, str] = {
+    "agrees": "{} works on {}",
+    "runs": "Not verified: {} runs on {}, but its outputs could not all be compared",
+    "loads": "Not verified: {} loads on {}, but it never ran",
+}
 
 
 def headline(matrix: Matrix) -> list[str]:
     """Return the answer, then what a reader should know with it."""
-    words = [*_on_targets(matrix), _on_runtimes(matrix)]
+    words = _on_targets(matrix)
+    failing = [row for row in matrix.runtimes if row.fails]
+    if failing and all(is_the_model_at_fault(row, matrix) for row in failing):
+        return [
+            *words,
+            "The model's outputs are too far from your expected values.",
+            "That is so on every runtime tested, so suspect the export, not onnxruntime.",
+        ]
+    words.append(_on_runtimes(matrix))
+    words += [f"It {failures_text(failing, matrix)}."] if failing else []
     unavailable = sum(row.verdict == "unavailable" for row in matrix.runtimes)
     if 0 < unavailable < len(matrix.runtimes):
-        words.append(f"{unavailable} more could not be measured.")
-    if differing := _where(matrix, lambda row: row.verdict == "differs"):
-        words.append(f"It gives other answers on {differing}.")
-    if crashing := _where(matrix, lambda r: r.fails and "crash" in (r.load.status, r.run.status)):
-        words.append(f"It kills the process on {crashing}: a crash, which no program can catch.")
+        words.append(f"{unavailable} more could not be tested here.")
+    if (doubts := _doubts(matrix)) and not any(doubts in text for text in words):
+        words.append(f"But {doubts}: see below.")
     return words + _on_speed(matrix)
 
 
@@ -29,48 +43,51 @@ def _on_targets(matrix: Matrix) -> list[str]:
     if missed := [target.name for target in matrix.targets if target.status == "not_met"]:
         return [f"Not ready for {listing(missed, 3)}."]
     if doubtful := [target.name for target in matrix.targets if not target.met]:
-        return [f"Could not tell for {listing(doubtful, 3)}."]
+        return [f"Could not tell whether it works for {listing(doubtful, 3)}."]
     names = listing((target.name for target in matrix.targets), 3)
     if any(row.verdict == "unverified" for row in needed_rows(matrix)):
-        return [f"Meets {names}, but is not verified."]
-    if worry(matrix) and not matrix.exit_code:
-        return [f"Meets {names}, but check its figures."]
-    return [f"Meets {names}, but fails --strict." if matrix.exit_code else f"Ready for {names}."]
+        return [f"Not verified for {names}: its outputs were not all compared."]
+    if matrix.exit_code:
+        return [f"It works for {names}, but does not pass --strict."]
+    if worry(matrix):
+        return [f"It runs for {names}, but its outputs are far from the baseline."]
+    doubts = _doubts(matrix)
+    return [f"It works for {names}, but {doubts}." if doubts else f"Ready for {names}."]
+
+
+def _doubts(matrix: Matrix) -> str:
+    rows = [row for row in needed_rows(matrix) if row.works]
+    holds = {
+        "part of it was not tested": any(row.gaps for row in rows if row.verdict == "ok"),
+        "there is a caution": any(open_cautions(row, matrix) for row in rows),
+    }
+    return ", and ".join(words for words, does in holds.items() if does)
 
 
 def _on_runtimes(matrix: Matrix) -> str:
-    measured = [row for row in matrix.runtimes if row.verdict != "unavailable"]
-    if not measured:
-        return "No runtime could be measured."
-    claims: dict[EvidenceLevel, str] = {
-        "agrees": "Works on {}",
-        "runs": "Runs on {}, with its outputs not verified",
-        "loads": "Loads on {}, but never ran",
-    }
-    levels = [row.evidence for row in measured if row.works]
-    of_all = f"{count(len(measured), 'runtime')} measured"
-    for level, claim in claims.items():
+    tested = [row for row in matrix.runtimes if row.verdict != "unavailable"]
+    if not tested:
+        return "No runtime could be tested here."
+    levels = [row.evidence for row in tested if row.works]
+    subject = "your program" if matrix.command else "it"
+    of_all = f"{count(len(tested), 'runtime')} tested"
+    for level, claim in _CLAIMS.items():
         if number := levels.count(level):
-            share = f"{number} of {of_all}" if number < len(measured) else f"all {of_all}"
-            where = share if measured[1:] else "the one runtime measured"
+            share = f"{number} of {of_all}" if number < len(tested) else f"all {of_all}"
+            text = claim.format(subject, share if tested[1:] else "the one runtime tested")
             others = len(levels) - number
-            return claim.format(where) + (f"; unverified on {others} more." if others else ".")
-    return f"Works on none of the {of_all}." if measured[1:] else f"Fails on {measured[0].id}."
-
-
-def _where(matrix: Matrix, holds: Callable[[RuntimeResult], bool]) -> str:
-    every, places = series_in(matrix), []
-    for series in every:
-        if rows := tuple(filter(holds, series.rows)):
-            places.append((series.title, Span(rows).releases))
-    return "; ".join(f"{where} ({title})" if every[1:] else where for title, where in places)
+            return (
+                text[0].upper() + text[1:] + f", and is unverified on {others}" * bool(others) + "."
+            )
+    where = f"any of the {of_all}" if tested[1:] else "the one runtime tested"
+    return f"{subject.capitalize()} does not work on {where}."
 
 
 def _on_speed(matrix: Matrix) -> list[str]:
     slower = [(row, older) for row in matrix.runtimes if (older := faster_release(row, matrix))]
     if not slower:
         return []
-    (row, older), releases = slower[0], Span(tuple(row for row, _ in slower)).releases
+    (row, older), releases = slower[0], releases_of(row for row, _ in slower)
     assert row.cost and older.cost
     times = figure(row.cost.run_ms / older.cost.run_ms)
     return [f"It is {times} times as slow on {releases}: use {older.id} if speed matters."]

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 
 from tabulate import tabulate
 
-from ortmatrix.wording import printable
+from ortmatrix.wording import printable, without_commands
 
 WIDTH = 80
 _LABEL_WIDTH = 10
 _GAP = 2
 _COMMAND = re.compile(r"`(?:ortmatrix|modelmeta) [^`]*`")
-_COLOURS = {"good": "32", "doubt": "33", "bad": "1;31", "title": "1"}
+_COLOURS = {"good": "32", "doubt": "33", "bad": "1;31", "wrong": "1;35", "title": "1"}
 
 
 def paint(text: str, role: str) -> str:
@@ -34,7 +34,7 @@ def wrapped(text: str, width: int = WIDTH, indent: str = "") -> list[str]:
     lines = textwrap.wrap(
         safe, width - len(indent), break_on_hyphens=False, break_long_words=not commands
     )
-    return [indent + line.replace("\0", " ") for line in lines]
+    return [indent + without_commands(line.replace("\0", " ")) for line in lines]
 
 
 def labelled(label: str, text: str) -> str:

@@ -1,7 +1,9 @@
 """A matrix for a job summary or a model card."""
 
-from ortmatrix.reports import phrases
-from ortmatrix.reports.figures import HEADERS, figure_rows
+from collections.abc import Iterator, Sequence
+
+from ortmatrix.reports import extent, phrases
+from ortmatrix.reports.figures import HEADERS, figure_rows, figures_key
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.markdown_text import (
     bullets,
@@ -14,52 +16,29 @@ from ortmatrix.reports.markdown_text import (
 )
 from ortmatrix.reports.next_step import next_step
 from ortmatrix.reports.pin_words import pin_lines
-from ortmatrix.reports.series import SeriesView, release_name, series_in
+from ortmatrix.reports.problems import Problem, problems_in, verdict_spans
+from ortmatrix.reports.ranges import release_name
+from ortmatrix.reports.series import series_in
 from ortmatrix.results.local_paths import for_others
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.wording import sentence
+from ortmatrix.wording import listing
 
 
 def render_markdown(matrix: Matrix, name: str = "") -> str:
     matrix = for_others(matrix)
-    model = matrix.model
-    blocks = [f"## {escaped(model.name)} on onnxruntime"]
-    blocks += [paragraph(escaped(" ".join(headline(matrix)))), bullets(_answer(matrix))]
-    for series in series_in(matrix):
-        blocks += [f"### {escaped(series.title)}", *_verdicts(series)]
-        if figures := figure_rows(series, matrix):
-            blocks.append(pipe_table(HEADERS, figures))
-        if costs := [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]:
-            blocks.append(pipe_table(["release", *phrases.COST_HEADERS], costs))
-        if sweeps := phrases.sweeps_in(series, model):
-            blocks.append(pipe_table(["release", "opset stamps that open"], sweeps))
-    if any(row.scan for row in matrix.runtimes):
-        blocks.append(paragraph(phrases.STAMP_WARNING))
-    facts = [
-        f"Model {one.name}: {phrases.header_text(one)}; SHA-256 {one.sha256[:16]}."
-        for one in matrix.models or [model]
-    ]
-    facts += [f"Compared: {text}" for text in phrases.comparisons_in(matrix)]
-    facts += [
-        f"Timed on: {measurement.timed_on}."
-        for measurement in matrix.measurements
-        if measurement.timed_on
-    ]
-    facts += [f"Untested: {text}" for text in phrases.not_exercised_in(matrix)]
-    facts += [f"Logged by {text}" for text in phrases.warning_lines(matrix)]
-    facts += dict.fromkeys(
-        f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
-        f"by ortmatrix {m.tool_version}."
-        for m in matrix.measurements
-    )
-    blocks += [
-        "### How it was measured",
-        bullets([*map(escaped, facts + phrases.notes_in(matrix))]),
-    ]
-    step = next_step(matrix, name)
-    blocks += [
+    problems, step = problems_in(matrix), next_step(matrix, name)
+    blocks = [
+        f"## {escaped(matrix.model.name)} on onnxruntime",
+        paragraph(escaped(" ".join(headline(matrix)))),
+        bullets(_answer(matrix, problems)),
+        *_tables(matrix, problems),
+        *(block for problem in problems for block in _problem(problem)),
+        "### Details",
+        bullets(map(with_code, _details(matrix))),
+        *_sweep(matrix),
         "### Next",
-        code_block(step.command) if step.command else paragraph(with_code(step.words)),
+        paragraph(with_code(step.words)),
+        step.command and code_block(step.command),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -68,20 +47,60 @@ def pin_as_markdown(pin: str, words: str) -> str:
     return " ".join(filter(None, ("**Pin:**", pin and code(pin), escaped(words))))
 
 
-def _answer(matrix: Matrix) -> list[str]:
-    lines = [pin_as_markdown(pin, words) for pin, words in pin_lines(matrix)]
+def _answer(matrix: Matrix, problems: Sequence[Problem]) -> Iterator[str]:
     for target in matrix.targets:
-        status = f"**Target {escaped(target.name)}: {phrases.STATUS_WORDS[target.status]}:**"
-        lines.append(f"{status} {escaped(phrases.target_text(target))}")
-    return lines + [f"**Caution:** {with_code(text)}" for text in phrases.caution_lines(matrix)]
+        status = f"**Target {escaped(target.name)}: {phrases.STATUS_WORDS[target.status]}.**"
+        yield f"{status} {escaped(phrases.target_line(target, matrix, problems))}"
+    labelled = {
+        "Caution": phrases.caution_lines(matrix),
+        "Untested": extent.gap_lines(matrix.runtimes, matrix, is_whole=True),
+        "Tested": extent.tested_lines(matrix),
+        "Caveat": extent.caveat_lines(matrix),
+    }
+    yield from (f"**{label}:** {with_code(t)}" for label, texts in labelled.items() for t in texts)
+    yield from (pin_as_markdown(pin, words) for pin, words in pin_lines(matrix))
 
 
-def _verdicts(series: SeriesView) -> list[str]:
-    spans = series.spans()
-    rows = [(span.releases, phrases.VERDICT_WORDS[span.first.verdict]) for span in spans]
-    reasons = [
-        f"**{escaped(span.releases)}:** {escaped(sentence(span.why))} " + with_code(span.remedy)
-        for span in spans
-        if span.first.reason
+def _tables(matrix: Matrix, problems: Sequence[Problem]) -> Iterator[str]:
+    for series in series_in(matrix):
+        yield f"### {escaped(series.title)}"
+        rows = [
+            (span.releases, phrases.VERDICT_WORDS[span.first.verdict], note)
+            for span, note in verdict_spans(series, problems)
+        ]
+        yield pipe_table(["release", "verdict", "note"], rows)
+        if figures := figure_rows(series, matrix):
+            yield pipe_table(HEADERS, figures)
+        if costs := [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]:
+            yield pipe_table(["release", *phrases.COST_HEADERS], costs)
+    yield paragraph(figures_key(matrix))
+
+
+def _problem(problem: Problem) -> list[str]:
+    lines = [f"**Affects:** {escaped(listing(problem.targets))}"] if problem.targets else []
+    lines += [f"**Why:** {with_code(text)}" for text in problem.causes]
+    lines += [f"**Remedy:** {with_code(text)}" for text in problem.remedies]
+    return [f"### {problem.name}", paragraph(escaped(problem.what)), bullets(lines)]
+
+
+def _details(matrix: Matrix) -> Iterator[str]:
+    for one in matrix.models or [matrix.model]:
+        yield f"Model {one.name}: {phrases.header_text(one)}; SHA-256 {one.sha256[:16]}."
+    yield from (f"Timed on: {m.timed_on}." for m in matrix.measurements if m.timed_on)
+    yield from (*extent.left_out_lines(matrix), extent.elsewhere_text(matrix))
+    yield from (f"Logged by {text}" for text in phrases.warning_lines(matrix))
+    yield from dict.fromkeys(
+        f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
+        f"by ortmatrix {m.tool_version}."
+        for m in matrix.measurements
+    )
+    yield from phrases.notes_in(matrix)
+
+
+def _sweep(matrix: Matrix) -> list[str]:
+    tables = [
+        pipe_table([series.title, "loads as opset"], sweeps)
+        for series in series_in(matrix)
+        if (sweeps := phrases.sweeps_in(series, matrix.model))
     ]
-    return [pipe_table(["release", "verdict"], rows), bullets(reasons)]
+    return tables and [f"### {phrases.SWEEP_QUESTION}", paragraph(phrases.SWEEP_PURPOSE), *tables]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
 
-from ortmatrix.wording import printable
+from ortmatrix.wording import printable, without_commands
 
 _WIDTH = 80
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -41,7 +41,7 @@ def paragraph(markdown: str, bullet: str = "") -> str:
     glued = re.sub(r"(?<!\\)`[^`]*`", lambda span: span[0].replace(" ", "\0"), markdown)
     lines = textwrap.wrap(glued, _WIDTH - 3, break_long_words=False, break_on_hyphens=False)
     lines = [_STARTS_BLOCK.sub(r"\1\\\2", line).replace("\0", " ") for line in lines]
-    return bullet + f"\n{' ' * len(bullet)}".join(lines)
+    return bullet + f"\n{' ' * len(bullet)}".join(map(without_commands, lines))
 
 
 def bullets(items: Iterable[str]) -> str:
@@ -50,4 +50,4 @@ def bullets(items: Iterable[str]) -> str:
 
 def pipe_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     cells = [[escaped(cell) for cell in row] for row in rows]
-    return tabulate(cells, headers, tablefmt="github", disable_numparse=True)
+    return tabulate(cells, list(map(escaped, headers)), tablefmt="github", disable_numparse=True)

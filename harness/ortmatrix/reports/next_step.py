@@ -9,6 +9,7 @@ from ortmatrix.policy.apis import barred_from
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
+from ortmatrix.reports.extent import GAP_ACTIONS
 from ortmatrix.reports.figures import worry
 from ortmatrix.reports.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.results.command_results import Explanation
@@ -17,9 +18,14 @@ from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
 from ortmatrix.results.session import session_of
 from ortmatrix.wording import command_line, path_argument
 
+_TEST = "Test the releases that are still missing:"
+_EXPLAIN = "Follow the remedy. To learn which nodes of the model cause the fault, run this:"
+_FIX = "Convert the model. This writes a copy only if the copy passes its tests:"
+
 
 @dataclass(frozen=True)
 class NextStep:
+    # With a command, what that is for.
     words: str = ""
     command: str = ""
 
@@ -59,8 +65,8 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
         flags += ["--provider", target.provider] if target.provider else []
         flags += session_of(target.session).flags()
         if matrix.command:
-            return _run("run", *flags, "--", *matrix.command)
-        return _run("scan", _path(matrix), *flags)
+            return _run(_TEST, "run", *flags, "--", *matrix.command)
+        return _run(_TEST, "scan", _path(matrix), *flags)
     return _for_rows(rows, target, matrix, name)
 
 
@@ -102,7 +108,7 @@ def _for_rows(
             most, has_limits = f"{caution.size / 2:.1g}", matrix.measurement_of(row).limits
             flags += ("--limit", f"l2={most}") if has_limits else ("--tolerance", most)
         if faster or caution.kind in ("edge_input", "drift"):
-            return _run("explain", _path(matrix), "--runtime", row.id, *flags)
+            return _run(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 
 
@@ -118,13 +124,13 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
         return NextStep(row.findings[-1].remedy)
     if is_the_model_at_fault(row, matrix):
         return NextStep(
-            "Check the expected values, the limits and the export. If they are right, all these "
-            "releases share a faulty kernel: export without it, or report it to onnxruntime."
+            "Check the export, and that the expected values belong to these inputs. If both are "
+            "right, onnxruntime computes an operator wrongly: report that to its makers."
         )
     flags = matrix.measurement_of(row).run_flags
     baseline = matrix.measurement_of(row).baseline
     if unfixable or (row.findings[0].pattern == "everywhere" and not baseline):
-        return _run("explain", _path(matrix), "--runtime", row.id, *flags)
+        return _run(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     # One copy is shipped, so it should answer every target that a rewrite can.
     targets = [other for other in matrix.targets if _has_a_fix(other, matrix)]
     return _fix(_path(matrix), _for_targets(targets, failing[0]), flags, name)
@@ -134,7 +140,7 @@ def _for_program(row: RuntimeResult, matrix: Matrix) -> NextStep:
     if row.samples is None:
         return NextStep(f"Read what the program printed on {row.id}, in the report's folder.")
     flags = (*matrix.measurement_of(row).run_flags, *row.explain_flags)
-    return _run("explain", path_argument(row.samples), "--runtime", row.id, *flags)
+    return _run(_EXPLAIN, "explain", path_argument(row.samples), "--runtime", row.id, *flags)
 
 
 def _has_a_fix(target: TargetResult, matrix: Matrix) -> bool:
@@ -154,27 +160,49 @@ def _ending(matrix: Matrix) -> NextStep:
     rows = needed_rows(matrix)
     if any(row.verdict == "unverified" for row in rows) or pairs_where(matrix, None):
         return NextStep(
-            "Not every output was verified. Scan with --inputs and --expect, or against another "
-            "--baseline, before you rely on it."
+            "Do not rely on it yet. Scan with real inputs (--inputs FILE) and your own outputs "
+            "for them (--expect FILE), so that every output is compared."
         )
     if matrix.exit_code:
         return NextStep("Fix or accept what is noted above: --strict lets none of it pass.")
     if text := worry(matrix):
         return NextStep(f"Check the figures first: {text}")
+    if gaps := [gap for row in rows for gap in row.gaps if row.works]:
+        return NextStep(f"Test what is untested. {GAP_ACTIONS[gaps[0].kind]}".strip())
+    if cautioned := [row for row in rows if open_cautions(row, matrix)]:
+        return _for_caution(cautioned[-1], matrix)
     if not matrix.targets:
-        return NextStep("Use the pin, or check where you deploy: see `ortmatrix targets`.")
-    if any(open_cautions(row, matrix) for row in rows):
-        return NextStep("Release it, with the report, if its cautions do not concern you.")
+        return NextStep(
+            "Put the pin in your requirements. To test where you deploy, add --target; "
+            "`ortmatrix targets` lists the choices."
+        )
     return NextStep("Release it, with the report.")
 
 
+def _for_caution(row: RuntimeResult, matrix: Matrix) -> NextStep:
+    if not any(caution.kind == "edge_input" for caution in open_cautions(row, matrix)):
+        return NextStep("Deal with the caution first, or accept it in pyproject.toml.")
+    flags = matrix.measurement_of(row).run_flags
+    purpose = "If the caution can occur in real use, find the nodes that cause it:"
+    return _run(purpose, "explain", _path(matrix), "--runtime", row.id, *flags)
+
+
 def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
+    """Choose what follows `explain`. Whoever has a fault explained has come from a scan."""
     can_verify = explanation.baseline is not None
     saturates = any(caution.kind == "cpu" and caution.size for caution in explanation.cautions)
     if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
         return _fix(path_argument(model), ["--target", explanation.runtime], flags)
+    if explanation.verdict == "unavailable":
+        return NextStep("Follow the remedy, so that this runtime can be tested here.")
+    if explanation.findings or explanation.cautions:
+        return NextStep(
+            "Avoid this runtime, or change the nodes named above in your export. To report the "
+            "fault to onnxruntime, add --reproducer FILE: it writes a small model that shows it."
+        )
     cpu = from_id(explanation.runtime).cpu
-    return _run("scan", path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
+    words = (path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
+    return _run("Test the other releases:", "scan", *words)
 
 
 def _path(matrix: Matrix) -> str:
@@ -194,8 +222,8 @@ def _repeated(flag: str, values: Iterable[str]) -> list[str]:
 
 def _fix(path: str, targets: list[str], flags: tuple[str, ...], name: str = "") -> NextStep:
     out = path_argument(f"{name or PurePath(path).stem}-fixed.onnx")
-    return _run("fix", path, *targets, "-o", out, *flags)
+    return _run(_FIX, "fix", path, *targets, "-o", out, *flags)
 
 
-def _run(*words: str) -> NextStep:
-    return NextStep(command=command_line(["ortmatrix", *words]))
+def _run(purpose: str, *words: str) -> NextStep:
+    return NextStep(purpose, command_line(["ortmatrix", *words]))

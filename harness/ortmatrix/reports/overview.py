@@ -5,20 +5,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.policy.needs import is_proven
+from ortmatrix.policy.acceptance import open_cautions
+from ortmatrix.policy.needs import is_proven, needed_rows
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
-from ortmatrix.reports.markdown_text import bullets, pipe_table
+from ortmatrix.reports.markdown_text import bullets, paragraph, pipe_table
 from ortmatrix.reports.phrases import STATUS_WORDS
-from ortmatrix.reports.pin_words import numpy_text
-from ortmatrix.reports.series import SeriesView, Span, series_in, series_title
+from ortmatrix.reports.pin_words import pin_and_words
+from ortmatrix.reports.problems import failures_text
+from ortmatrix.reports.series import SeriesView, series_in, series_title, where
 from ortmatrix.results.local_paths import for_others, without_folders
-from ortmatrix.results.matrix import Matrix, Series
+from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
 from ortmatrix.wording import count, listing
 
-_GATE_WORDS = {0: "passes", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
-_GATE_COLOURS = dict(zip(_GATE_WORDS.values(), ("good", "bad", "bad", "doubt"), strict=True))
-HEADERS = ("model", "result", "where")
+_GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
+# By result: its colour in the terminal, and its class on the page.
+_TONES = {
+    "works": ("good", "ok"),
+    "check it": ("doubt", "unverified"),
+    "could not tell": ("doubt", "unverified"),
+    "DIFFERS": ("wrong", "differs"),
+    "FAILS": ("bad", "load_failed"),
+    "UNUSABLE": ("bad", "load_failed"),
+    "partly DIFFERS": ("wrong", "differs"),
+    "partly fails": ("bad", "load_failed"),
+}
+HEADERS = ("model", "result", "details")
 
 
 @dataclass(frozen=True)
@@ -40,7 +52,21 @@ class Entry:
 
     @property
     def gate(self) -> str:
-        return _GATE_WORDS[self.exit_code]
+        """The result in a word. A model that passes the gate need not work everywhere."""
+        rows = needed_rows(self.matrix) if self.matrix else []
+        failing = {row.verdict for row in rows if row.fails and not row.accepted}
+        if self.exit_code or not self.matrix:
+            return "DIFFERS" if "differs" in failing else _GATE_WORDS[self.exit_code]
+        if failing:
+            return "partly DIFFERS" if "differs" in failing else "partly fails"
+        doubts = (
+            r.verdict == "unverified" or r.gaps or open_cautions(r, self.matrix) for r in rows
+        )
+        return "check it" if any(doubts) else "works"
+
+    @property
+    def tone(self) -> str:
+        return _TONES[self.gate][1]
 
     @property
     def series(self) -> list[SeriesView]:
@@ -50,30 +76,21 @@ class Entry:
     def where(self) -> str:
         if (matrix := self.matrix) is None:
             return self.error.problem if self.error else ""
-        every, parts = self.series, []
-        for series in every:
-            title = f"{series.title} " if len(every) > 1 else ""
-            groups = {
-                "works on": [r for r in series.rows if r.verdict == "ok"],
-                "unverified on": [
-                    r for r in series.rows if r.verdict == "unverified" and is_proven(r, matrix)
-                ],
-                "accepted on": [r for r in series.rows if r.fails and r.accepted],
-            }
-            parts += [
-                f"{w} {title}{Span(tuple(rows)).releases}" for w, rows in groups.items() if rows
-            ]
-        failing = tuple(row for row in matrix.runtimes if row.fails and not row.accepted)
-        if failing and len(every) == 1:
-            crashes = all("crash" in (row.load.status, row.run.status) for row in failing)
-            parts.append(f"{'crashes' if crashes else 'fails'} on {Span(failing).releases}")
-        unavailable = tuple(row for row in matrix.runtimes if row.verdict == "unavailable")
-        if unavailable and len(every) == 1:
-            parts.append(f"could not be measured on {Span(unavailable).releases}")
-        parts = parts or ["fails everywhere" if failing else "was not seen to run"]
+        rows = matrix.runtimes
+        groups = {
+            "works": [row for row in rows if row.verdict == "ok"],
+            "is unverified": [
+                r for r in rows if r.verdict == "unverified" and is_proven(r, matrix)
+            ],
+            "has an accepted fault": [row for row in rows if row.fails and row.accepted],
+        }
+        parts = [failures_text((r for r in rows if not r.works and not r.accepted), matrix)]
+        parts += [f"{words} on {where(own, matrix)}" for words, own in groups.items() if own]
+        parts = list(filter(None, parts)) or ["was not seen to run"]
         parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
-        if cautions := sum(len(series.cautions()) for series in every):
-            parts.append(count(cautions, "caution"))
+        if cautions := sum(len(series.cautions()) for series in self.series):
+            parts.append(f"has {count(cautions, 'caution')}")
+        parts += ["part of it was not tested"] * any(row.gaps for row in rows)
         return "; ".join(parts)
 
 
@@ -90,15 +107,25 @@ class Overview:
 
     @property
     def answer(self) -> str:
-        passing, total = sum(not entry.exit_code for entry in self.entries), len(self.entries)
-        return f"All {total} pass." if passing == total else f"{passing} of {total} pass."
+        total, plain = len(self.entries), sum(entry.gate == "works" for entry in self.entries)
+        if plain == total:
+            return f"All {total} models work."
+        need = "needs" if total - plain == 1 else "need"
+        return f"{total - plain} of {total} models {need} your attention."
 
     @property
     def rule(self) -> str:
-        """Say what it takes to pass."""
+        """Say how many pass the gate, and what that takes."""
         rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
+        passing, total = sum(not entry.exit_code for entry in self.entries), len(self.entries)
         either = " or, with no target, ".join(sorted(rules))
-        return f"A model passes if it {either}." if rules else ""
+        score = f"All {total} pass" if passing == total else f"{passing} of {total} pass"
+        return f"{score} the gate, which asks only that a model {either}." if rules else ""
+
+    @property
+    def next_words(self) -> str:
+        names = listing(entry.name for entry in self.entries if entry.gate != "works")
+        return names and f"Read the cause and the remedy in the report of: {names}."
 
     def for_others(self) -> "Overview":
         hide = without_folders(entry.model.absolute().parent for entry in self.entries)
@@ -113,24 +140,33 @@ class Overview:
         return replace(self, entries=entries)
 
     def pin_lines(self) -> list[tuple[str, str]]:
-        lines, platforms = [], {series.platform for series in self.pins}
+        lines = []
         for series, pin in self.pins.items():
-            whom = self._models_in(series)
-            title = series_title(series, names_platform=len(platforms) > 1)
-            which = (
-                f", on {title}"
-                if title != series.package or (not pin and len(self.pins) > 1)
-                else ""
-            )
-            lines.append(
-                (pin, f"for {whom}{which}. {numpy_text(pin)}".strip())
-                if pin
-                else (
-                    "",
-                    f"none: no scanned release works for {whom}{which}{self._blockers(series)}",
-                )
-            )
+            title = series_title(series, self.pins)
+            is_named = title != series.package or (not pin and len(self.pins) > 1)
+            whom = self._models_in(series) + f", on {title}" * is_named
+            if pin:
+                rows = [row for _, rows in self._rows_in(series) for row in rows]
+                shown, words = pin_and_words(pin, rows)
+                lines.append((shown, f"For {whom}. {words}".strip()))
+            else:
+                lines.append(("", f"None: no release works for {whom}{self._blockers(series)}."))
         return lines
+
+    def _rows_in(self, series: Series) -> list[tuple[str, list[RuntimeResult]]]:
+        """Return each model that could be read, with its rows in this series under any session."""
+        return [
+            (
+                entry.name,
+                [
+                    row
+                    for row in entry.matrix.runtimes
+                    if entry.matrix.series_of(row)._replace(session=series.session) == series
+                ],
+            )
+            for entry in self.entries
+            if entry.matrix
+        ]
 
     def _blockers(self, series: Series) -> str:
         """Name the models that have no pin of their own, or else say that the pins do not meet."""
@@ -143,15 +179,8 @@ class Overview:
 
     def _models_in(self, series: Series) -> str:
         """Name the models that were measured in a series. Their own targets can leave some out."""
-        read = [(entry.name, entry.matrix) for entry in self.entries if entry.matrix]
-        names = [
-            name
-            for name, matrix in read
-            if any(
-                matrix.series_of(row)._replace(session=series.session) == series
-                for row in matrix.runtimes
-            )
-        ]
+        read = self._rows_in(series)
+        names = [name for name, rows in read if rows]
         if len(names) < len(read):
             return f"{listing(names)} only"
         is_all = len(read) == len(self.entries)
@@ -176,15 +205,14 @@ def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:
 
 
 def overview_for_terminal(overview: Overview) -> str:
-    lines = [
-        paint(count(len(overview.entries), "model"), "title"),
-        *wrapped(f"{overview.answer} {overview.rule}"),
-        "",
-    ]
-    lines += [table(HEADERS, overview.rows(), most=28, colours=_GATE_COLOURS), ""]
-    lines.append(to_copy("Report", str(overview.page)))
+    colours = {word: colour for word, (colour, _) in _TONES.items()}
+    lines = [paint(overview.answer, "title"), *wrapped(overview.rule), ""]
+    lines += [table(HEADERS, overview.rows(), most=28, colours=colours), ""]
     for pin, words in overview.pin_lines():
         lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
+    lines.append(to_copy("Report", str(overview.page)))
+    if overview.next_words:
+        lines.append(labelled("Next", f"{overview.next_words} --verbose prints them here."))
     return "\n".join(lines)
 
 
@@ -193,6 +221,7 @@ def overview_as_markdown(overview: Overview) -> str:
     pins = [pin_as_markdown(pin, words) for pin, words in overview.pin_lines()]
     blocks = [
         f"## All {len(overview.entries)} models",
+        paragraph(f"{overview.answer} {overview.rule}"),
         pipe_table(HEADERS, overview.rows()),
         bullets(pins),
     ]

@@ -1,22 +1,26 @@
 """What every format says around its tables."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.baselines import pairs_where
+from ortmatrix.policy.needs import rows_of
 from ortmatrix.policy.pins import beside
-from ortmatrix.reports.series import SeriesView, Span, ids_folded, series_in
+from ortmatrix.reports.problems import Problem, failures_text, pointer_to
+from ortmatrix.reports.ranges import ids_folded
+from ortmatrix.reports.series import SeriesView, Span, series_in, where
+from ortmatrix.reports.targets import how_it_fails
 from ortmatrix.results.matrix import (
     Caution,
     Cost,
     Matrix,
-    Measurement,
     ModelFacts,
     RuntimeResult,
     TargetResult,
     Verdict,
 )
-from ortmatrix.wording import count, domain_name, figure, listing, sentence, spans
+from ortmatrix.wording import count, figure, listing, sentence, spans, statement
 
 VERDICT_WORDS: dict[Verdict, str] = {
     "ok": "ok",
@@ -27,12 +31,18 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "unavailable": "unavailable",
 }
 STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
-STAMP_WARNING = (
-    "A stamp only relabels the file. One that opens is not a conversion, and may compute "
-    "something else."
+SWEEP_QUESTION = "Would it load if only its opset number were changed?"
+SWEEP_PURPOSE = (
+    "This extra test shows which opset numbers each release accepts for this graph. A model that "
+    "loads with another number can compute something else, so convert it with `ortmatrix fix`."
 )
 COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
-_ON_AN_EDGE = {"ok": "differ", "error": "fail", "crash": "crash", "timeout": "hang"}
+_ON_AN_EDGE = {
+    "ok": "gives other answers",
+    "error": "fails",
+    "crash": "crashes",
+    "timeout": "hangs",
+}
 
 
 def with_axes_named(text: str, model: ModelFacts) -> str:
@@ -52,32 +62,25 @@ def with_axes_named(text: str, model: ModelFacts) -> str:
     return re.sub(rf"(?<!\S)({axes}) is (\d+)\b", named, text)
 
 
-def caution_line(span: Span, cautions: list[Caution], series: SeriesView, matrix: Matrix) -> str:
-    title = f"{series.title} " if series_in(matrix)[1:] else ""
-    running = tuple(row for row in series.rows if row.run.ok)
-    is_everywhere = len(running) > 1 and span.rows == running
-    releases = f"On every {title}release, the model" if is_everywhere else title + span.releases
+def caution_line(span: Span, cautions: list[Caution], matrix: Matrix) -> str:
+    running = [row for row in matrix.runtimes if row.run.ok]
+    is_everywhere = len(running) > 1 and list(span.rows) == running
+    place = "On every runtime tested" if is_everywhere else f"On {where(span.rows, matrix)}"
     when = with_axes_named(" or ".join(caution.when for caution in cautions), matrix.model)
-    when = when.replace("runs on ", "runs on inputs of shape ")
-    accepted = (
-        f" Accepted: {span.first.accepted}"
-        if all(r.accepted and r.works for r in span.rows)
-        else ""
-    )
+    is_accepted = all(row.accepted and row.works for row in span.rows)
+    accepted = f" Accepted: {span.first.accepted}" * is_accepted
     if cautions[0].kind != "edge_input":
-        releases = releases.removesuffix(", the model")
-        return f"{releases}, when {when}: {cautions[0].summary}{accepted}"
+        return f"{place}, when {when}: {cautions[0].summary}{accepted}"
     whens = {caution.when for caution in cautions}
     statuses = {one.status for row in span.rows for one in row.cautions if one.when in whens}
-    verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fail"]
-    if len(span.rows) == 1 or is_everywhere:
-        verbs = [verb + ("es" if verb.endswith("sh") else "s") for verb in verbs]
-    return f"{releases} {' or '.join(verbs)} when {when}.{accepted}"
+    verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fails"]
+    action = accepted or " If that can happen in real use, check for it before you call the model."
+    return f"{place}, it {' or '.join(verbs)} when {when}.{action}"
 
 
 def caution_lines(matrix: Matrix) -> list[str]:
     return [
-        caution_line(span, cautions, series, matrix)
+        caution_line(span, cautions, matrix)
         for series in series_in(matrix)
         for span, cautions in series.cautions()
     ]
@@ -90,13 +93,6 @@ def warning_lines(matrix: Matrix) -> list[str]:
         for text in row.warnings:
             kinds.setdefault(re.sub(r"'[^']*'|\S*\d\S*", "", text), (text, {}))[1][row.id] = None
     return [f"{ids_folded(list(ids))}: {sentence(text)}" for text, ids in kinds.values()]
-
-
-def not_exercised_in(matrix: Matrix, *, gaps_only: bool = False) -> list[str]:
-    gaps = [gap.what for row in matrix.runtimes for gap in row.gaps]
-    others = [text for measurement in matrix.measurements for text in measurement.not_exercised]
-    wanted = dict.fromkeys(gaps if gaps_only else others)
-    return [with_axes_named(text, matrix.model) for text in wanted]
 
 
 def sweeps_in(series: SeriesView, model: ModelFacts) -> list[tuple[str, str]]:
@@ -129,35 +125,8 @@ def subject_text(matrix: Matrix) -> str:
 def header_text(model: ModelFacts) -> str:
     if model.ir_version is None:
         return "onnxruntime's .ort format"
-    opsets = [f"{domain_name(domain)} {version}" for domain, version in model.opsets.items()]
-    return ", ".join([f"IR {model.ir_version}", *opsets])
-
-
-def comparisons_in(matrix: Matrix) -> list[str]:
-    return list(dict.fromkeys(_comparison_text(one, matrix) for one in matrix.measurements))
-
-
-def _comparison_text(measurement: Measurement, matrix: Matrix) -> str:
-    inputs, baseline = measurement.inputs, measurement.baseline
-    if matrix.command:
-        samples = "Each call's outputs, the integers and strings that go into it, and the exit code"
-    elif inputs:
-        edges = f" and {count(inputs.edge_samples, 'edge sample')}" if inputs.edge_samples else ""
-        samples = f"{count(inputs.samples, 'sample')}{edges} ({inputs.source})"
-    else:
-        return "The model was not run, so no outputs were compared."
-    if baseline is None:
-        return f"Nothing: no release ran the {samples} to give outputs to compare with."
-    own = measurement.tolerances or {"": measurement.tolerance or 0}
-    rules = measurement.rules
-    replaced = [name for name in measurement.limits if not rules or rules.of(name).limits_replace]
-    values = sorted({value for name, value in own.items() if name not in replaced})
-    judged = ["the limits"] if measurement.limits else []
-    judged += [f"tolerance {' or '.join(f'{v:g}' for v in values)} (relative L2)"] if values else []
-    is_a_file = baseline.version is None and baseline.ran_on
-    name = f"the outputs in {baseline.name}" if is_a_file else plain_name(baseline.name)
-    how = (", else " if replaced else " and ").join(judged)
-    return f"{samples}. The baseline is {name}. Judged by {how}."
+    opsets = [f"{domain} opset {version}".strip() for domain, version in model.opsets.items()]
+    return ", ".join([*opsets, f"file format IR {model.ir_version}"])
 
 
 def cache_text(matrix: Matrix) -> str:
@@ -195,6 +164,27 @@ def plain_name(stored: str) -> str:
 
 
 def target_text(target: TargetResult) -> str:
-    pin = f"An older release does work: pin {target.pin}" if target.pin else ""
-    pin += f" (below 1.19, with {also})" if (also := beside(target.pin)) else ""
-    return " ".join(filter(None, (sentence(target.reason), target.caveat, pin)))
+    return " ".join(filter(None, (sentence(target.reason), target.caveat, _older_pin(target))))
+
+
+def target_line(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> str:
+    """Say how a target stands. Where a problem is the reason, point to that."""
+    failing = [row for row in rows_of(target, matrix) if row.fails and not row.accepted]
+    is_theirs = any(how_it_fails(row) in target.reason for row in failing)
+    pointed = f"it {failures_text(failing, matrix)}; {pointer_to(failing, problems)}"
+    return f"{statement(pointed if is_theirs else target.reason)} {_older_pin(target)}".strip()
+
+
+def tone_of(target: TargetResult, matrix: Matrix) -> Verdict:
+    """Return the verdict whose colour a target takes."""
+    rows = rows_of(target, matrix)
+    if target.status == "not_met":
+        is_wrong = any(row.verdict == "differs" and not row.accepted for row in rows)
+        return "differs" if is_wrong else "load_failed"
+    is_plain = all(r.verdict == "ok" and not r.gaps and not open_cautions(r, matrix) for r in rows)
+    return "ok" if target.met and is_plain else "unverified"
+
+
+def _older_pin(target: TargetResult) -> str:
+    also = f", and with a release below 1.19 {also}" if (also := beside(target.pin)) else ""
+    return f"An older release does work: require {target.pin}{also}." if target.pin else ""

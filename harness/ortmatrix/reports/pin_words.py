@@ -1,9 +1,13 @@
-"""A pin, with the reason for each of its bounds."""
+"""A pin, with what a reader must know to use it."""
 
-from ortmatrix.policy.pins import beside
-from ortmatrix.reports.series import SeriesView, Span, series_in
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.versions import minor_of, release_order
+from collections.abc import Sequence
+
+from ortmatrix.policy.pins import beside, newest_stretch, untested_holes
+from ortmatrix.reports.ranges import releases_of
+from ortmatrix.reports.series import SeriesView, series_in
+from ortmatrix.results.deployment import JSEP, WEBGPU
+from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.versions import minor_of
 
 
 def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
@@ -13,59 +17,56 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     """
     is_for_arm = any(target.on_cpus for target in matrix.targets)
     every = sorted(series_in(matrix), key=lambda one: not (is_for_arm and one.rows[0].emulated))
+    if not any(series.pin for series in every):
+        return [("", f"None: {_why_no_pin(matrix.runtimes)}.")]
     lines = []
     for series in every:
-        first = series.rows[0]
-        has_twin = sum(other.rows[0].package == first.package for other in every) > 1
-        if not series.pin:
-            name = f" for {series.title}" if len(every) > 1 else ""
-            lines.append(("", f"none{name}: {_why_no_pin(series)}"))
+        if series.pin:
+            pin, words = pin_and_words(series.pin, series.rows)
+            lines.append((pin, f"{_whom(series, every)} {words}".strip()))
         else:
-            whom = f"For {series.title}." if has_twin or first.session or first.emulated else ""
-            lines.append(
-                (
-                    series.pin,
-                    " ".join(filter(None, (whom, numpy_text(series.pin), _why_bounded(series)))),
-                )
-            )
+            lines.append(("", f"None for {series.title}: {_why_no_pin(series.rows)}."))
     return lines
 
 
-def numpy_text(pin: str | None) -> str:
-    return f"Below 1.19, also pin {also}." if (also := beside(pin)) else ""
+def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
+    """Return the pin to show. One that is mostly releases that were not tested is cut short."""
+    tested = {minor_of(row.version) for row in rows if row.verdict != "unavailable"}
+    shown, words = newest_stretch(pin, tested), []
+    major, last = max(tested)
+    if shown != pin:
+        words.append(
+            "Some older releases work too, but those between them were not tested. For the "
+            "whole range, test them all: --runtime '>=1.15'."
+        )
+    elif untested_holes(pin, tested):
+        words.append("It leaves out the releases that were not tested.")
+    elif "<" in pin and all(row.works for row in rows if minor_of(row.version) == max(tested)):
+        words.append(f"Releases after {major}.{last} were not tested, so it leaves them out.")
+    if also := beside(shown):
+        words.append(f"With a release below 1.19, also require {also}.")
+    return shown, " ".join(words)
 
 
-def _why_bounded(series: SeriesView) -> str:
-    working = [row for row in series.rows if row.works]
-    if not working:
+def _whom(series: SeriesView, every: Sequence[SeriesView]) -> str:
+    first = series.rows[0]
+    if first.provider == WEBGPU:
+        main = (row for other in every for row in other.rows if row.provider == JSEP)
+        failing = releases_of(row for row in main if row.fails)
+        but = f" The plain import, 'onnxruntime-web', does not work on {failing}." * bool(failing)
+        return f"Only if you import 'onnxruntime-web/webgpu'.{but}"
+    has_twin = sum(other.rows[0].package == first.package for other in every) > 1
+    if not (has_twin or first.session or first.emulated):
         return ""
-    scanned = {minor_of(row.version) for row in series.rows if row.verdict != "unavailable"}
-    (major, first), (_, last) = (
-        bound(minor_of(row.version) for row in working) for bound in (min, max)
-    )
-    newest = max(release_order(row.version) for row in working)
-    later = [row for row in series.rows if row.fails and release_order(row.version) > newest]
-    reasons = []
-    if any((major, minor) not in scanned for minor in range(first, last)):
-        fail = " fail or" if len(working) < len(series.rows) else ""
-        reasons.append(f"The releases that it leaves out{fail} were not scanned.")
-    if later:
-        reasons.append(f"It ends there because {later[0].version} fails.")
-    elif not reasons and "<" in (series.pin or ""):
-        reasons.append("It ends there because no later release was scanned.")
-    return " ".join(reasons)
+    return f"For {series.title}." if series.title != first.package else "For this machine's CPU."
 
 
-def _why_no_pin(series: SeriesView) -> str:
-    if any(row.reason_kind == "disputed" for row in series.rows):
+def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
+    if any(row.reason_kind == "disputed" for row in rows):
         return "the shards' baselines disagree"
-    if any(row.works and row.run.ok for row in series.rows):
+    if any(row.works and row.run.ok for row in rows):
         return "no release works on all of these CPUs"
-    if any(row.works for row in series.rows):
-        return "it loads, but never ran"
-    if failing := tuple(row for row in series.rows if row.fails):
-        rest = "no other release was scanned"
-        if unavailable := tuple(row for row in series.rows if row.verdict == "unavailable"):
-            rest = f"{Span(unavailable).releases} could not be measured"
-        return f"it fails on {Span(failing).releases}, and {rest}"
-    return "nothing could be measured"
+    if any(row.works for row in rows):
+        return "the model loads, but never ran"
+    is_tested = any(row.fails for row in rows)
+    return "no release that was tested works" if is_tested else "no release could be tested"

@@ -1,12 +1,15 @@
 """The page's plots. Each has a line for each release, so that a narrow screen hides none."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ortmatrix.reports.series import SeriesView, release_name
-from ortmatrix.results.matrix import Matrix, RuntimeResult
-from ortmatrix.wording import figure
+from ortmatrix.reports.figures import MEANINGS, MOST_OUTPUTS, figure_text
+from ortmatrix.reports.ranges import release_name
+from ortmatrix.reports.series import SeriesView
+from ortmatrix.results.matrix import Difference, Matrix, Measurement, RuntimeResult
+from ortmatrix.results.rules import AT_LEAST, metric_of
+from ortmatrix.wording import figure, percent
 
 _SMALLEST_DIFFERENCE, _LARGEST_DIFFERENCE = 1e-9, 10.0
 # Beyond this spread, the quick releases would be one dot on a plain scale.
@@ -20,9 +23,10 @@ class Line:
     # A class of the style sheet.
     tone: str
     # Places across the plot, from 0 to 100.
-    at: float
+    at: float | None
     low: float | None = None
     high: float | None = None
+    limit: float | None = None
 
 
 @dataclass(frozen=True)
@@ -30,32 +34,84 @@ class Plot:
     title: str
     lines: Sequence[Line]
     ticks: Sequence[tuple[float, str]]
-    limit: float | None = None
 
 
-def difference_plot(series: SeriesView, matrix: Matrix) -> Plot:
+def difference_plots(series: SeriesView, matrix: Matrix) -> Iterator[Plot]:
+    """Draw each figure that decided, beside what it was judged by."""
+    measurement = matrix.measurement_of(series.rows[0])
+    for output, own in list(measurement.limits.items())[:MOST_OUTPUTS]:
+        yield from (_limit_plot(series, output, key, limit) for key, limit in own.items())
+    outputs = measurement.tolerances or {port.name for port in matrix.model.outputs}
+    if set(outputs) - set(measurement.judged_by_limits):
+        yield _tolerance_plot(series, measurement)
+
+
+def _limit_plot(series: SeriesView, output: str, key: str, limit: float) -> Plot:
+    def value(row: RuntimeResult) -> float | None:
+        return row.metrics.get(output, {}).get(key)
+
+    spans = series.folded(lambda row: figure_text(key, value(row) or 0) if row.metrics else "")
+    found = [(span, one) for span in spans if (one := value(span.first)) is not None]
+    values, is_a_floor = [limit, *(one for _, one in found)], metric_of(key) in AT_LEAST
+    low, high = (min(2 * limit - 1, *values), 1.0) if is_a_floor else (0.0, max(2 * limit, *values))
+    place = _plain(high, low)
+    lines = [
+        Line(
+            span.releases,
+            figure_text(key, one),
+            "differs" if (one < limit if is_a_floor else one > limit) else "ok",
+            place(one),
+            limit=place(limit),
+        )
+        for span, one in found
+    ]
+    title = (
+        f"{key} of output '{output}': {MEANINGS[metric_of(key)]}. The dashed line is your limit, "
+        f"at {'least' if is_a_floor else 'most'} {limit:g}."
+    )
+    return Plot(title, lines, [(place(end), f"{end:.4g}") for end in (low, high)])
+
+
+def _tolerance_plot(series: SeriesView, measurement: Measurement) -> Plot:
     place = _logarithmic(_SMALLEST_DIFFERENCE, _LARGEST_DIFFERENCE)
 
-    def text(row: RuntimeResult) -> str:
-        if not row.differences:
-            return "identical" if row.evidence == "agrees" else "not verified"
-        worst = row.differences[0]
-        return f"{worst.size or 0:.1e}" if worst.kind == "values" else worst.detail
+    def worst(row: RuntimeResult) -> Difference | None:
+        own = (d for d in row.differences if d.output not in measurement.judged_by_limits)
+        return next(own, None)
 
-    def at(row: RuntimeResult) -> float:
-        if not row.differences:
-            return 0
-        return place(row.differences[0].size or 0) if row.differences[0].kind == "values" else 100
+    def line(row: RuntimeResult, name: str = "") -> Line:
+        found = worst(row)
+        tolerance = measurement.tolerances.get(found.output if found else "", measurement.tolerance)
+        limit = None if tolerance is None else place(tolerance)
+        if found is None:
+            is_same = row.evidence == "agrees" or bool(row.differences)
+            return Line(
+                name,
+                "identical" if is_same else "not verified",
+                "ok",
+                0 if is_same else None,
+                limit=limit,
+            )
+        if found.kind != "values":
+            return Line(name, found.detail, row.verdict, None)
+        size = found.size or 0
+        is_within = row.fails and size <= (tolerance or 0)
+        return Line(
+            name, percent(size), "ok" if is_within else row.verdict, place(size), limit=limit
+        )
 
-    spans = series.folded(lambda row: (row.output_group is None, row.verdict, text(row)))
+    spans = series.folded(
+        lambda row: row.output_group is not None and (line(row).text, row.verdict)
+    )
     lines = [
-        Line(span.releases, text(span.first), span.first.verdict, at(span.first))
-        for span in spans
-        if span.first.output_group is not None
+        line(span.first, span.releases) for span in spans if span.first.output_group is not None
     ]
-    tolerance = matrix.measurement_of(series.rows[0]).tolerance
-    ticks = [(place(size), label) for size, label in ((1e-8, "1e-8"), (1e-4, "1e-4"), (1, "1"))]
-    return Plot(series.title, lines, ticks, None if tolerance is None else place(tolerance))
+    title = "The largest difference of any output, as a share of its size (relative L2)."
+    title += " The dashed line is the most that is allowed." * any(one.limit for one in lines)
+    has_dots = any(one.at is not None for one in lines)
+    return Plot(
+        title, lines, [(place(size), percent(size)) for size in (1e-6, 1e-3, 1) if has_dots]
+    )
 
 
 def time_plot(series: SeriesView) -> Plot:
@@ -99,8 +155,8 @@ def _tone(row: RuntimeResult, kind: str) -> str:
     return "caution" if any(caution.kind == kind for caution in row.cautions) else "plain"
 
 
-def _plain(high: float) -> Callable[[float], float]:
-    return lambda value: round(100 * value / high, 1)
+def _plain(high: float, low: float = 0) -> Callable[[float], float]:
+    return lambda value: round(100 * (value - low) / (high - low or 1), 1)
 
 
 def _logarithmic(low: float, high: float) -> Callable[[float], float]:

@@ -30,8 +30,8 @@ def turn_text(place: Place, contrast: tuple[str, str, str] | None, made: int, us
     start = "the program takes another path"
     if contrast:
         name, given, expected = contrast
-        what = f"gets another '{name}': {given} instead of {expected}"
-        return f"{start}: in call {place.call}, {place.model} {what}"
+        what = f"the input '{name}' is {given}, where on the baseline it was {expected}"
+        return f"{start}: in its call {place.call} to {place.model}, {what}"
     if made == usual:
         return f"{start}: call {place.call} of {place.model} has other inputs than on the baseline"
     return f"{start}: it makes {count(made, 'call')} to {place.model} instead of {usual:,}"

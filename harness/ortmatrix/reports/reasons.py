@@ -6,19 +6,25 @@ from ortmatrix.judge.outputs import Lack
 from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.judge.verdict import Judgement
-from ortmatrix.reports.figures import figure_text
+from ortmatrix.reports.figures import MEANINGS, figure_text
 from ortmatrix.results.matrix import Difference, Gap, Reason
 from ortmatrix.results.rules import AT_LEAST, metric_of
-from ortmatrix.wording import count, listing
+from ortmatrix.results.table import Reference
+from ortmatrix.wording import count, listing, percent
 
 _FIXED: dict[Reason, str] = {
     "inputs_refused": "no generated input ran; pass real ones with --inputs FILE",
     "out_of_time": "the time limit cut some of its samples; raise --timeout",
     "baseline_crashed": "the baseline crashed on a sample, so that one was not compared",
     "no_baseline": "no baseline ran, so there is nothing to compare with",
-    "itself": "it is the baseline, so its outputs were compared with nothing else",
+    "itself": "it is the baseline itself, so there is nothing else to compare it with",
     "disputed": "its shard's baseline gives other answers than another shard's",
     "placement_unknown": "it does not tell whether the provider took any node",
+}
+_OTHERS: dict[Reference, str] = {
+    "expected": "the expected values",
+    "repeat": "an earlier run on the same inputs",
+    "peer": "another runtime's",
 }
 _NOISE = {
     "random": "the model is random",
@@ -40,8 +46,8 @@ def reason_text(found: Judgement, shapes: str = "") -> str:
     """Say why a row has its verdict. `shapes` are those of the sample that decided."""
     words = [_main_reason(found, shapes)]
     if (placed := found.table.placement) and placed.taken and found.verdict != "differs":
-        rest = f"; on the CPU: {listing(placed.fell_back)}" if placed.fell_back else ""
-        words.append(f"the provider took {placed.taken} of {placed.total} nodes{rest}")
+        rest = listing(placed.fell_back)
+        words.append(f"the CPU took over {rest}" if rest else "no operator fell back to the CPU")
     return "; ".join(filter(None, words))
 
 
@@ -54,7 +60,9 @@ def differences_in(found: Judgement) -> tuple[Difference, ...]:
 def difference_of(reading: Reading, is_unsteady: bool = False) -> Difference:
     cell = reading.cell
     example = cell.slice.example if cell.slice and reading.is_in_slice else cell.example
-    worst = f"at {example.at}: {example.given} instead of {example.expected}" if example else ""
+    worst = (
+        f"element {example.at} is {example.given} instead of {example.expected}" if example else ""
+    )
     return Difference(
         output=cell.output,
         sample=cell.sample,
@@ -73,15 +81,16 @@ def difference_of(reading: Reading, is_unsteady: bool = False) -> Difference:
 
 def difference_text(reading: Reading, shapes: str, *, is_edge: bool = False) -> str:
     difference = difference_of(reading)
-    what = f"output '{difference.output}': {difference.detail}"
+    other = _OTHERS.get(reading.against, "the baseline")
+    what = f"output '{difference.output}' differs from {other}: {difference.detail}"
     if difference.limit and not is_edge:  # A limit is about all samples together.
         return what
-    where = f" {difference.worst}" if difference.worst else ""
-    return f"{what} (sample {difference.sample}{where}){on_shapes(shapes)}"
+    example = f", {difference.worst}" if difference.worst else ""
+    return f"{what} (in sample {difference.sample}{example}){on_shapes(shapes)}"
 
 
 def on_shapes(shapes: str) -> str:
-    return f", for inputs of shape {shapes}" if shapes else ""
+    return f", when the inputs have the shapes {shapes}" if shapes else ""
 
 
 def not_compared_in(found: Judgement) -> tuple[str, ...]:
@@ -119,19 +128,24 @@ def _detail(reading: Reading) -> str:
     if breach := reading.breach:
         side = "below" if metric_of(breach.metric) in AT_LEAST else "above"
         value = figure_text(breach.metric, breach.value)
-        return f"{breach.metric} is {value}, {side} the limit of {breach.limit:g}"
+        meaning = MEANINGS[metric_of(breach.metric)]
+        return f"{breach.metric} is {value}, {side} the limit of {breach.limit:g} ({meaning})"
     if reading.kind == "shape":
         example = cell.example
         return f"{example.given} instead of {example.expected}" if example else "another shape"
     if reading.kind != "values":
         what = "labels differ" if reading.is_label else "values differ"
-        what = "places differ in NaN or infinity" if reading.kind == "non_finite" else what
+        what = (
+            "values are NaN or infinite on one side only" if reading.kind == "non_finite" else what
+        )
         return f"{cell.mismatches} of {cell.places} {what}"
     if reading.is_beyond and not cell.scale:
         return f"values of about {cell.error:.2g} instead of zeros"
     place = f" in {cell.slice.subscript}" if cell.slice and reading.is_in_slice else ""
-    drift = ", far more than its noise, and than another build has" if reading.is_drift else ""
-    return f"relative L2 difference {_size(reading):.2g}{place}{drift}"
+    drift = (
+        ", while another release or optimisation level comes far closer" if reading.is_drift else ""
+    )
+    return f"it is {percent(_size(reading))} off{place} (relative L2 {_size(reading):.2g}){drift}"
 
 
 def _main_reason(found: Judgement, shapes: str) -> str:
@@ -141,7 +155,7 @@ def _main_reason(found: Judgement, shapes: str) -> str:
             return f"not run: {found.sample.outcome.message}"
         case "unstable":
             worst = worst_by_output(one for one in readings if one.against == "repeat")[0]
-            return f"a later run of one session changes {difference_text(worst, shapes)}"
+            return difference_text(worst, shapes)
         case "differs":
             others = [f"'{one.cell.output}'" for one in found.faults[1:]]
             also = f"; other outputs differ too: {listing(others)}" if others else ""
@@ -161,9 +175,9 @@ def _remarks(found: Judgement) -> list[str]:
     remarks = []
     size = max((one.size for one in found.differences if not one.excuse), default=0)
     if size > NOTICEABLE and not found.metrics:
-        remarks.append(f"within the tolerance; its worst sample is {size:.2g} from the baseline")
+        remarks.append(f"up to {percent(size)} from the baseline, which is within the tolerance")
     if tied := [one.cell.output for one in found.differences if one.excuse == "tie"]:
         remarks.append(f"output '{tied[0]}' picks the other of two nearly equal scores")
     if any(one.excuse == "cpu" for one in found.differences):
-        remarks.append("it agrees with the baseline once that is kept from saturating")
+        remarks.append("it agrees once the baseline's 8-bit products are kept from overflowing")
     return remarks

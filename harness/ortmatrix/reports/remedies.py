@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from ortmatrix.policy.needs import is_proven, rows_by_need
+from ortmatrix.reports.ranges import releases_of
+from ortmatrix.results.deployment import JSEP, WEBGPU
 from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
 
@@ -31,21 +33,48 @@ def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding
     if row.verdict == "unavailable" or finding.cause == "host":
         return replace(finding, pattern="host", remedy=finding.workaround)
     pattern, advice = release_advice(finding, row, matrix)
-    return replace(finding, pattern=pattern, remedy=f"{advice} {finding.workaround}".strip())
+    # What was just seen to work comes first.
+    parts = [advice, finding.workaround]
+    if (finding.session or finding.cause == "provider") and not _working_releases(row, matrix):
+        parts.reverse()
+    remedy = " ".join(filter(None, (_other_entry(row, matrix), *parts)))
+    return replace(finding, pattern=pattern, remedy=remedy)
+
+
+def _other_entry(row: RuntimeResult, matrix: Matrix) -> str:
+    """Offer the web package's other WebGPU build, where that works in the same release."""
+    entries = {WEBGPU: "onnxruntime-web/webgpu", JSEP: "onnxruntime-web"}
+    offers = (
+        f"Import '{entries[other.provider]}' instead of '{entries[row.provider]}': that WebGPU "
+        "build of the same release was tested, and works."
+        for other in matrix.runtimes
+        if {row.provider, other.provider} == set(entries)
+        and (other.version, other.session) == (row.version, row.session)
+        and is_proven(other, matrix)
+    )
+    return next(offers, "")
+
+
+def _peers(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult]:
+    """Return the rows that work, and differ from this one only in their release."""
+    place = matrix.series_of(row), row.cpu
+    alike = (other for other in matrix.runtimes if (matrix.series_of(other), other.cpu) == place)
+    return [other for other in alike if is_proven(other, matrix)]
+
+
+def _working_releases(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult]:
+    installable = _installable(row, matrix)
+    return [peer for peer in _peers(row, matrix) if installable is None or peer in installable]
 
 
 def release_advice(
     finding: Finding, row: RuntimeResult, matrix: Matrix
 ) -> tuple[Pattern | None, str]:
-    """Advise the nearest release that works and can be installed, or else the next step."""
+    """Advise the releases that work and can be installed, or else the next step."""
     own, measurement = release_order(row.version), matrix.measurement_of(row)
     working = [other for other in matrix.runtimes if is_proven(other, matrix)]
-    peers = sorted(
-        (r for r in working if (matrix.series_of(r), r.cpu) == (matrix.series_of(row), row.cpu)),
-        key=lambda peer: release_order(peer.version),
-    )
-    older = [peer for peer in peers if release_order(peer.version) < own]
-    newer = [peer for peer in peers if release_order(peer.version) > own]
+    peers = [release_order(peer.version) for peer in _peers(row, matrix)]
+    older, newer = any(peer < own for peer in peers), any(peer > own for peer in peers)
     pattern: Pattern | None = "regression" if older else "too_old" if newer else None
     ran_on = measurement.baseline.ran_on if measurement.baseline else None
     # The baseline has options of its own, so a row that fails on its release overrules it.
@@ -61,34 +90,33 @@ def release_advice(
     if row.verdict == "differs" and measurement.baseline and measurement.baseline.named:
         return pattern, (
             f"That is against the baseline you named, {measurement.baseline.name}, which need not "
-            "be the right one: `ortmatrix explain` asks onnx.reference."
+            "be the right one. To learn which is, compare with your own outputs: --expect FILE."
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "Every release that was measured is as far from the expected values. So either the "
-            "exported model differs from its source, or all these releases share a faulty kernel."
+            "Another release will not help: each one tested is as far from the expected values. "
+            "Either the exported model differs from its source, or all these releases share a "
+            "faulty kernel."
         )
-    installable = _installable(row, matrix)
-    choices = [
-        [p for p in side if installable is None or p in installable] for side in (older, newer)
-    ]
-    if nearest := choices[0][-1:] + choices[1][:1]:
-        if _only_departs(row, matrix):
-            names = " or ".join(one.deployment.release for one in nearest)
-            return pattern, (
-                f"To get the baseline's answers, use {names}. The baseline can be wrong too"
-                + ("." if matrix.command else ": --expect compares with your own outputs.")
-            )
-        return pattern, _use(nearest, bool(choices[0]), can_fix)
+    if choices := _working_releases(row, matrix):
+        return pattern, _use(choices, row, matrix, is_regression=older) + _or_fix(can_fix)
     if not working and not ran_on:
         return _nowhere(finding, row, matrix)
-    verb = "gives other answers" if row.verdict == "differs" else "runs it"
-    elsewhere = f"The baseline, {ran_on}, {verb}" if ran_on else f"{working[-1].id} works"
-    if installable is not None:
-        step = "try `ortmatrix fix`" if can_fix else "`ortmatrix explain` finds the nodes at fault"
-        return pattern, f"{elsewhere}, but none of the target's releases passed: {step}."
-    step = f"scan other releases of {row.package}" + (f" on {row.cpu}" if row.cpu else "")
-    return pattern, f"{elsewhere}: {step} to find the nearest that does so too{_or_fix(can_fix)}."
+    if _installable(row, matrix) is not None:
+        step = (
+            "convert it with `ortmatrix fix`"
+            if can_fix
+            else "export it without the nodes that cause this"
+        )
+        return (
+            pattern,
+            f"No release tested for the target works, so the model has to change: {step}.",
+        )
+    if _other_entry(row, matrix):
+        return pattern, ""
+    known = f"The baseline, {ran_on}, runs it. " if ran_on and row.verdict != "differs" else ""
+    search = f"To find a release of {row.package} that works, scan more of them with --runtime."
+    return pattern, known + search + _or_fix(can_fix)
 
 
 def is_the_model_at_fault(row: RuntimeResult, matrix: Matrix) -> bool:
@@ -122,17 +150,23 @@ def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | No
     return None
 
 
-def _use(nearest: list[RuntimeResult], is_regression: bool, can_fix: bool) -> str:
-    levels = {row.evidence for row in nearest}
-    proof = "load it" if "loads" in levels else "run it" if "runs" in levels else "work"
-    names = " or ".join(row.deployment.release for row in nearest)
-    if is_regression:
-        return f"A regression in the runtime: use {names}, measured to {proof}."
-    return f"Upgrade to {names}, measured to {proof}{_or_fix(can_fix)}."
+def _use(
+    choices: list[RuntimeResult], row: RuntimeResult, matrix: Matrix, *, is_regression: bool
+) -> str:
+    if _only_departs(row, matrix):
+        check = "" if matrix.command else " To learn that, pass your own outputs: --expect FILE."
+        return (
+            f"Use a release that gives the baseline's answers: {releases_of(choices)}. The test "
+            f"does not show which answers are the right ones.{check}"
+        )
+    levels = {row.evidence for row in choices}
+    proof = "loads it" if "loads" in levels else "runs it" if "runs" in levels else "works"
+    blame = " This is a regression in onnxruntime." * is_regression
+    return f"Use a release that was tested and {proof}: {releases_of(choices)}.{blame}"
 
 
 def _or_fix(can_fix: bool) -> str:
-    return ", or try `ortmatrix fix`" if can_fix else ""
+    return " Or convert the model with `ortmatrix fix`." if can_fix else ""
 
 
 def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Pattern, str]:
@@ -144,10 +178,10 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     if any(other.load.ok for other in later) and not row.load.ok:
         return "too_old", "Newer releases load it, but none was seen to run it."
     if any(other.verdict == "unavailable" for other in later):
-        return "too_old", "Newer releases could not be measured here, and may work."
+        return "too_old", "Newer releases could not be tested here, and may work."
     if finding.session or row.findings[-1].session:
-        return "everywhere", "That is the runtime's fault: every measured release needs an option."
-    search = "" if finding.nodes else "`ortmatrix explain` finds the node at fault."
+        return "everywhere", "Another release will not help: each one tested has this fault."
+    search = "Export the model without the nodes at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
-    only = "" if matrix.runtimes[1:] else f" Only {row.id} was measured."
-    return "everywhere", f"No measured release works.{only} {advice}".strip()
+    only = "" if matrix.runtimes[1:] else f" Only {row.id} was tested."
+    return "everywhere", f"No release that was tested works.{only} {advice}".strip()

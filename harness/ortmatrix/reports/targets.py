@@ -19,13 +19,25 @@ def standing_text(target: TargetResult, standing: Standing, matrix: Matrix) -> s
     if barred := next((one for one in standing.barred if one.is_sure), None):
         return barred_text(barred)
     if failing := standing.failing:
-        ids = listing(dict.fromkeys(row.id for row in failing))
-        return f"fails on {ids}: {shortfall_text(failing[-1], matrix)}"
+        verb = how_it_fails(failing[-1])
+        ids = listing(dict.fromkeys(row.id for row in failing if how_it_fails(row) == verb))
+        return f"{verb} on {ids}: {shortfall_text(failing[-1], matrix)}"
     doubts = [_missing(need, matrix) for need in standing.missing]
     doubts += [f"{row.id} {shortfall_text(row, matrix)}" for row in standing.doubtful]
     if doubts:
         return doubts[0] + (f" (and {len(doubts) - 1} more)" if doubts[1:] else "")
     return _how_it_is_met(target, standing.rows)
+
+
+def how_it_fails(row: RuntimeResult) -> str:
+    """Return the verb for a row. A wrong answer and a refusal never share one."""
+    if row.verdict == "unavailable":
+        return "could not be tested"
+    if row.works or row.verdict == "differs":
+        return "does not pass" if row.works else "gives other answers"
+    verbs = {"crash": "crashes the process", "timeout": "hangs"}
+    outcome = row.run if row.load.ok else row.load
+    return verbs.get(outcome.status, "won't run" if row.load.ok else "won't load")
 
 
 def shortfall_text(row: RuntimeResult, matrix: Matrix) -> str:
@@ -48,23 +60,20 @@ def shortfall_text(row: RuntimeResult, matrix: Matrix) -> str:
 def hidden_by(row: RuntimeResult) -> str:
     """Say what could not be measured behind a failure, and so is not known to be harmless."""
     if not row.load.ok:
-        return "the load stops at that, so any later failure is hidden"
-    return "" if row.run.ok else "the run stops at that, so any later failure is hidden"
+        return "the model stops loading there, so a second fault would not show"
+    return "" if row.run.ok else "the run stops there, so a second fault would not show"
 
 
 def caveat_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
     measured_on = {matrix.platform_of(row) for row in standing.rows}
     elsewhere = ""
     if target.platform and measured_on - {target.platform}:
-        elsewhere = (
-            f"Measured on the {listing(sorted(measured_on))} build of the same release, "
-            f"not on {target.platform}."
-        )
+        elsewhere = f"It was tested on {listing(sorted(measured_on))}, not on {target.platform}."
     unsure = (one for one in standing.barred if not one.is_sure)
     api = next(
         (f"{statement(barred_text(one))} Use the C API for this model." for one in unsure), ""
     )
-    return " ".join(filter(None, (elsewhere, api, target.note)))
+    return " ".join(filter(None, (target.note, elsewhere, api)))
 
 
 def barred_text(barred: Barred) -> str:

@@ -1,98 +1,107 @@
-"""A matrix for the terminal. The answer comes first."""
+"""A matrix for the terminal: does it work, how far was that tested, and what now?"""
 
-from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ortmatrix.reports import phrases
-from ortmatrix.reports.figures import HEADERS, figure_rows
+from ortmatrix.reports import extent, phrases
+from ortmatrix.reports.figures import HEADERS, figure_rows, figures_key
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep, next_step
 from ortmatrix.reports.pin_words import pin_lines
-from ortmatrix.reports.series import SeriesView, Span, release_name, series_in
-from ortmatrix.results.matrix import Matrix, RuntimeResult
-from ortmatrix.wording import printable, spans
+from ortmatrix.reports.problems import Problem, problems_in, verdict_spans
+from ortmatrix.reports.ranges import release_name
+from ortmatrix.reports.series import SeriesView, series_in
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.wording import listing
 
-_ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt"}
+_ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt", "differs": "wrong"}
 VERDICT_COLOURS = {
     word: _ROLES.get(verdict, "bad") for verdict, word in phrases.VERDICT_WORDS.items()
 }
-_MOST_GAPS = 3
+_MOST_WARNINGS = 3
 
 
 def render_terminal(matrix: Matrix, page: Path | None = None, *, verbose: bool = False) -> str:
-    """Lay out a matrix for the terminal.
-
-    Where all is well, or nothing loaded, how it was measured is left to `verbose` and to the page.
-    """
-    answer = "\n".join(wrapped(" ".join(headline(matrix))))
-    every = series_in(matrix)
-    is_brief = not verbose and all(
-        row.verdict == "ok" and not row.metrics for row in matrix.runtimes
-    )
-    header = [matrix.model.name, phrases.subject_text(matrix)]
+    """Lay out a matrix for the terminal. The opset sweep is left to `verbose` and to the page."""
+    every, problems = series_in(matrix), problems_in(matrix)
+    is_brief = not verbose and all(r.verdict == "ok" and not r.metrics for r in matrix.runtimes)
+    header = [f"{matrix.model.name}:", phrases.subject_text(matrix)]
     header += [f"({cached})"] if is_brief and (cached := phrases.cache_text(matrix)) else []
-    title = "\n".join(wrapped("   ".join(header)))
-    blocks = [f"{paint(title, 'title')}\n{answer}", *map(_verdicts, every), *map(_costs, every)]
-    blocks += [table(HEADERS, rows) for series in every if (rows := figure_rows(series, matrix))]
-    lines = [paint(labelled("Caution", text), "doubt") for text in phrases.caution_lines(matrix)]
-    for target in matrix.targets:
-        status = phrases.STATUS_WORDS[target.status]
-        line = labelled("Target", f"{target.name}: {status}: {phrases.target_text(target)}")
-        lines.append(paint(line, "good" if target.met else "bad"))
-    for pin, words in pin_lines(matrix):
-        lines += [to_copy("Pin", pin)] if pin else []
-        lines += [labelled("" if pin else "Pin", words)] if words else []
-    lines += _opsets(matrix, every, verbose=verbose)
-    tells_how = verbose or (not is_brief and any(row.load.ok for row in matrix.runtimes))
-    if tells_how:
-        lines += [labelled("Compared", text) for text in phrases.comparisons_in(matrix)]
-    lines += _remarks(matrix, tells_how=tells_how, verbose=verbose)
+    answer = [paint(line, "title") for line in wrapped(" ".join(header))]
+    answer += wrapped(" ".join(headline(matrix)))
+    figures = [table(HEADERS, rows) for series in every if (rows := figure_rows(series, matrix))]
+    lines = [*_extent(matrix, verbose=verbose), *_pins(matrix)]
     lines += [labelled("Note", note) for note in phrases.notes_in(matrix, with_cache=not is_brief)]
     lines += [to_copy("Report", str(page))] if page else []
     lines.append(next_line(next_step(matrix, page.parent.name if page else "")))
-    return ("\n" if is_brief else "\n\n").join(filter(None, [*blocks, "\n".join(lines)]))
-
-
-def _remarks(matrix: Matrix, *, tells_how: bool, verbose: bool) -> list[str]:
-    """Say what was timed, left untested or logged. A row's gaps are always shown."""
-    lines = [
-        labelled("Timed on", measurement.timed_on)
-        for measurement in matrix.measurements
-        if measurement.timed_on
+    blocks = [
+        "\n".join(answer),
+        *(_verdicts(series, problems) for series in every),
+        "\n".join(_targets(matrix, problems)),
+        *map(_problem, problems),
+        *map(_costs, every),
+        "\n".join([*figures, *wrapped(figures_key(matrix))]),
+        "\n".join(lines),
     ]
-    gaps = phrases.not_exercised_in(matrix, gaps_only=not tells_how)
-    most = None if verbose else _MOST_GAPS
-    if hidden := len(gaps) - len(gaps[:most]):
-        gaps = [*gaps[:most], f"And {hidden} more, with --verbose."]
-    lines += [labelled("Untested", " ".join(gaps))] if gaps else []
-    return lines + [labelled("Logged", text) for text in phrases.warning_lines(matrix)[:most]]
+    return ("\n" if is_brief else "\n\n").join(filter(None, blocks))
 
 
 def next_line(step: NextStep) -> str:
-    return to_copy("Next", step.command) if step.command else labelled("Next", step.words)
+    if not step.command:
+        return labelled("Next", step.words)
+    return (f"{labelled('To do', step.words)}\n" if step.words else "") + to_copy(
+        "Next", step.command
+    )
 
 
-def _verdicts(series: SeriesView) -> str:
-    rows = []
-    for span in series.spans():
-        why = "\n".join(
-            printable(text) for text in (span.why, span.remedy.removesuffix(span.option)) if text
-        )
-        rows.append((span.releases, phrases.VERDICT_WORDS[span.first.verdict], why))
-    is_short = len(series.title) <= 20
-    headers = [series.title if is_short else "release", "verdict", "why"]
-    drawn = table(headers, rows, most=22, colours=VERDICT_COLOURS)
-    # A line of code would not fit the column unbroken.
-    options: defaultdict[str, list[RuntimeResult]] = defaultdict(list)
-    for span in series.spans():
-        options[span.option] += span.rows
-    lines = [
-        labelled("Option", f"{Span(tuple(rows)).releases}: {text}")
-        for text, rows in options.items()
-        if text
+def _verdicts(series: SeriesView, problems: Sequence[Problem]) -> str:
+    rows = [
+        (span.releases, phrases.VERDICT_WORDS[span.first.verdict], note)
+        for span, note in verdict_spans(series, problems)
     ]
-    return "\n".join([*([] if is_short else wrapped(series.title)), drawn, *lines])
+    is_short = len(series.title) <= 20
+    headers = [series.title if is_short else "release", "verdict", "note" * any(r[2] for r in rows)]
+    drawn = table(headers, rows, most=32, colours=VERDICT_COLOURS)
+    return "\n".join([*([] if is_short else wrapped(series.title)), drawn])
+
+
+def _targets(matrix: Matrix, problems: Sequence[Problem]) -> Iterator[str]:
+    for target in matrix.targets:
+        status = f"{target.name}: {phrases.STATUS_WORDS[target.status]}."
+        line = labelled("Target", f"{status} {phrases.target_line(target, matrix, problems)}")
+        yield paint(line, _ROLES.get(phrases.tone_of(target, matrix), "bad"))
+
+
+def _problem(problem: Problem) -> str:
+    lines = [
+        paint(labelled(problem.name, problem.what), _ROLES.get(problem.rows[0].verdict, "bad"))
+    ]
+    lines += [labelled("Affects", listing(problem.targets))] if problem.targets else []
+    lines += [labelled("Why" * (not n), text) for n, text in enumerate(problem.causes)]
+    return "\n".join([*lines, *(labelled("Remedy", text) for text in problem.remedies)])
+
+
+def _extent(matrix: Matrix, *, verbose: bool) -> Iterator[str]:
+    """Say what to beware of, what was tested, and what was not."""
+    gaps = extent.gap_lines(matrix.runtimes, matrix, is_whole=verbose)
+    yield from (paint(labelled("Caution", t), "doubt") for t in phrases.caution_lines(matrix))
+    yield from (paint(labelled("Untested", text), "doubt") for text in gaps)
+    yield from (labelled("Tested", text) for text in extent.tested_lines(matrix))
+    yield from (labelled("Caveat", text) for text in extent.caveat_lines(matrix))
+    yield from (labelled("Timed on", m.timed_on) for m in matrix.measurements if m.timed_on)
+    warnings = phrases.warning_lines(matrix)[: None if verbose else _MOST_WARNINGS]
+    yield from (labelled("Logged", text) for text in warnings)
+    if verbose:
+        left_out = [*extent.left_out_lines(matrix), extent.elsewhere_text(matrix)]
+        yield labelled("Left out", " ".join(left_out))
+        yield from _opsets(matrix)
+
+
+def _pins(matrix: Matrix) -> Iterator[str]:
+    for pin, words in pin_lines(matrix):
+        yield from [to_copy("Pin", pin)] if pin else []
+        yield from [labelled("" if pin else "Pin", words)] if words else []
 
 
 def _costs(series: SeriesView) -> str:
@@ -100,23 +109,12 @@ def _costs(series: SeriesView) -> str:
     return table([series.rows[0].package, *phrases.COST_HEADERS], rows) if rows else ""
 
 
-def _opsets(matrix: Matrix, every: list[SeriesView], *, verbose: bool) -> list[str]:
-    """Describe the sweep in one line, or with `verbose` for each release."""
-    if not (sweeps := [row.scan for row in matrix.runtimes if row.scan]):
-        return []
-    if verbose:
-        parts = (
-            f"{opsets} on {f'{series.title} ' if every[1:] else ''}{releases}"
-            for series in every
-            for releases, opsets in phrases.sweeps_in(series, matrix.model)
-        )
-        text = f"Opsets that open: {'; '.join(parts)}. {phrases.STAMP_WARNING}"
-    elif shared := set.intersection(*(set(sweep.ok) for sweep in sweeps)):
-        label = f"opset {spans(sorted(shared))}"
-        if lowered := {sweep.ir_version for sweep in sweeps} - {matrix.model.ir_version}:
-            label += f" and IR {min(lowered)}"
-        loads = "still loads" if all(row.load.ok for row in matrix.runtimes) else "loads"
-        text = f"Relabelled as {label}, it {loads} on all (not a conversion)."
-    else:
-        text = "Relabelling its opset is not enough to make it load on all of these."
-    return [labelled("Opsets", text)]
+def _opsets(matrix: Matrix) -> Iterator[str]:
+    every = series_in(matrix)
+    if parts := [
+        f"{opsets} on {f'{series.title} ' if every[1:] else ''}{releases}"
+        for series in every
+        for releases, opsets in phrases.sweeps_in(series, matrix.model)
+    ]:
+        answer = f"Yes, as opset {'; '.join(parts)}."
+        yield labelled("Opsets", f"{phrases.SWEEP_QUESTION} {answer} {phrases.SWEEP_PURPOSE}")

@@ -345,6 +345,11 @@ class Measurement:
     # What its rows were judged by. `tolerances` and `limits` are taken from these.
     rules: Rules | None = None
 
+    @property
+    def judged_by_limits(self) -> list[str]:
+        """The outputs whose limits stand in place of a tolerance."""
+        return [n for n in self.limits if not self.rules or self.rules.of(n).limits_replace]
+
 
 @dataclass(frozen=True, kw_only=True)
 class TargetResult:

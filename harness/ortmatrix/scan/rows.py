@@ -156,9 +156,13 @@ class RowMaker:
         yield from baseline.gaps
         has_threads = seen.subject.environment.session.as_dict().get("threads") != 1
         if seen.found.run.ok and not seen.subject.trial.repeats:
-            yield Gap(kind="not_repeated", what="The model is random, so no sample was run twice.")
+            what = (
+                "The model is random, so a fault that shows only on a second run would be missed. "
+                "To test that, scan an export without its random operators."
+            )
+            yield Gap(kind="not_repeated", what=what)
         elif seen.found.run.ok and has_threads and usable_cores() == 1:
-            what = "Only one core was free, so a race between threads could not show."
+            what = "With one core, a race between threads cannot show. Scan on two or more."
             yield Gap(kind="not_repeated", what=what)
 
 

@@ -24,19 +24,16 @@ class App:
     apis: Mapping[str, ApiUse] = field(default_factory=dict)
 
 
-_LINUX_BUILD = "Tested with the Python package of the same release for Linux"
 _WHEEL = "Tested with the Python package of the same release, not with"
 APPS = {
     "android": App(
         "An Android app",
-        f"{_LINUX_BUILD}, not with the build for phones.",
+        f"{_WHEEL} the build for phones.",
         "Android arm64",
         ("cortex-a76", "cortex-a72"),
         {"java": "maybe"},
     ),
-    "ios": App(
-        "An iOS app", f"{_WHEEL} Apple's build, nor on Arm.", "iOS arm64", apis={"objc": "maybe"}
-    ),
+    "ios": App("An iOS app", f"{_WHEEL} Apple's build.", "iOS arm64", apis={"objc": "maybe"}),
     "nuget": App("A .NET app", f"{_WHEEL} the NuGet package.", apis={"csharp": "maybe"}),
     "maven": App("A Java app", f"{_WHEEL} the Maven package.", apis={"java": "yes"}),
     "cargo": App("A Rust app", f"{_WHEEL} the ort crate's build."),

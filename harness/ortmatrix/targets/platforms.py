@@ -107,7 +107,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
     note = (
         ""
         if python
-        else f"That is the release for Python {ASSUMED_PYTHON}; for 3.12, write {name}:3.12."
+        else f"Python {ASSUMED_PYTHON} was assumed. For another Python, write it as in {name}:3.12."
     )
     python = python or ASSUMED_PYTHON
     accepted = _accepted_tags(system, python)

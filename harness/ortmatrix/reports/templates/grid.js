@@ -1,9 +1,10 @@
-// The grid is one tab stop, and a chosen cell shows its reason. Without this, all reasons are listed.
+// The grid is one tab stop, and a chosen cell shows its reason.
 const grid = document.querySelector(".grid");
 const box = document.getElementById("cell");
 const [closer, title, body] = box.children;
 const rows = [...grid.rows].map((row) => [...row.querySelectorAll("button")]).filter((r) => r.length);
 let current = rows[0][0];
+let shownAt = 0;
 
 function moveTo(cell) {
   current.tabIndex = -1;
@@ -22,6 +23,7 @@ function show() {
   // The box keeps to the bottom of the window, where it must not cover its own cell.
   const overlap = current.getBoundingClientRect().bottom + 8 - box.getBoundingClientRect().top;
   if (overlap > 0) scrollBy(0, overlap);
+  shownAt = scrollY;
 }
 
 function close() {
@@ -49,15 +51,15 @@ grid.addEventListener("keydown", (event) => {
 });
 closer.addEventListener("click", close);
 document.addEventListener("keydown", ({ key }) => key === "Escape" && !box.hidden && close());
+addEventListener("scroll", () => {
+  if (Math.abs(scrollY - shownAt) > 40) box.hidden = true;
+});
 
 // Where the grid is wider than the window, it opens on the model's own opset.
-const own = grid.querySelector("thead .own");
-if (own) {
+document.getElementById("sweep").addEventListener("toggle", () => {
+  const own = grid.querySelector("thead .own");
   const frame = grid.parentElement;
-  frame.scrollLeft += own.getBoundingClientRect().right + 2 * own.offsetWidth - frame.getBoundingClientRect().right;
-}
+  if (own) frame.scrollLeft += own.getBoundingClientRect().right + 2 * own.offsetWidth - frame.getBoundingClientRect().right;
+});
 current.tabIndex = 0;
 document.querySelector(".scripted").hidden = false;
-const reasons = document.getElementById("reasons") ?? {};
-reasons.open = false;
-matchMedia("print").addEventListener("change", ({ matches }) => (reasons.open = matches));

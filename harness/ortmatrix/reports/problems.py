@@ -1,0 +1,133 @@
+"""What goes wrong. Each cause is said once, with all the releases and targets that it touches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ortmatrix.policy.needs import rows_of
+from ortmatrix.reports.remedies import HEADER_CAUSES
+from ortmatrix.reports.series import SeriesView, Span, where
+from ortmatrix.reports.targets import hidden_by, how_it_fails
+from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.wording import listing, percent, sentence, statement
+
+Key = TypeVar("Key", bound=Hashable)
+# These have a gap that says more, and what to do about it.
+_TOLD_BY_A_GAP = ("not_compared", "out_of_time", "baseline_crashed")
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    rows: tuple[RuntimeResult, ...]
+    # What happens, and where.
+    what: str
+    causes: list[str]
+    # Those that it touches, where the scan has several.
+    targets: list[str]
+    # Each says whom it is for, where there are several.
+    remedies: list[str]
+
+
+def problems_in(matrix: Matrix) -> list[Problem]:
+    groups = _grouped((row for row in matrix.runtimes if not row.works), _cause_of).values()
+    return [
+        Problem(
+            name=f"Problem {number}" if len(groups) > 1 else "Problem",
+            rows=tuple(rows),
+            what=f"It {failures_text(rows, matrix)}.",
+            causes=_causes(rows, matrix),
+            targets=_targets_of(rows, matrix) if matrix.targets[1:] else [],
+            remedies=_remedies(rows, matrix),
+        )
+        for number, rows in enumerate(groups, 1)
+    ]
+
+
+def failures_text(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
+    """Say how these rows fail, as in "won't load on 1.16.3; gives other answers on 1.26.0"."""
+    kinds = _grouped(rows, how_it_fails)
+    return "; ".join(f"{verb} on {where(own, matrix)}" for verb, own in kinds.items())
+
+
+def pointer_to(rows: Iterable[RuntimeResult], problems: Sequence[Problem]) -> str:
+    wanted = set(map(id, rows))
+    names = [one.name.lower() for one in problems if not wanted.isdisjoint(map(id, one.rows))]
+    return "see " + (listing(names) if problems[1:] else "the problem below") if names else ""
+
+
+def verdict_spans(series: SeriesView, problems: Sequence[Problem]) -> list[tuple[Span, str]]:
+    """Fold a series into the lines of its table, each with its note."""
+
+    def note(row: RuntimeResult) -> str:
+        if not row.works:
+            return ("accepted; " if row.accepted else "") + pointer_to([row], problems)
+        if row.reason_kind in _TOLD_BY_A_GAP and row.gaps:
+            return "see what is untested, below"
+        size = next((d.size for d in row.differences if d.kind == "values"), None)
+        is_apart = row.output_group and size and not row.reason
+        return (
+            f"{percent(size or 0)} from the baseline, which is allowed" if is_apart else row.reason
+        )
+
+    # Releases that pass, and differ from each other, keep lines of their own.
+    spans = series.folded(lambda r: (r.verdict, note(r), r.works and r.output_group))
+    return [(span, note(span.first)) for span in spans]
+
+
+def _grouped(
+    rows: Iterable[RuntimeResult], key: Callable[[RuntimeResult], Key]
+) -> dict[Key, list[RuntimeResult]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _cause_of(row: RuntimeResult) -> Hashable:
+    if cure := row.findings[-1].session if row.findings else None:
+        return row.verdict, str(cure)
+    causes = tuple((finding.cause, finding.op) for finding in row.findings)
+    return how_it_fails(row), causes, _without_figures(row)
+
+
+def _without_figures(row: RuntimeResult) -> str:
+    # They differ a little from one release to the next, where the finding is the same.
+    return re.sub(r"-?\d[\d.,e%-]*", "", _summary(row))
+
+
+def _summary(row: RuntimeResult) -> str:
+    return " ".join(finding.summary for finding in row.findings) or statement(row.reason)
+
+
+def _causes(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
+    """Word each symptom as its newest release has it. Each ceiling of a header is named."""
+    has_ceilings = any(finding.cause in HEADER_CAUSES for finding in rows[0].findings)
+    symptoms = _grouped(rows, _summary if has_ceilings else _without_figures).values()
+    texts = {
+        _summary(own[-1]): [r for r in own if _summary(r) == _summary(own[-1])] for own in symptoms
+    }
+    return [
+        f"On {where(own, matrix)}: " * (len(own) < len(rows)) + text for text, own in texts.items()
+    ]
+
+
+def _targets_of(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
+    own = set(map(id, rows))
+    return [t.name for t in matrix.targets if not own.isdisjoint(map(id, rows_of(t, matrix)))]
+
+
+def _remedies(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
+    def remedy(row: RuntimeResult) -> str:
+        if row.accepted:
+            return f"Accepted: {sentence(row.accepted)} {statement(hidden_by(row))}".strip()
+        return row.findings[-1].remedy if row.findings else ""
+
+    def whom(own: Sequence[RuntimeResult]) -> str:
+        targets = listing(_targets_of(own, matrix))
+        return f"For {targets}" if targets else f"On {where(own, matrix)}"
+
+    variants = _grouped(filter(remedy, rows), remedy)
+    return [f"{whom(own)}: " * (len(variants) > 1) + text for text, own in variants.items()]

@@ -1,0 +1,129 @@
+"""What a stranger reads first: does it work, how far was that tested, and what now?"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ortmatrix.conclusions import conclude
+from ortmatrix.policy.pins import newest_stretch
+from ortmatrix.reports.headline import headline
+from ortmatrix.reports.next_step import next_step, step_after
+from ortmatrix.reports.overview import Entry
+from ortmatrix.reports.pin_words import pin_lines
+from ortmatrix.reports.plots import difference_plots
+from ortmatrix.reports.problems import problems_in
+from ortmatrix.reports.series import series_in
+from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.results.command_results import Explanation
+from ortmatrix.results.matrix import Finding, Gap, TargetResult
+from support import NEWEST, RELU, save
+from tables import MACHINES, A, B, C, matrix_of, row
+
+
+def scanned(rows, *targets, **fields):
+    named = tuple(
+        TargetResult(name=name, needs=(need,), closed=closed) for name, need, closed in targets
+    )
+    return conclude(matrix_of(rows, targets=named, **fields), NEWEST)
+
+
+def words(matrix):
+    return " ".join(render_terminal(matrix).split())
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "first", "action"),
+    [
+        (row(C, gaps=(Gap(kind="unreached", what="No sample ran it."),)), "not tested", "--inputs"),
+        (row(C, caution="edge_input"), "a caution", "ortmatrix explain"),
+        (row(C, caution="frozen_axis"), "a caution", "accept it"),
+        (row(C, "unverified"), "Not verified", "--expect"),
+    ],
+)
+def test_no_release_is_advised_past_a_gap_or_a_caution(doubtful, first, action):
+    matrix = scanned([doubtful], ("server", C, False))
+    step = next_step(matrix)
+    assert matrix.exit_code == 0
+    assert first in headline(matrix)[0]
+    assert action in step.words + step.command
+    assert "Release it" not in words(matrix)
+    assert "Ready" not in words(matrix)
+    assert "Release it" in words(scanned([row(C)], ("server", C, False)))
+
+
+def test_one_cause_is_said_once_and_each_target_keeps_its_remedy():
+    rows = [row(A, "load_failed"), row(B, "load_failed"), row(B, "load_failed", cpu="cortex-a72")]
+    matrix = scanned([*rows, row(C)], ("server", A, True), ("app", B, False))
+    [problem] = problems_in(matrix)
+    assert problem.targets == ["server", "app"]
+    assert words(matrix).count("load_failed") == 1
+    server, app, _ = problem.remedies
+    assert server.startswith("For server: No release tested for the target works")
+    assert app.startswith(f"For app: Use a release that was tested and works: {C}")
+
+
+def test_a_folder_tells_wrong_answers_from_refusals_and_calls_neither_a_pass():
+    wrong, refused = (
+        Entry(Path("m.onnx"), Path("m/matrix.html"), scanned([row(A, verdict), row(C)]))
+        for verdict in ("differs", "load_failed")
+    )
+    assert wrong.exit_code == refused.exit_code == 0
+    assert (wrong.gate, refused.gate) == ("partly DIFFERS", "partly fails")
+    assert wrong.where.startswith(f"gives other answers on {A}")
+    assert refused.where.startswith(f"won't load on {A}")
+
+
+def test_the_webgpu_build_that_works_is_offered_first_and_its_pin_names_it():
+    rows = [row("jsep:1.24.3", "differs"), row("webgpu:1.24.3", adapter="swiftshader")]
+    matrix = scanned(rows)
+    assert problems_in(matrix)[0].remedies[0].startswith("Import 'onnxruntime-web/webgpu'")
+    assert "'onnxruntime-web', does not work on 1.24.3" in pin_lines(matrix)[1][1]
+    assert "'swiftshader'. That is software: no real GPU was used." in words(matrix)
+
+
+@pytest.mark.parametrize(
+    ("pin", "tested", "shown"),
+    [
+        ("a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*,<1.25", {20, 24}, "a>=1.24,<1.25"),
+        (
+            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*,!=1.24.*,!=1.26.*",
+            {20, 24, 25, 26, 27},
+            "a>=1.25,!=1.26.*",
+        ),
+        (
+            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*",
+            {20, 21, 22, 23, 24},
+            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*",
+        ),
+    ],
+)
+def test_a_pin_does_not_list_the_many_releases_that_were_not_tested(pin, tested, shown):
+    assert newest_stretch(pin, {(1, minor) for minor in tested}) == shown
+
+
+def test_a_chart_shows_the_figure_that_decided_beside_its_limit():
+    how = replace(MACHINES[0], tolerances={"y": 0.15}, limits={"y": {"top1": 0.98}})
+    rows = [replace(row(A, "differs", output_group=1), metrics={"y": {"l2": 0.01, "top1": 0.9}})]
+    matrix = matrix_of(rows, measurements=(how,))
+    [plot] = difference_plots(series_in(matrix)[0], matrix)
+    [line] = plot.lines
+    assert "at least 0.98" in plot.title
+    assert (line.text, line.tone) == ("0.9", "differs")
+    assert line.at < line.limit
+
+
+@pytest.mark.parametrize("cause", ["crash", "output_differs"])
+def test_explain_sends_nobody_back_to_scan_or_to_itself(cause):
+    findings = (Finding(cause=cause, summary="It fails."),)
+    step = step_after(Explanation(runtime=A, verdict="differs", findings=findings), "m.onnx", ())
+    [failed] = scanned([replace(row(A, "differs"), findings=findings)]).runtimes
+    assert not step.command
+    assert "explain" not in step.words + failed.findings[0].remedy
+
+
+def test_a_picture_is_refused_as_what_it_is(ortmatrix):
+    Path("photo.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    result = ortmatrix("scan", save(RELU), "--inputs", "photo.png")
+    assert result.code == 2
+    assert "a model takes tensors" in result.words
