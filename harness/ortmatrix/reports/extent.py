@@ -13,7 +13,7 @@ GAP_ACTIONS: dict[GapKind, str] = {
     "baseline_crashed": "Choose another release to compare with: --baseline RELEASE.",
     "not_compared": "Scan with real inputs (--inputs FILE), and with your own outputs for them "
     "(--expect FILE).",
-    "unreached": "To test that part, scan with inputs that reach it: --inputs FILE.",
+    "unreached": "Scan with inputs that reach that part: --inputs FILE.",
     "constant_input": "If that varies in real use, scan with other values too: --inputs FILE.",
     "not_repeated": "",
 }

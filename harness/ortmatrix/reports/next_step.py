@@ -168,7 +168,7 @@ def _ending(matrix: Matrix) -> NextStep:
     if text := worry(matrix):
         return NextStep(f"Check the figures first: {text}")
     if gaps := [gap for row in rows for gap in row.gaps if row.works]:
-        return NextStep(f"Test what is untested. {GAP_ACTIONS[gaps[0].kind]}".strip())
+        return NextStep(f"First test what is listed as untested. {GAP_ACTIONS[gaps[0].kind]}".strip())
     if cautioned := [row for row in rows if open_cautions(row, matrix)]:
         return _for_caution(cautioned[-1], matrix)
     if not matrix.targets:

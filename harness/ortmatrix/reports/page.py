@@ -99,6 +99,8 @@ def _environment() -> jinja2.Environment:
             verdict: (sign, phrases.VERDICT_WORDS[verdict].lower(), meaning)
             for verdict, (sign, meaning) in _MARKS.items()
         },
+        # What stands in backticks, or a flag.
+        code_pattern=re.compile(r"(`[^`]*`|(?<!\S)--[a-z][a-z-]*)"),
         extent=extent,
         figures=figures,
         phrases=phrases,
