@@ -69,6 +69,8 @@ def lint(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time scans beside the plain loop; or after `--`: one of BENCHMARKS."""
     install(session, "bench")
+    # An editable install is not compiled, and PYTHONDONTWRITEBYTECODE would keep it so.
+    session.run("python", "-m", "compileall", "-q", "harness")
     is_named = bool(session.posargs) and session.posargs[0] in BENCHMARKS
     script = Path("tests/bench", f"{session.posargs[0] if is_named else 'sweep'}.py").absolute()
     session.chdir(session.invoked_from)

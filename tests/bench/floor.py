@@ -1,4 +1,4 @@
-"""The least that a sweep takes: one import and every load for each release, over the cores.
+"""The least that some work takes: one import for each release, and its commands, over the cores.
 
 The probes read their commands from a file, so nothing waits for the harness.
 """
@@ -7,19 +7,70 @@ import json
 import os
 import subprocess
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 from ortmatrix.model.model import open_model
+from ortmatrix.options.table import Options
 from ortmatrix.probing.model_file import as_shipped, staged
 from ortmatrix.probing.pool import QUICK_LOADS
-from ortmatrix.probing.process import probe_variables
+from ortmatrix.probing.process import Probe, probe_variables
 from ortmatrix.probing.protocol import Trial
+from ortmatrix.scan.for_report import scan_for_report
+from ortmatrix.scan.plan import make_plan
+from ortmatrix.scan.prepared_model import prepare_model
 from ortmatrix.scan.sweep import NEWEST_OPSET
 from ortmatrix.workspace.machine import usable_cores
 
 
-def floor_seconds(path, environments, workspace):
+def replayed_seconds(scripts, workspace):
+    """`scripts` has, for each launcher, the commands of one process."""
+
+    def play(launcher):
+        os.mkdir(folder := workspace.new_path())
+        variables = probe_variables(QUICK_LOADS, launcher.tunables)
+        options = {"cwd": folder, "env": variables, "capture_output": True, "check": True}
+        subprocess.run(launcher.command, input=texts[launcher], **options)
+
+    texts = {
+        launcher: "\n".join(json.dumps(line, default=str) for line in lines).encode()
+        for launcher, lines in scripts.items()
+    }
+    start = time.perf_counter()
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(play, sorted(texts, key=lambda launcher: -len(texts[launcher]))))
+    return time.perf_counter() - start
+
+
+def own_work(paths, environments):
+    """Scans the models, and returns each load and run that was made, but for those that crash."""
+    by_probe, ask = defaultdict(list), Probe.ask
+
+    def recorded(probe, command, timeout, **arguments):
+        line = {"command": command, **arguments} | (
+            {"outputs": os.devnull} if command == "run" else {}
+        )
+        answer = ask(probe, command, timeout, **arguments)
+        by_probe[probe] += [line] * (command in ("open", "run", "close"))
+        return answer
+
+    options = Options(sweep=False, cache=False)
+    plan = make_plan(options, environments.catalogue, {})
+    with patch.object(Probe, "ask", recorded):
+        for path in paths:
+            scan_for_report(
+                prepare_model(Path(path), options, environments), plan, environments, ""
+            )
+    environments.pool.empty()
+    scripts = defaultdict(list)
+    for probe, lines in by_probe.items():
+        scripts[probe.launcher] += lines
+    return scripts
+
+
+def sweep_seconds(path, environments, workspace):
     model = open_model(Path(path), workspace)
     skeleton = staged(model.proto, model, workspace)
 
@@ -31,22 +82,8 @@ def floor_seconds(path, environments, workspace):
         steps = [
             t.as_step(environment.deployment) for t in (Trial(model=as_shipped(model)), *trials)
         ]
-        commands = (
+        return [
             line for step in steps for line in ({"command": "open", **step}, {"command": "close"})
-        )
-        return "\n".join(json.dumps(line, default=str) for line in commands).encode()
+        ]
 
-    def sweep(environment, commands):
-        os.mkdir(folder := workspace.new_path())
-        options = {
-            "cwd": folder,
-            "env": probe_variables(QUICK_LOADS),
-            "capture_output": True,
-            "check": True,
-        }
-        subprocess.run(environment.launcher.command, input=commands, **options)
-
-    scripts, start = list(map(script, environments)), time.perf_counter()
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(sweep, environments, scripts))
-    return time.perf_counter() - start
+    return replayed_seconds({one.launcher: script(one) for one in environments}, workspace)

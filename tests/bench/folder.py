@@ -2,16 +2,19 @@
 
 The floor is one process for each release, which loads every model and runs the samples that the
 scan saved, spread over the cores. It runs no edge sample, repeats none and compares nothing.
+A second floor makes every load and run that the scan itself makes, in one process for each release.
 """
 
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from floor import own_work, replayed_seconds
 from public_models import WAKE, from_wheel, path_of
 from timing import ORTMATRIX, timed
 
@@ -52,10 +55,9 @@ def floor_seconds(pythons, pairs):
 
 
 def main(rounds="3"):
-    with open_environments() as environments:
+    with tempfile.TemporaryDirectory() as top, open_environments(quiet=True) as environments:
         ready = environments.prepare_all(default_runtimes(environments.catalogue), None)
-    pythons = [environment.launcher.command[0] for environment in ready]
-    with tempfile.TemporaryDirectory() as top:
+        pythons = [environment.launcher.command[0] for environment in ready]
         contents = [Path(path_of(name)).read_bytes() for name in SMALL]
         contents += [from_wheel(WAKE, name) for name in WAKE_WORDS]
         models = [f"{top}/m{number}.onnx" for number in range(len(contents))]
@@ -63,9 +65,21 @@ def main(rounds="3"):
             Path(model).write_bytes(content)
         pairs = [p for m in models for p in (m, f"{top}/out/{Path(m).stem}/inputs.npz")]
         scan = [*ORTMATRIX, "scan", *models, "--no-sweep", "--no-cache", "--out", f"{top}/out"]
-        times = [(timed(scan).seconds, floor_seconds(pythons, pairs)) for _ in range(int(rounds))]
-    ours, floor = map(median, zip(*times, strict=True))
+        scripts = own_work(models, environments)
+        times = [
+            (
+                timed(scan).seconds,
+                floor_seconds(pythons, pairs),
+                replayed_seconds(scripts, environments.workspace),
+            )
+            for _ in range(int(rounds))
+        ]
+    ours, floor, own = map(median, zip(*times, strict=True))
+    made = Counter(line["command"] for lines in scripts.values() for line in lines)
     print(f"scan {ours:.1f} s, floor {floor:.1f} s, {ours / floor:.2f} times")
+    print(
+        f"its own {made['open']} loads and {made['run']} runs {own:.1f} s, {ours / own:.2f} times"
+    )
 
 
 if __name__ == "__main__":

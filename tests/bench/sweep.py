@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from floor import floor_seconds
+from floor import sweep_seconds
 from huggingface_hub import hf_hub_download
 from tabulate import tabulate
 from timing import ORTMATRIX, timed
@@ -48,7 +48,7 @@ def compare(name, path, selector, out, environments):
     plain = timed([*loop, *(environment.launcher.command[0] for environment in ready)])
     scan = [*ORTMATRIX, "scan", path, "--runtime", selector, "--format", "json", "--out", out]
     works = {
-        "the floor": lambda: floor_seconds(path, ready, environments.workspace),
+        "the floor": lambda: sweep_seconds(path, ready, environments.workspace),
         "scan --no-run": lambda: checked(timed([*scan, "--no-run", "--no-cache"])),
         "scan": lambda: checked(timed([*scan, "--no-cache"])),
         "scan, cached": lambda: checked(timed(scan)),

@@ -57,6 +57,8 @@ def test_one_cause_is_said_once_and_each_target_keeps_its_remedy():
     matrix = scanned([*rows, row(C)], ("server", A, True), ("app", B, False))
     [problem] = problems_in(matrix)
     assert problem.targets == ["server", "app"]
+    shared = scanned([rows[0], row(C)], ("server", A, True), ("app", A, False))
+    assert [text[:8] for text in problems_in(shared)[0].remedies] == ["For serv", "For app:"]
     assert words(matrix).count("load_failed") == 1
     server, app, _ = problem.remedies
     assert server.startswith("For server: No release tested for the target works")
@@ -70,15 +72,15 @@ def test_a_folder_tells_wrong_answers_from_refusals_and_calls_neither_a_pass():
     )
     assert wrong.exit_code == refused.exit_code == 0
     assert (wrong.gate, refused.gate) == ("partly DIFFERS", "partly fails")
-    assert wrong.where.startswith(f"gives other answers on {A}")
-    assert refused.where.startswith(f"won't load on {A}")
+    assert wrong.where.startswith(f"Gives other answers on {A}")
+    assert refused.where.startswith(f"Won't load on {A}")
 
 
 def test_the_webgpu_build_that_works_is_offered_first_and_its_pin_names_it():
     rows = [row("jsep:1.24.3", "differs"), row("webgpu:1.24.3", adapter="swiftshader")]
     matrix = scanned(rows)
     assert problems_in(matrix)[0].remedies[0].startswith("Import 'onnxruntime-web/webgpu'")
-    assert "'onnxruntime-web', does not work on 1.24.3" in pin_lines(matrix)[1][1]
+    assert "'onnxruntime-web', does not work on 1.24.3" in pin_lines(matrix)[0][1]
     assert "'swiftshader'. That is software: no real GPU was used." in words(matrix)
 
 

@@ -213,11 +213,14 @@ class SampleSearch:
 
     def _rejections(self) -> Iterator[str]:
         for (shapes, why), *others in self._dropped.values():
-            what = f"{count(1 + len(others), 'sample')} dropped, such as {shapes}"
-            yield f"{what}: the baseline " + (f"rejects it ({why})." if why else "gives NaN.")
+            cause = f"fails with the error '{why}'" if why else "gives NaN"
+            yield (
+                f"{count(1 + len(others), 'generated sample')} had to be dropped, because even the "
+                f"baseline {cause}. For example, one whose inputs have the shapes {shapes}."
+            )
         if self._refused_edges:
             conditions = listing(dict.fromkeys(self._refused_edges), 30)
-            yield f"Even the baseline rejects edge samples where {conditions}."
+            yield f"The baseline itself refuses inputs where {conditions}."
 
 
 def _are_all_blank(run: SampleRun) -> bool:

@@ -215,12 +215,15 @@ def _with_figure(proof: StepProof) -> str:
 
 def _agreement(rows: Sequence[RuntimeResult], measurer: Measurer) -> str:
     assert measurer.baseline
-    differences = (d for row in rows for d in row.differences if d.excuse != "cpu")
+    differences = (d for row in rows for d in row.differences if d.excuse not in ("cpu", "tie"))
     worst = max((difference.size or 0 for difference in differences), default=0)
+    has_ties = any(d.excuse == "tie" for row in rows for d in row.differences)
     within = "its limits" if measurer.rules.limits else f"{measurer.rules.other.tolerance:g}"
     return (
         f"On {count(len(measurer.baseline.ordinary), 'sample')}, it agrees with "
         f"{plain_name(measurer.baseline.name)}: relative L2 at most {worst:.2g}, within {within}."
+        + " Where two scores are nearly equal, it picks the other label."
+        * has_ties
     )
 
 

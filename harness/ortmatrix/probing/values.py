@@ -88,7 +88,10 @@ class Sample:
         names = defaultdict(list)
         for name, shape in self.values.shapes().items():
             names[shape].append(name)
-        groups = [f"{listing(own, 3)} {shape_text(shape)}" for shape, own in names.items()]
+        groups = [
+            f"{listing(own, 3)} {shape_text(shape) if shape else '(a scalar)'}"
+            for shape, own in names.items()
+        ]
         return listing(groups, 4)
 
 

@@ -56,7 +56,8 @@ def elsewhere_text(matrix: Matrix) -> str:
     web = [row.deployment.package for row in rows if row.package == WEB.name]
     is_tested = {
         "WebGPU (add `--runtime webgpu:latest`)": any(one.is_in_browser for one in web),
-        "WebAssembly (`--runtime web:latest`)": any(not one.is_in_browser for one in web),
+        "WebAssembly (`--runtime web:latest`)": any(not one.is_in_browser for one in web)
+        or any(f.cause == "provider" for row in rows if row.browser for f in row.findings),
         "Arm (`--cpu cortex-a76`)": any("arm" in matrix.platform_of(row) for row in rows),
     }
     places = "".join(f"{place}, " for place, holds in is_tested.items() if not holds)
@@ -85,8 +86,8 @@ def _comparison(measurement: Measurement, matrix: Matrix) -> str:
         return f"{ran} with the expected values in {baseline.name}. {_allowed(measurement)}"
     is_own = baseline.version and not matrix.command
     itself = (
-        " That compares onnxruntime with itself. To check the export too, pass your framework's "
-        "outputs with --expect."
+        " This test compares onnxruntime with itself. To check the export too, pass your "
+        "framework's outputs with --expect."
     )
     name = plain_name(baseline.name)
     return f"{ran} with the baseline, {name}. {_allowed(measurement)}{itself * bool(is_own)}"
@@ -103,11 +104,19 @@ def _allowed(measurement: Measurement) -> str:
     own = measurement.tolerances or {"": measurement.tolerance or 0}
     replaced = measurement.judged_by_limits
     values = sorted({value for name, value in own.items() if name not in replaced})
-    most = f"up to {' or '.join(map(percent, values))} of an output's size (relative L2)"
+    most = f"up to {' or '.join(map(percent, values))} (relative L2)"
     if not measurement.limits:
-        return f"A difference of {most} is allowed."
+        return f"A difference of {most} is allowed{_why_so_wide(measurement)}."
     others = "Where no limit replaces it, the" if replaced else "The"
     return "They must stay within your limits." + f" {others} tolerance is {most}." * bool(values)
+
+
+def _why_so_wide(measurement: Measurement) -> str:
+    if not (measurement.rules and (widest := measurement.rules.other).is_default):
+        return ""
+    if widest.traits.is_quantised or widest.traits.has_integer_weights:
+        return ", since the model is quantised"
+    return ", since the model computes in 16 bits" * widest.traits.is_half
 
 
 def _adapters(matrix: Matrix) -> Iterator[str]:

@@ -27,8 +27,9 @@ def headline(matrix: Matrix) -> list[str]:
             "The model's outputs are too far from your expected values.",
             "That is so on every runtime tested, so suspect the export, not onnxruntime.",
         ]
-    words.append(_on_runtimes(matrix))
-    words += [f"It {failures_text(failing, matrix)}."] if failing else []
+    facts = [_on_runtimes(matrix), *[f"It {failures_text(failing, matrix)}."] * bool(failing)]
+    # Where a target fails, how it fails matters more than how many other runtimes work.
+    words += facts[::-1] if matrix.targets and matrix.exit_code else facts
     unavailable = sum(row.verdict == "unavailable" for row in matrix.runtimes)
     if 0 < unavailable < len(matrix.runtimes):
         words.append(f"{unavailable} more could not be tested here.")

@@ -103,4 +103,8 @@ def _sweep(matrix: Matrix) -> list[str]:
         for series in series_in(matrix)
         if (sweeps := phrases.sweeps_in(series, matrix.model))
     ]
-    return tables and [f"### {phrases.SWEEP_QUESTION}", paragraph(phrases.SWEEP_PURPOSE), *tables]
+    return tables and [
+        f"### {phrases.SWEEP_QUESTION}",
+        paragraph(f"{phrases.SWEEP_PURPOSE} {phrases.SWEEP_WARNING}"),
+        *tables,
+    ]

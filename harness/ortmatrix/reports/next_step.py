@@ -20,7 +20,7 @@ from ortmatrix.wording import command_line, path_argument
 
 _TEST = "Test the releases that are still missing:"
 _EXPLAIN = "Follow the remedy. To learn which nodes of the model cause the fault, run this:"
-_FIX = "Convert the model. This writes a copy only if the copy passes its tests:"
+_FIX = "Follow the remedy. To have the model converted and the copy tested, run this:"
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,9 @@ def _ending(matrix: Matrix) -> NextStep:
     if text := worry(matrix):
         return NextStep(f"Check the figures first: {text}")
     if gaps := [gap for row in rows for gap in row.gaps if row.works]:
-        return NextStep(f"First test what is listed as untested. {GAP_ACTIONS[gaps[0].kind]}".strip())
+        return NextStep(
+            f"First test what is listed as untested. {GAP_ACTIONS[gaps[0].kind]}".strip()
+        )
     if cautioned := [row for row in rows if open_cautions(row, matrix)]:
         return _for_caution(cautioned[-1], matrix)
     if not matrix.targets:

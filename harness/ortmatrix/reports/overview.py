@@ -7,16 +7,17 @@ from pathlib import Path
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.needs import is_proven, needed_rows
+from ortmatrix.reports.extent import gap_lines
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
 from ortmatrix.reports.markdown_text import bullets, paragraph, pipe_table
-from ortmatrix.reports.phrases import STATUS_WORDS
+from ortmatrix.reports.phrases import STATUS_WORDS, caution_lines
 from ortmatrix.reports.pin_words import pin_and_words
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.series import SeriesView, series_in, series_title, where
 from ortmatrix.results.local_paths import for_others, without_folders
 from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
-from ortmatrix.wording import count, listing
+from ortmatrix.wording import count, listing, statement
 
 _GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
 # By result: its colour in the terminal, and its class on the page.
@@ -88,10 +89,9 @@ class Entry:
         parts += [f"{words} on {where(own, matrix)}" for words, own in groups.items() if own]
         parts = list(filter(None, parts)) or ["was not seen to run"]
         parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
-        if cautions := sum(len(series.cautions()) for series in self.series):
-            parts.append(f"has {count(cautions, 'caution')}")
-        parts += ["part of it was not tested"] * any(row.gaps for row in rows)
-        return "; ".join(parts)
+        doubts = [f"Caution: {text}" for text in caution_lines(matrix)[:1]]
+        doubts += [f"Untested: {text}" for text in gap_lines(matrix.runtimes, matrix)[:1]]
+        return " ".join([statement("; ".join(parts)), *doubts])
 
 
 @dataclass(frozen=True)
@@ -115,12 +115,11 @@ class Overview:
 
     @property
     def rule(self) -> str:
-        """Say how many pass the gate, and what that takes."""
+        """Say what the exit code stands for."""
         rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
-        passing, total = sum(not entry.exit_code for entry in self.entries), len(self.entries)
-        either = " or, with no target, ".join(sorted(rules))
-        score = f"All {total} pass" if passing == total else f"{passing} of {total} pass"
-        return f"{score} the gate, which asks only that a model {either}." if rules else ""
+        either = " or, with no --target, ".join(sorted(rules))
+        code = f"The exit code is {self.exit_code}."
+        return f"{code} For 0, it is enough that each model {either}." if rules else ""
 
     @property
     def next_words(self) -> str:

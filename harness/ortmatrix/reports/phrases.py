@@ -31,10 +31,17 @@ VERDICT_WORDS: dict[Verdict, str] = {
     "unavailable": "unavailable",
 }
 STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
-SWEEP_QUESTION = "Would it load if only its opset number were changed?"
+SWEEP_QUESTION = "Extra test: would it load if only its opset number were changed?"
 SWEEP_PURPOSE = (
-    "This extra test shows which opset numbers each release accepts for this graph. A model that "
-    "loads with another number can compute something else, so convert it with `ortmatrix fix`."
+    "This helps when you choose an opset for your next export, and is no part of the answer."
+)
+SWEEP_WARNING = (
+    "A model that loads under another opset number can compute something else. To lower the opset "
+    "safely, use `ortmatrix fix`."
+)
+LENIENT = (
+    "The exit code is 0, because without --target one working release is enough. "
+    "Name the releases that you need with --target, and a fault there gives 1."
 )
 COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
 _ON_AN_EDGE = {
@@ -137,6 +144,9 @@ def cache_text(matrix: Matrix) -> str:
 def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
     notes = [note for measurement in matrix.measurements for note in measurement.notes]
     notes += _baseline_notes(matrix)
+    is_lenient = not (matrix.targets or matrix.strict or matrix.exit_code)
+    if is_lenient and any(row.fails and not row.accepted for row in matrix.runtimes):
+        notes.append(LENIENT)
     if with_cache and (cached := cache_text(matrix)):
         notes.append(f"{cached}; --no-cache measures again.")
     if skipped := matrix.unscanned:

@@ -19,12 +19,12 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     every = sorted(series_in(matrix), key=lambda one: not (is_for_arm and one.rows[0].emulated))
     if not any(series.pin for series in every):
         return [("", f"None: {_why_no_pin(matrix.runtimes)}.")]
-    lines = []
+    lines, has_webgpu_pin = [], any(s.pin and s.rows[0].provider == WEBGPU for s in every)
     for series in every:
         if series.pin:
             pin, words = pin_and_words(series.pin, series.rows)
             lines.append((pin, f"{_whom(series, every)} {words}".strip()))
-        else:
+        elif series.rows[0].provider != JSEP or not has_webgpu_pin:
             lines.append(("", f"None for {series.title}: {_why_no_pin(series.rows)}."))
     return lines
 
@@ -35,14 +35,19 @@ def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
     shown, words = newest_stretch(pin, tested), []
     major, last = max(tested)
     if shown != pin:
+        first = minor_of(shown.partition(">=")[2].partition(",")[0])
+        failing = {row.version for row in rows if not row.works}
+        older = {
+            r.version: r for r in rows if minor_of(r.version) < first and r.version not in failing
+        }
         words.append(
-            "Some older releases work too, but those between them were not tested. For the "
-            "whole range, test them all: --runtime '>=1.15'."
+            f"It also works on {releases_of(older.values())}. The pin starts later, because "
+            "the releases in between were not scanned. To scan them, use --runtime '>=1.15'."
         )
     elif untested_holes(pin, tested):
-        words.append("It leaves out the releases that were not tested.")
+        words.append("It leaves out the releases that were not scanned.")
     elif "<" in pin and all(row.works for row in rows if minor_of(row.version) == max(tested)):
-        words.append(f"Releases after {major}.{last} were not tested, so it leaves them out.")
+        words.append(f"Releases after {major}.{last} were not scanned, so the pin leaves them out.")
     if also := beside(shown):
         words.append(f"With a release below 1.19, also require {also}.")
     return shown, " ".join(words)

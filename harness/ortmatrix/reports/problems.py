@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ortmatrix.policy.needs import rows_of
-from ortmatrix.reports.remedies import HEADER_CAUSES
+from ortmatrix.reports.remedies import HEADER_CAUSES, with_remedy
 from ortmatrix.reports.series import SeriesView, Span, where
 from ortmatrix.reports.targets import hidden_by, how_it_fails
-from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
 from ortmatrix.wording import listing, percent, sentence, statement
 
 Key = TypeVar("Key", bound=Hashable)
@@ -39,7 +39,9 @@ def problems_in(matrix: Matrix) -> list[Problem]:
             rows=tuple(rows),
             what=f"It {failures_text(rows, matrix)}.",
             causes=_causes(rows, matrix),
-            targets=_targets_of(rows, matrix) if matrix.targets[1:] else [],
+            targets=[
+                t.name for t in matrix.targets if matrix.targets[1:] and _among(rows, t, matrix)
+            ],
             remedies=_remedies(rows, matrix),
         )
         for number, rows in enumerate(groups, 1)
@@ -99,7 +101,9 @@ def _without_figures(row: RuntimeResult) -> str:
 
 
 def _summary(row: RuntimeResult) -> str:
-    return " ".join(finding.summary for finding in row.findings) or statement(row.reason)
+    # A program's reason tells its whole story, of which each finding has a part.
+    findings = row.findings if row.calls is None else ()
+    return " ".join(finding.summary for finding in findings) or statement(row.reason)
 
 
 def _causes(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
@@ -114,20 +118,29 @@ def _causes(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
     ]
 
 
-def _targets_of(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
-    own = set(map(id, rows))
-    return [t.name for t in matrix.targets if not own.isdisjoint(map(id, rows_of(t, matrix)))]
+def _among(
+    rows: Sequence[RuntimeResult], target: TargetResult, matrix: Matrix
+) -> list[RuntimeResult]:
+    needed = set(map(id, rows_of(target, matrix)))
+    return [row for row in rows if id(row) in needed]
 
 
 def _remedies(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
-    def remedy(row: RuntimeResult) -> str:
+    """Word the remedy for each target, since one may change its release and another may not."""
+
+    def remedy(row: RuntimeResult, *targets: TargetResult) -> str:
         if row.accepted:
             return f"Accepted: {sentence(row.accepted)} {statement(hidden_by(row))}".strip()
+        if targets and matrix.targets[1:] and row.findings:
+            return with_remedy(row.findings[-1], row, replace(matrix, targets=targets)).remedy
         return row.findings[-1].remedy if row.findings else ""
 
-    def whom(own: Sequence[RuntimeResult]) -> str:
-        targets = listing(_targets_of(own, matrix))
-        return f"For {targets}" if targets else f"On {where(own, matrix)}"
-
-    variants = _grouped(filter(remedy, rows), remedy)
-    return [f"{whom(own)}: " * (len(variants) > 1) + text for text, own in variants.items()]
+    needs = [(target, row) for target in matrix.targets for row in _among(rows, target, matrix)]
+    names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for target, row in needs:
+        names[remedy(row, target)][target.name] = None
+    whom = {text: f"For {listing(own)}" for text, own in names.items()}
+    others = (row for row in rows if not any(row is needed for _, needed in needs))
+    for text, own in _grouped(others, remedy).items():
+        whom.setdefault(text, f"On {where(own, matrix)}")
+    return [f"{who}: " * (len(whom) > 1) + text for text, who in whom.items() if text]

@@ -136,7 +136,9 @@ def _detail(reading: Reading) -> str:
     if reading.kind != "values":
         what = "labels differ" if reading.is_label else "values differ"
         what = (
-            "values are NaN or infinite on one side only" if reading.kind == "non_finite" else what
+            "values are NaN or infinite in only one of the two results"
+            if reading.kind == "non_finite"
+            else what
         )
         return f"{cell.mismatches} of {cell.places} {what}"
     if reading.is_beyond and not cell.scale:
@@ -177,7 +179,7 @@ def _remarks(found: Judgement) -> list[str]:
     if size > NOTICEABLE and not found.metrics:
         remarks.append(f"up to {percent(size)} from the baseline, which is within the tolerance")
     if tied := [one.cell.output for one in found.differences if one.excuse == "tie"]:
-        remarks.append(f"output '{tied[0]}' picks the other of two nearly equal scores")
+        remarks.append(f"output '{tied[0]}' differs only where two scores are tied")
     if any(one.excuse == "cpu" for one in found.differences):
         remarks.append("it agrees once the baseline's 8-bit products are kept from overflowing")
     return remarks

@@ -94,7 +94,7 @@ def release_advice(
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "Another release will not help: each one tested is as far from the expected values. "
+            "Each release that was tested is as far from the expected values. "
             "Either the exported model differs from its source, or all these releases share a "
             "faulty kernel."
         )
@@ -104,17 +104,16 @@ def release_advice(
         return _nowhere(finding, row, matrix)
     if _installable(row, matrix) is not None:
         step = (
-            "convert it with `ortmatrix fix`"
+            "Convert the model with `ortmatrix fix`."
             if can_fix
-            else "export it without the nodes that cause this"
+            else "Change the export so that the nodes at fault compute another way."
         )
-        return (
-            pattern,
-            f"No release tested for the target works, so the model has to change: {step}.",
-        )
+        return pattern, f"No release tested for the target works. {step}"
     if _other_entry(row, matrix):
         return pattern, ""
-    known = f"The baseline, {ran_on}, runs it. " if ran_on and row.verdict != "differs" else ""
+    # The baseline runs with optimisation off, and so says nothing of the optimiser.
+    is_known = ran_on and row.verdict != "differs" and row.findings[-1].cause != "optimizer"
+    known = f"The baseline, {ran_on}, runs it. " if is_known else ""
     search = f"To find a release of {row.package} that works, scan more of them with --runtime."
     return pattern, known + search + _or_fix(can_fix)
 
@@ -180,7 +179,7 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     if any(other.verdict == "unavailable" for other in later):
         return "too_old", "Newer releases could not be tested here, and may work."
     if finding.session or row.findings[-1].session:
-        return "everywhere", "Another release will not help: each one tested has this fault."
+        return "everywhere", "Each release that was tested has this fault."
     search = "Export the model without the nodes at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
     only = "" if matrix.runtimes[1:] else f" Only {row.id} was tested."

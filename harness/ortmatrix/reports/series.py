@@ -12,8 +12,8 @@ from ortmatrix.results.session import session_of
 
 _WEB_TITLES = {
     CPU: "onnxruntime-web as WebAssembly",
-    JSEP: "onnxruntime-web on WebGPU, its JSEP build",
-    WEBGPU: "onnxruntime-web/webgpu on WebGPU",
+    JSEP: "WebGPU, imported as 'onnxruntime-web'",
+    WEBGPU: "WebGPU, imported as 'onnxruntime-web/webgpu'",
 }
 
 
@@ -66,13 +66,20 @@ def series_in(matrix: Matrix) -> list[SeriesView]:
 
 
 def where(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
-    """Name these rows' releases, and their series where that is not the plain Python package."""
-    wanted, places = set(map(id, rows)), []
-    for series in series_in(matrix):
-        if own := [row for row in series.rows if id(row) in wanted]:
-            title = series.title.removeprefix(f"{ONNXRUNTIME.name}, ")
-            places.append(releases_of(own) + f" ({title})" * (title != ONNXRUNTIME.name))
-    return " and ".join(places)
+    """Name these rows' releases, and their series where the matrix has another."""
+    wanted, every, places = set(map(id, rows)), series_in(matrix), []
+    for series in every:
+        own = [row for row in series.rows if id(row) in wanted]
+        title = series.title.removeprefix(f"{ONNXRUNTIME.name}, ")
+        if title == ONNXRUNTIME.name:
+            title = matrix.platform_of(series.rows[0]) if every[1:] else ""
+        cpus = defaultdict(list)
+        for cpu, on_it in groupby(own, lambda row: row.cpu):
+            cpus[releases_of(on_it).replace(f" on {cpu}", "")].append(cpu)
+        for releases, names in cpus.items():
+            label = ": ".join(filter(None, (title, ", ".join(filter(None, names)))))
+            places.append(releases + f" ({label})" * bool(label))
+    return " and on ".join(places)
 
 
 def _series_of(pin: Pin) -> Series:

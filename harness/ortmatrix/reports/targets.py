@@ -35,6 +35,8 @@ def how_it_fails(row: RuntimeResult) -> str:
         return "could not be tested"
     if row.works or row.verdict == "differs":
         return "does not pass" if row.works else "gives other answers"
+    if row.reason_kind == "exit_code":
+        return "ends with an error"
     verbs = {"crash": "crashes the process", "timeout": "hangs"}
     outcome = row.run if row.load.ok else row.load
     return verbs.get(outcome.status, "won't run" if row.load.ok else "won't load")

@@ -117,4 +117,4 @@ def _opsets(matrix: Matrix) -> Iterator[str]:
         for releases, opsets in phrases.sweeps_in(series, matrix.model)
     ]:
         answer = f"Yes, as opset {'; '.join(parts)}."
-        yield labelled("Opsets", f"{phrases.SWEEP_QUESTION} {answer} {phrases.SWEEP_PURPOSE}")
+        yield labelled("Opsets", f"{phrases.SWEEP_QUESTION} {answer} {phrases.SWEEP_WARNING}")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.table import Cell
+from ortmatrix.results.table import Cell, Run
 
 # These are for people to read. Programs act on the others, such as `path` and `id`.
 _PROSE_KEYS = (
@@ -60,7 +60,8 @@ def _changed(
     def walk(value: Any, is_wanted: bool) -> Any:
         if isinstance(value, str):
             return changed(value) if is_wanted else value
-        if isinstance(value, Cell):  # There are many, and none holds a path.
+        # There are many of these, and none holds a path.
+        if isinstance(value, Cell) or (isinstance(value, Run) and not value.outcome.message):
             return value
         if isinstance(value, tuple):
             return tuple(walk(item, is_wanted) for item in value)
