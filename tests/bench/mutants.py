@@ -40,6 +40,8 @@ REAL = [
 ]
 # Of each kind in one model: how many count, and how many are tried for that.
 MOST_COUNTED, MOST_TRIED = 4, 12
+# For the blind search: inputs, their most elements, and batches. Whisper pads each row to 30 s.
+BUDGETS = {"MiniLM": (40, 600), "Whisper features": (40, 30_000, [1, 2, 3])}
 
 
 @dataclass
@@ -82,11 +84,8 @@ def outcomes(name, folder, environments):
     is_small = (
         sum(len(tensor.raw_data) for tensor in proto.graph.initializer) < 1e5 and "OCR" not in name
     )
-    search = Search(
-        proto,
-        list(all_nodes(proto)),
-        *((200, 50_000) if is_small else (40, 30_000 if name != "MiniLM" else 600)),
-    )
+    budget = BUDGETS.get(name, (200, 50_000) if is_small else (40, 30_000))
+    search = Search(proto, list(all_nodes(proto)), *budget)
     is_quantised = any(rule.traits.is_quantised for rule in measurer.rules.by_value.values())
     tolerance = 2e-2 if is_quantised else 1e-3
     for kind in KINDS:

@@ -58,7 +58,8 @@ def constants_in(nodes, tensors):
 class Search:
     """Holds `tries` random inputs that the original runs, with its outputs."""
 
-    def __init__(self, proto, nodes, tries, largest):
+    def __init__(self, proto, nodes, tries, largest, batches=SIZES):
+        self._batches = batches
         self._random = np.random.default_rng(1)
         self._numbers, self._words = constants_in(nodes, proto.graph.initializer)
         weights = {tensor.name for tensor in proto.graph.initializer}
@@ -101,7 +102,11 @@ class Search:
                 for at, d in dims
             ]
             pick = [
-                int(random.choice(SIZES if at or random.random() < 0.5 else [1, 2]))
+                int(
+                    random.choice(
+                        SIZES if at else self._batches if random.random() < 0.5 else [1, 2]
+                    )
+                )
                 for at in range(len(keys))
             ]
             shapes[value.name] = [

@@ -21,7 +21,7 @@ from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
-from ortmatrix.probing.values import Values
+from ortmatrix.probing.values import Array, Values
 from ortmatrix.results.matrix import Gap
 from ortmatrix.wording import clip
 
@@ -39,8 +39,9 @@ def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
         place = (
             f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
         )
-        other = baseline.backup and not sample.edge and f"; {baseline.backup.name} gave its outputs"
-        yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}{other or ''}.")
+        other = baseline.backup and not sample.edge and f"{baseline.backup.name} gave its outputs"
+        result = other or "no outputs were compared for that case"
+        yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}, so {result}.")
     yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
     inputs = [sample.values for sample in baseline.samples]
     names = (name for name in inputs[0].names() if has_one_value(inputs, name))
@@ -59,9 +60,13 @@ def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
     if baseline.reference is None or model.op_types.isdisjoint(_TRACED + _SELECTIONS):
         return []
     marker = _Marker(copy_of(without_local_functions(model.proto)))
-    trial = baseline.trial(baseline.samples, staged(marker.model, model, prober.workspace))
-    runs = prober.ask((baseline.backup or baseline.reference).environment, trial).runs
-    marks = [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
+    file, marks = staged(marker.model, model, prober.workspace), list[Array]()
+    environment = (baseline.backup or baseline.reference).environment
+    # The first sample often reaches everything.
+    for samples in filter(None, (baseline.samples[:1], baseline.samples[1:])):
+        if not (marks and np.all(marks[0][: len(marker.names)])):
+            runs = prober.ask(environment, baseline.trial(samples, file)).runs
+            marks += [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
     if not marks:
         return ["Which branches the samples reach could not be measured."]
     reached = zip(marker.names, np.sum(marks, axis=0), strict=False)

@@ -40,7 +40,7 @@ def _excuse(reading: Reading, column: Column, table: Table) -> Excuse | None:
         return "cpu"
     if is_by_chance and not _draws_alike(column, table):
         return "random"
-    if is_covered("rounding", reading):
+    if is_covered("rounding", reading) or is_covered("more_rounding", reading):
         return "rounding"
     return "sensitive" if is_covered("sensitive", reading) else None
 

@@ -44,7 +44,8 @@ WIDEST_TIE = 1e-2
 # other, so that a jump at exactly the given value, such as a rounding tie, is not noise.
 INPUT_ULPS = (2, 4, 8)
 # Inside a graph, releases have drifted further apart by the time that a value is rounded.
-ROUNDING_ULPS = (4, 12, 32, 64)
+# The second pair is tried only where the first does not explain a difference.
+ROUNDING_ULPS, MORE_ROUNDING_ULPS = (4, 64), (12, 32)
 # A few trials see less than the worst noise.
 NOISE_FACTOR = 4
 

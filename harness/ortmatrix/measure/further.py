@@ -49,7 +49,7 @@ class Further:
         if (reference := baseline.reference) is None:
             return ()
         match ask.reference:
-            case "random" | "rounding" | "sensitive" as kind:
+            case "random" | "rounding" | "more_rounding" | "sensitive" as kind:
                 return self._noise.on(kind, ask.samples)
             case "jitter":
                 return self._noise.jitter()

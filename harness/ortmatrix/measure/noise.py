@@ -11,7 +11,7 @@ import numpy as np
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.cells import cells_between, cells_of
-from ortmatrix.judge.thresholds import INPUT_ULPS, ROUNDING_ULPS
+from ortmatrix.judge.thresholds import INPUT_ULPS, MORE_ROUNDING_ULPS, ROUNDING_ULPS
 from ortmatrix.measure.rounding import with_rounding_nudged
 from ortmatrix.model.model import Model
 from ortmatrix.model.randomness import reseeded
@@ -23,7 +23,7 @@ from ortmatrix.results.table import Cell
 
 # Not 1: onnxruntime's generator gives the same numbers for the seeds 0 and 1.
 _OTHER_SEED = 7919
-NoiseKind = Literal["random", "rounding", "sensitive"]
+NoiseKind = Literal["random", "rounding", "more_rounding", "sensitive"]
 
 
 class Noise:
@@ -33,14 +33,19 @@ class Noise:
         self._model, self._baseline, self._prober = model, baseline, prober
         self._lock = threading.Lock()
         self._jitter: list[Cell] | None = None
-        self._measured: dict[tuple[NoiseKind, int], list[Cell]] = {}
+        self._outputs: dict[tuple[NoiseKind, int], list[Values]] = {}
 
     def on(self, kind: NoiseKind, samples: Sequence[int]) -> list[Cell]:
         """Return how far this kind of noise moves these samples' outputs."""
         with self._lock:
-            if new := [n for n in samples if (kind, n) not in self._measured]:
+            if new := [n for n in samples if (kind, n) not in self._outputs]:
                 self._measure(kind, tuple(self._baseline.samples[n] for n in new))
-        return [cell for number in samples for cell in self._measured[kind, number]]
+        return _largest(
+            cell
+            for number in samples
+            for one, other in combinations(self._runs_of(kind, number), 2)
+            for cell in cells_of(one, other, number)
+        )
 
     def jitter(self) -> list[Cell]:
         """Return how far the largest nudges, up and down, move each output."""
@@ -57,11 +62,11 @@ class Noise:
         answers = self._run(self._trials(kind, self._baseline.trial(samples)))
         for at, sample in enumerate(samples):
             ran = (answer.runs[at].outputs for answer in answers if at < len(answer.runs))
-            self._measured[kind, sample.number] = _largest(
-                cell
-                for one, other in combinations(filter(None, ran), 2)
-                for cell in cells_of(one, other, sample.number)
-            )
+            self._outputs[kind, sample.number] = list(filter(None, ran))
+
+    def _runs_of(self, kind: NoiseKind, sample: int) -> list[Values]:
+        earlier = self._outputs.get(("rounding", sample), []) if kind == "more_rounding" else []
+        return [*earlier, *self._outputs[kind, sample]]
 
     def _run(self, trials: Sequence[Trial]) -> list[Answer]:
         assert self._baseline.reference
@@ -69,8 +74,10 @@ class Noise:
         return prober.workspace.parallel(partial(prober.ask, environment), trials, prober.jobs)
 
     def _trials(self, kind: NoiseKind, trial: Trial) -> list[Trial]:
-        if kind == "rounding":
-            return self._rounding(trial, ROUNDING_ULPS)
+        if kind in ("rounding", "more_rounding"):
+            return self._rounding(
+                trial, ROUNDING_ULPS if kind == "rounding" else MORE_ROUNDING_ULPS
+            )
         if kind == "sensitive":
             return self._sensitive(trial, INPUT_ULPS)
         other = reseeded(self._model.proto, _OTHER_SEED)

@@ -6,18 +6,25 @@ Every release does it there, the baseline too, so no comparison between releases
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+import onnx.parser
 from onnx import TensorProto
+from onnx.numpy_helper import from_array
 
 from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.cells import cells_of, distance
 from ortmatrix.model.graph import all_tensors
 from ortmatrix.model.model import Model
+from ortmatrix.probing.control import FLOOR_HEADER
+from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
+from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.table import Cell
 from ortmatrix.workspace.machine import this_host
 
 EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
+_PRODUCT = FLOOR_HEADER + "g (uint8[8, 64] x) => (int32[8, 8] y) { y = MatMulInteger(x, w) }"
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,16 @@ class Saturation:
                 yield from (c for c in cells_of(exact, ours, number) if c.output in moved)
 
 
+def _can_saturate(environment: Environment, prober: Prober) -> bool:
+    """Try the worst case of one product, which spares most CPUs two more runs of the model."""
+    model = onnx.parser.parse_model(_PRODUCT)
+    model.graph.initializer.append(from_array(np.full((64, 8), 127, np.int8), "w"))
+    inputs = Values.write(prober.workspace.new_path(), {"x": np.full((8, 64), 255, np.uint8)})
+    trial = Trial(model=staged(model, None, prober.workspace), samples=(Sample(inputs),))
+    outputs = prober.ask(environment, trial).outputs
+    return not (outputs and np.all(np.asarray(outputs[0]["y"]) == 64 * 127 * 255))
+
+
 def measure_saturation(model: Model, baseline: Baseline, prober: Prober) -> Saturation | None:
     reference = baseline.reference
     is_signed = any(tensor.data_type == TensorProto.INT8 for tensor in all_tensors(model.proto))
@@ -51,6 +68,8 @@ def measure_saturation(model: Model, baseline: Baseline, prober: Prober) -> Satu
         return None
     # The option works through an optimiser.
     optimised = reference.environment.with_session({"optimization": "all"})
+    if not _can_saturate(optimised, prober):
+        return None
     trial = baseline.trial(baseline.samples)
     answers = prober.workspace.parallel(
         lambda environment: prober.ask(environment, trial),

@@ -24,9 +24,9 @@ Reference = Literal[
     "exact", "draws", "reversed",
     # The baseline's scores for the two sides' labels. `error` is their gap, as a share of a score.
     "ties",
-    # The baseline against itself: with another seed; nudged before it rounds; with nudged inputs;
-    # with the largest of both nudges; at another level of optimisation.
-    "random", "rounding", "sensitive", "jitter", "other_level",
+    # The baseline against itself: with another seed; nudged before it rounds, by two sizes and by
+    # four; with nudged inputs; with the largest of both nudges; at another level of optimisation.
+    "random", "rounding", "more_rounding", "sensitive", "jitter", "other_level",
 ]  # fmt: skip
 # What the baseline is to this runtime. "same_build": itself, though the user did not ask for that.
 Independence = Literal["other", "same_build", "itself", "none"]
@@ -134,7 +134,7 @@ class Table:
     # A reference that was asked for and could not be measured has no cells.
     cells: dict[Reference, tuple[Cell, ...]] = field(default_factory=dict, hash=False)
     baseline: Independence = "other"
-    # Another shard's baseline gave other answers than this one's.
+    # Another shard's baseline gave different answers from this one's.
     is_disputed: bool = False
     inputs: Soundness = "sound"
     is_random: bool = False
