@@ -53,7 +53,7 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
 def test_what_differs_and_what_was_not_measured_are_in_the_first_words():
     matrix = conclude(matrix_of([row(A, "differs"), row(B, "unavailable")]), NEWEST)
     assert headline(matrix)[1:] == [
-        f"It gives other answers on {A}.",
+        f"It gives different answers on {A}.",
         "1 more could not be tested here.",
     ]
     assert pin_lines(matrix) == [("", "None: no release that was tested works.")]

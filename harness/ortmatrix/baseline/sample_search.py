@@ -216,7 +216,8 @@ class SampleSearch:
             cause = f"fails with the error '{why}'" if why else "gives NaN"
             yield (
                 f"{count(1 + len(others), 'generated sample')} had to be dropped, because even the "
-                f"baseline {cause}. For example, one whose inputs have the shapes {shapes}."
+                f"baseline {cause}. So some input values or sizes break the model itself. One "
+                f"such sample has these input names and shapes: {shapes}."
             )
         if self._refused_edges:
             conditions = listing(dict.fromkeys(self._refused_edges), 30)

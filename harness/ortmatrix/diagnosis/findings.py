@@ -175,7 +175,7 @@ def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[F
         # Where one thread or no reuse of memory gives the right answers, it is unstable.
         cause = "unstable" if symptom.cause == "output_differs" else symptom.cause
         return [replace(cured, cause=cause, summary=f"{symptom.summary}; {cure.words}")]
-    name = "WebGPU" if deployment.package.is_in_browser else deployment.provider
+    name = "this WebGPU build" if deployment.package.is_in_browser else deployment.provider
     culprit = name if cure.cause == "provider" else "onnxruntime's graph optimisation"
     if symptom.cause in (*_SYMPTOMS, "unstable"):
         summary = f"the cause is {culprit}: {cure.words}"

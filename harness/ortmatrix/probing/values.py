@@ -87,7 +87,7 @@ class Sample:
         """The inputs' shapes in words. Those of one shape are named together."""
         names = defaultdict(list)
         for name, shape in self.values.shapes().items():
-            names[shape].append(name)
+            names[shape].append(f"'{name}'")
         groups = [
             f"{listing(own, 3)} {shape_text(shape) if shape else '(a scalar)'}"
             for shape, own in names.items()

@@ -28,6 +28,7 @@ from ortmatrix.results.matrix import (
     ProgramModelFacts,
     RuntimeResult,
 )
+from ortmatrix.results.rules import Rules
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.machine import this_host
 
@@ -64,6 +65,7 @@ def matrix_of(scan: ProgramScan, words: Sequence[str], options: Options, typed: 
         for model, prepared in models.items()
         for output in prepared.facts.outputs
     }
+    widest = max(rules.values(), key=lambda rule: rule.tolerance, default=None)
     build = scan.baseline.build
     gaps = (gap.what for row in scan.rows for gap in row.result.gaps)
     measurement = Measurement(
@@ -76,9 +78,10 @@ def matrix_of(scan: ProgramScan, words: Sequence[str], options: Options, typed: 
             version=build.version,
             ran_on=build.version,
         ),
-        tolerance=max((rule.tolerance for rule in rules.values()), default=None),
+        tolerance=widest.tolerance if widest else None,
         tolerances={name: rule.tolerance for name, rule in rules.items()},
         limits={name: rule.limits for name, rule in rules.items() if rule.limits},
+        rules=widest and Rules(widest, rules),
         run_flags=options.run_flags(),
         notes=tuple(scan.notes),
         not_exercised=tuple(dict.fromkeys(gaps)),

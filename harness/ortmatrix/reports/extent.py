@@ -10,7 +10,8 @@ from ortmatrix.wording import count, listing, percent
 
 GAP_ACTIONS: dict[GapKind, str] = {
     "out_of_time": "Scan again with a larger --timeout.",
-    "baseline_crashed": "Choose another release to compare with: --baseline RELEASE.",
+    "baseline_crashed": "If some release does not crash there, compare with that one: "
+    "--baseline RELEASE.",
     "not_compared": "Scan with real inputs (--inputs FILE), and with your own outputs for them "
     "(--expect FILE).",
     "unreached": "Scan with inputs that reach that part: --inputs FILE.",
@@ -96,7 +97,7 @@ def _comparison(measurement: Measurement, matrix: Matrix) -> str:
 def _samples(inputs: InputFacts) -> str:
     if not inputs.generated:
         return f"{count(inputs.samples, 'sample')} from {inputs.source}"
-    edges = f", and on {inputs.edge_samples} with extreme sizes or values"
+    edges = f", and on {count(inputs.edge_samples, 'edge sample')} with extreme sizes or values"
     return count(inputs.samples, "generated sample") + edges * bool(inputs.edge_samples)
 
 
@@ -112,11 +113,11 @@ def _allowed(measurement: Measurement) -> str:
 
 
 def _why_so_wide(measurement: Measurement) -> str:
-    if not (measurement.rules and (widest := measurement.rules.other).is_default):
-        return ""
-    if widest.traits.is_quantised or widest.traits.has_integer_weights:
+    rules = measurement.rules.by_value.values() if measurement.rules else ()
+    traits = [rule.traits for rule in rules if rule.is_default]
+    if any(one.is_quantised or one.has_integer_weights for one in traits):
         return ", since the model is quantised"
-    return ", since the model computes in 16 bits" * widest.traits.is_half
+    return ", since the model computes in 16 bits" * any(one.is_half for one in traits)
 
 
 def _adapters(matrix: Matrix) -> Iterator[str]:

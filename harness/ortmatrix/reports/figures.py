@@ -58,6 +58,10 @@ def _in_columns(texts: Mapping[str, str]) -> list[str]:
     return [by_metric.get(metric, "") for metric in METRICS]
 
 
+def metric_name(key: str) -> str:
+    return key.replace("@", " along axis ")
+
+
 def figure_text(metric: str, value: float) -> str:
     """Format a figure with enough digits to tell one that is nearly 1 from 1."""
     is_nearly_one = metric_of(metric) in AT_LEAST and value > 0.99

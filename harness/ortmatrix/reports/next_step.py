@@ -19,8 +19,8 @@ from ortmatrix.results.session import session_of
 from ortmatrix.wording import command_line, path_argument
 
 _TEST = "Test the releases that are still missing:"
-_EXPLAIN = "Follow the remedy. To learn which nodes of the model cause the fault, run this:"
-_FIX = "Follow the remedy. To have the model converted and the copy tested, run this:"
+_EXPLAIN = "Follow the remedy. The command below finds the nodes at fault, if you need them."
+_FIX = "Follow the remedy. The command below converts the model, if you choose that."
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _for_rows(
     if any(row.works and not row.run.ok for row in rows):
         if not all(measurement.run_asked for measurement in matrix.measurements):
             return NextStep(
-                "Scan without --no-run: a model that loads can still give other answers."
+                "Scan without --no-run: a model that loads can still give different answers."
             )
         return NextStep("The model never ran. Scan again with real inputs: --inputs FILE.")
     cautioned = [(row, caution) for row in rows for caution in open_cautions(row, matrix)]
@@ -124,8 +124,8 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
         return NextStep(row.findings[-1].remedy)
     if is_the_model_at_fault(row, matrix):
         return NextStep(
-            "Check the export, and that the expected values belong to these inputs. If both are "
-            "right, onnxruntime computes an operator wrongly: report that to its makers."
+            "Check that the expected values belong to these inputs. Then compare the exported "
+            "model with its source."
         )
     flags = matrix.measurement_of(row).run_flags
     baseline = matrix.measurement_of(row).baseline

@@ -119,7 +119,7 @@ class Overview:
         rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
         either = " or, with no --target, ".join(sorted(rules))
         code = f"The exit code is {self.exit_code}."
-        return f"{code} For 0, it is enough that each model {either}." if rules else ""
+        return f"{code} A model counts as passed if it {either}." if rules else ""
 
     @property
     def next_words(self) -> str:

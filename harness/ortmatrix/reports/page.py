@@ -27,7 +27,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _MARKS: dict[Verdict, tuple[str, str]] = {
     "ok": ("✓", "loads, runs, and gives the same answers as the baseline"),
     "unverified": ("~", "loads, but its outputs could not all be compared"),
-    "differs": ("≠", "runs with no error, but gives other answers"),
+    "differs": ("≠", "runs with no error, but gives different answers"),
     "run_failed": ("!", "loads, then fails or crashes"),
     "load_failed": ("✕", "refuses the file or crashes on it"),
     "unavailable": ("?", "could not be tested here, which says nothing about the model"),

@@ -32,9 +32,7 @@ VERDICT_WORDS: dict[Verdict, str] = {
 }
 STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
 SWEEP_QUESTION = "Extra test: would it load if only its opset number were changed?"
-SWEEP_PURPOSE = (
-    "This helps when you choose an opset for your next export, and is no part of the answer."
-)
+SWEEP_PURPOSE = "It helps you choose an opset for your next export, and changes no verdict."
 SWEEP_WARNING = (
     "A model that loads under another opset number can compute something else. To lower the opset "
     "safely, use `ortmatrix fix`."
@@ -45,7 +43,7 @@ LENIENT = (
 )
 COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
 _ON_AN_EDGE = {
-    "ok": "gives other answers",
+    "ok": "gives different answers",
     "error": "fails",
     "crash": "crashes",
     "timeout": "hangs",
@@ -125,15 +123,17 @@ def cost_cells(cost: Cost) -> tuple[str, ...]:
 def subject_text(matrix: Matrix) -> str:
     """Describe what was measured: a model by its header, and a program by its models."""
     if not matrix.command:
-        return header_text(matrix.model)
+        return header_text(matrix.model, most=2)
     return listing((f"{one.name} ({count(one.calls, 'call')})" for one in matrix.models), 8)
 
 
-def header_text(model: ModelFacts) -> str:
+def header_text(model: ModelFacts, most: int = 20) -> str:
     if model.ir_version is None:
         return "onnxruntime's .ort format"
-    opsets = [f"{domain} opset {version}".strip() for domain, version in model.opsets.items()]
-    return ", ".join([*opsets, f"file format IR {model.ir_version}"])
+    opsets = [
+        f"{domain} opset {version}".strip() for domain, version in sorted(model.opsets.items())
+    ]
+    return f"{listing(opsets, most)}, file format IR {model.ir_version}"
 
 
 def cache_text(matrix: Matrix) -> str:

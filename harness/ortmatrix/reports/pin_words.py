@@ -23,7 +23,7 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     for series in every:
         if series.pin:
             pin, words = pin_and_words(series.pin, series.rows)
-            lines.append((pin, f"{_whom(series, every)} {words}".strip()))
+            lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
         elif series.rows[0].provider != JSEP or not has_webgpu_pin:
             lines.append(("", f"None for {series.title}: {_why_no_pin(series.rows)}."))
     return lines
@@ -41,8 +41,8 @@ def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
             r.version: r for r in rows if minor_of(r.version) < first and r.version not in failing
         }
         words.append(
-            f"It also works on {releases_of(older.values())}. The pin starts later, because "
-            "the releases in between were not scanned. To scan them, use --runtime '>=1.15'."
+            f"These older releases work too: {releases_of(older.values())}. For a pin that "
+            "includes them, scan the whole range: --runtime '>=1.15'."
         )
     elif untested_holes(pin, tested):
         words.append("It leaves out the releases that were not scanned.")
@@ -53,8 +53,8 @@ def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
     return shown, " ".join(words)
 
 
-def _whom(series: SeriesView, every: Sequence[SeriesView]) -> str:
-    first = series.rows[0]
+def _whom(series: SeriesView, matrix: Matrix) -> str:
+    first, every = series.rows[0], series_in(matrix)
     if first.provider == WEBGPU:
         main = (row for other in every for row in other.rows if row.provider == JSEP)
         failing = releases_of(row for row in main if row.fails)
@@ -63,7 +63,12 @@ def _whom(series: SeriesView, every: Sequence[SeriesView]) -> str:
     has_twin = sum(other.rows[0].package == first.package for other in every) > 1
     if not (has_twin or first.session or first.emulated):
         return ""
-    return f"For {series.title}." if series.title != first.package else "For this machine's CPU."
+    platform = matrix.platform_of(first)
+    return (
+        f"This pin is for {series.title}."
+        if series.title != first.package
+        else f"This pin is for {platform} only."
+    )
 
 
 def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:

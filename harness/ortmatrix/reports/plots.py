@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ortmatrix.reports.figures import MEANINGS, MOST_OUTPUTS, figure_text
+from ortmatrix.reports.figures import MEANINGS, MOST_OUTPUTS, figure_text, metric_name
 from ortmatrix.reports.ranges import release_name
 from ortmatrix.reports.series import SeriesView
 from ortmatrix.results.matrix import Difference, Matrix, Measurement, RuntimeResult
@@ -66,8 +66,8 @@ def _limit_plot(series: SeriesView, output: str, key: str, limit: float) -> Plot
         for span, one in found
     ]
     title = (
-        f"{key} of output '{output}': {MEANINGS[metric_of(key)]}. The dashed line is your limit, "
-        f"at {'least' if is_a_floor else 'most'} {limit:g}."
+        f"Output '{output}', {metric_name(key)}: {MEANINGS[metric_of(key)]}. "
+        f"The dashed line is your limit, at {'least' if is_a_floor else 'most'} {limit:g}."
     )
     return Plot(title, lines, [(place(end), f"{end:.4g}") for end in (low, high)])
 

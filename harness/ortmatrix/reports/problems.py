@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ortmatrix.policy.needs import rows_of
-from ortmatrix.reports.remedies import HEADER_CAUSES, with_remedy
+from ortmatrix.reports.remedies import HEADER_CAUSES, is_the_model_at_fault, with_remedy
 from ortmatrix.reports.series import SeriesView, Span, where
 from ortmatrix.reports.targets import hidden_by, how_it_fails
 from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
@@ -37,7 +37,7 @@ def problems_in(matrix: Matrix) -> list[Problem]:
         Problem(
             name=f"Problem {number}" if len(groups) > 1 else "Problem",
             rows=tuple(rows),
-            what=f"It {failures_text(rows, matrix)}.",
+            what=_what(rows, matrix),
             causes=_causes(rows, matrix),
             targets=[
                 t.name for t in matrix.targets if matrix.targets[1:] and _among(rows, t, matrix)
@@ -48,8 +48,14 @@ def problems_in(matrix: Matrix) -> list[Problem]:
     ]
 
 
+def _what(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    if all(is_the_model_at_fault(row, matrix) for row in rows):
+        return f"It misses your expected values on {where(rows, matrix)}."
+    return f"It {failures_text(rows, matrix)}."
+
+
 def failures_text(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
-    """Say how these rows fail, as in "won't load on 1.16.3; gives other answers on 1.26.0"."""
+    """Say how these rows fail, as in "won't load on 1.16.3; gives different answers on 1.26.0"."""
     kinds = _grouped(rows, how_it_fails)
     return "; ".join(f"{verb} on {where(own, matrix)}" for verb, own in kinds.items())
 

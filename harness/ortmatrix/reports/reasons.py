@@ -6,7 +6,7 @@ from ortmatrix.judge.outputs import Lack
 from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.judge.verdict import Judgement
-from ortmatrix.reports.figures import MEANINGS, figure_text
+from ortmatrix.reports.figures import MEANINGS, figure_text, metric_name
 from ortmatrix.results.matrix import Difference, Gap, Reason
 from ortmatrix.results.rules import AT_LEAST, metric_of
 from ortmatrix.results.table import Reference
@@ -18,7 +18,7 @@ _FIXED: dict[Reason, str] = {
     "baseline_crashed": "the baseline crashed on a sample, so that one was not compared",
     "no_baseline": "no baseline ran, so there is nothing to compare with",
     "itself": "it is the baseline itself, so there is nothing else to compare it with",
-    "disputed": "its shard's baseline gives other answers than another shard's",
+    "disputed": "its shard's baseline gives different answers from another shard's",
     "placement_unknown": "it does not tell whether the provider took any node",
 }
 _OTHERS: dict[Reference, str] = {
@@ -129,17 +129,14 @@ def _detail(reading: Reading) -> str:
         side = "below" if metric_of(breach.metric) in AT_LEAST else "above"
         value = figure_text(breach.metric, breach.value)
         meaning = MEANINGS[metric_of(breach.metric)]
-        return f"{breach.metric} is {value}, {side} the limit of {breach.limit:g} ({meaning})"
+        name = metric_name(breach.metric)
+        return f"{meaning} ({name}) is {value}, {side} the limit of {breach.limit:g}"
     if reading.kind == "shape":
         example = cell.example
         return f"{example.given} instead of {example.expected}" if example else "another shape"
     if reading.kind != "values":
         what = "labels differ" if reading.is_label else "values differ"
-        what = (
-            "values are NaN or infinite in only one of the two results"
-            if reading.kind == "non_finite"
-            else what
-        )
+        what = "values differ because of NaN or infinity" if reading.kind == "non_finite" else what
         return f"{cell.mismatches} of {cell.places} {what}"
     if reading.is_beyond and not cell.scale:
         return f"values of about {cell.error:.2g} instead of zeros"

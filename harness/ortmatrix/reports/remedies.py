@@ -94,9 +94,8 @@ def release_advice(
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "Each release that was tested is as far from the expected values. "
-            "Either the exported model differs from its source, or all these releases share a "
-            "faulty kernel."
+            "All releases tested miss the expected values by the same amount. So check the "
+            "export first. If the export is correct, all these releases share a faulty kernel."
         )
     if choices := _working_releases(row, matrix):
         return pattern, _use(choices, row, matrix, is_regression=older) + _or_fix(can_fix)
@@ -106,7 +105,7 @@ def release_advice(
         step = (
             "Convert the model with `ortmatrix fix`."
             if can_fix
-            else "Change the export so that the nodes at fault compute another way."
+            else "Export the nodes at fault in another precision, or as other operators."
         )
         return pattern, f"No release tested for the target works. {step}"
     if _other_entry(row, matrix):

@@ -34,7 +34,7 @@ def how_it_fails(row: RuntimeResult) -> str:
     if row.verdict == "unavailable":
         return "could not be tested"
     if row.works or row.verdict == "differs":
-        return "does not pass" if row.works else "gives other answers"
+        return "does not pass" if row.works else "gives different answers"
     if row.reason_kind == "exit_code":
         return "ends with an error"
     verbs = {"crash": "crashes the process", "timeout": "hangs"}

@@ -19,7 +19,7 @@ _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt", "differs"
 VERDICT_COLOURS = {
     word: _ROLES.get(verdict, "bad") for verdict, word in phrases.VERDICT_WORDS.items()
 }
-_MOST_WARNINGS = 3
+_MOST_REMARKS = 3
 
 
 def render_terminal(matrix: Matrix, page: Path | None = None, *, verbose: bool = False) -> str:
@@ -90,11 +90,12 @@ def _extent(matrix: Matrix, *, verbose: bool) -> Iterator[str]:
     yield from (labelled("Tested", text) for text in extent.tested_lines(matrix))
     yield from (labelled("Caveat", text) for text in extent.caveat_lines(matrix))
     yield from (labelled("Timed on", m.timed_on) for m in matrix.measurements if m.timed_on)
-    warnings = phrases.warning_lines(matrix)[: None if verbose else _MOST_WARNINGS]
-    yield from (labelled("Logged", text) for text in warnings)
+    most = None if verbose else _MOST_REMARKS
+    yield from (labelled("Logged", text) for text in phrases.warning_lines(matrix)[:most])
+    if verbose or any(row.fails for row in matrix.runtimes):
+        yield from (labelled("Left out", text) for text in extent.left_out_lines(matrix)[:most])
     if verbose:
-        left_out = [*extent.left_out_lines(matrix), extent.elsewhere_text(matrix)]
-        yield labelled("Left out", " ".join(left_out))
+        yield labelled("Left out", extent.elsewhere_text(matrix))
         yield from _opsets(matrix)
 
 

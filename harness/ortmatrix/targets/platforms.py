@@ -107,7 +107,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
     note = (
         ""
         if python
-        else f"Python {ASSUMED_PYTHON} was assumed. For another Python, write it as in {name}:3.12."
+        else f"Python {ASSUMED_PYTHON} was assumed. For Python 3.12, use --target {name}:3.12."
     )
     python = python or ASSUMED_PYTHON
     accepted = _accepted_tags(system, python)
