@@ -4,15 +4,10 @@ from dataclasses import replace
 
 from ortmatrix.judge.verdict import judge
 from ortmatrix.results.deployment import from_id
-from ortmatrix.results.matrix import (
-    Caution,
-    Finding,
-    Host,
-    Matrix,
-    Measurement,
-    ModelFacts,
-    RuntimeResult,
-)
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.measurement import Host, Measurement
+from ortmatrix.results.model_facts import ModelFacts
+from ortmatrix.results.row import Caution, Finding, RuntimeResult
 from ortmatrix.results.rules import Rule, Rules
 from ortmatrix.results.table import OK, Cell, Outcome, Run, Table
 from ortmatrix.scan.rows import with_judgement

@@ -5,7 +5,8 @@ The names in `__all__` are the whole public interface. Every other module is int
 
 from ortmatrix.api import save_samples, scan_model
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.matrix import Finding, Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.row import Finding, RuntimeResult
 from ortmatrix.results.storage import read_matrix
 
 __all__ = [

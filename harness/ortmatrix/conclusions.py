@@ -14,15 +14,9 @@ from ortmatrix.reports.reasons import reason_text
 from ortmatrix.reports.remedies import with_remedy
 from ortmatrix.reports.targets import caveat_text, standing_text
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import (
-    Acceptance,
-    Matrix,
-    Measurement,
-    Pin,
-    RuntimeResult,
-    TargetResult,
-    worst_status,
-)
+from ortmatrix.results.matrix import Acceptance, Matrix, Pin, TargetResult, worst_status
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.rules import Rule, Rules
 from ortmatrix.results.versions import release_order
 

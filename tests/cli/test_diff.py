@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ortmatrix.policy.losses import shifts
-from ortmatrix.results.matrix import InputFacts
+from ortmatrix.results.measurement import InputFacts
 from support import (
     FOREST,
     HOSTILE,

@@ -10,7 +10,7 @@ from ortmatrix.judge.limits import metrics_of
 from ortmatrix.judge.rules import rules_for
 from ortmatrix.probing.values import Unfetched, Values
 from ortmatrix.reports.reasons import differences_in
-from ortmatrix.results.matrix import ValueInfo
+from ortmatrix.results.model_facts import ValueInfo
 from ortmatrix.results.rules import Rule, Rules, Traits
 from support import RELU, model
 

@@ -13,7 +13,7 @@ from ortmatrix.compare.cells import cells_of
 from ortmatrix.judge.rules import rules_for
 from ortmatrix.judge.verdict import judge
 from ortmatrix.probing.values import Values
-from ortmatrix.results.matrix import ValueInfo
+from ortmatrix.results.model_facts import ValueInfo
 from ortmatrix.results.rules import Traits
 from ortmatrix.results.table import OK, Run, Table
 from support import MIDDLE, NEW, normal, save, with_mock

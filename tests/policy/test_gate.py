@@ -6,15 +6,9 @@ import pytest
 
 from ortmatrix.conclusions import conclude
 from ortmatrix.reports.next_step import next_step
-from ortmatrix.results.matrix import (
-    Acceptance,
-    BaselineFacts,
-    Caution,
-    Finding,
-    Host,
-    Measurement,
-    TargetResult,
-)
+from ortmatrix.results.matrix import Acceptance, TargetResult
+from ortmatrix.results.measurement import BaselineFacts, Host, Measurement
+from ortmatrix.results.row import Caution, Finding
 from support import NEWEST
 from tables import A, B, C, matrix_of, row
 

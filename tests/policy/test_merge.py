@@ -7,7 +7,8 @@ import pytest
 from ortmatrix import read_matrix
 from ortmatrix.conclusions import conclude
 from ortmatrix.policy.merge import merge
-from ortmatrix.results.matrix import Host, TargetResult
+from ortmatrix.results.matrix import TargetResult
+from ortmatrix.results.measurement import Host
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, STORED, save
 
 

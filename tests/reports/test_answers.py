@@ -16,7 +16,8 @@ from ortmatrix.reports.problems import problems_in
 from ortmatrix.reports.series import series_in
 from ortmatrix.reports.terminal import render_terminal
 from ortmatrix.results.command_results import Explanation
-from ortmatrix.results.matrix import Finding, Gap, TargetResult
+from ortmatrix.results.matrix import TargetResult
+from ortmatrix.results.row import Finding, Gap
 from support import NEWEST, RELU, save
 from tables import MACHINES, A, B, C, matrix_of, row
 

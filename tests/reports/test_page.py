@@ -12,7 +12,8 @@ from playwright.sync_api import sync_playwright
 from ortmatrix import read_matrix
 from ortmatrix.conclusions import conclude
 from ortmatrix.reports.page import render_page
-from ortmatrix.results.matrix import Acceptance, Cost, Finding
+from ortmatrix.results.matrix import Acceptance
+from ortmatrix.results.row import Cost, Finding
 from ortmatrix.results.table import Outcome
 from support import NEWEST, OLD, RELU, STORED, hostile_matrix, normal, save
 from tables import MACHINES, matrix_of, row

@@ -7,7 +7,8 @@ from ortmatrix.reports.extent import left_out_lines
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import wrapped
 from ortmatrix.reports.pin_words import pin_lines
-from ortmatrix.results.matrix import Measurement, ModelFacts, ValueInfo
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.model_facts import ModelFacts, ValueInfo
 from support import MIDDLE, NEW, NEWEST, OLD, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 

@@ -17,7 +17,7 @@ from ortmatrix.reports.markdown import render_markdown
 from ortmatrix.reports.problems import verdict_spans
 from ortmatrix.reports.series import series_in
 from ortmatrix.reports.terminal import render_terminal
-from ortmatrix.results.matrix import Finding
+from ortmatrix.results.row import Finding
 from ortmatrix.results.storage import to_json
 from ortmatrix.wording import quoted_for_windows
 from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start

@@ -6,7 +6,7 @@ import pytest
 
 from ortmatrix.explain import slowness
 from ortmatrix.reports.cautions import cost_cautions
-from ortmatrix.results.matrix import Cost
+from ortmatrix.results.row import Cost
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock
 from tables import matrix_of, row
 

@@ -8,7 +8,8 @@ import pytest
 from ortmatrix.conclusions import conclude
 from ortmatrix.policy.apis import APIS
 from ortmatrix.reports.terminal import render_terminal
-from ortmatrix.results.matrix import ModelFacts, TargetResult, ValueInfo
+from ortmatrix.results.matrix import TargetResult
+from ortmatrix.results.model_facts import ModelFacts, ValueInfo
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
 from tables import C, matrix_of, row
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.probing.values import Sample, Values
-from ortmatrix.results.matrix import Gap
+from ortmatrix.results.row import Gap
 from ortmatrix.results.table import Soundness
 
 # These change no answer of a sound runtime, so they make it no other one.

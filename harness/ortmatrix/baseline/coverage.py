@@ -22,7 +22,7 @@ from ortmatrix.model.model import Model
 from ortmatrix.probing.model_file import staged
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.values import Array, Values
-from ortmatrix.results.matrix import Gap
+from ortmatrix.results.row import Gap
 from ortmatrix.wording import clip
 
 _PARTS = {

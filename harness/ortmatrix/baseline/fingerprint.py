@@ -9,7 +9,7 @@ from ortmatrix.baseline.baseline import Baseline
 from ortmatrix.compare.contents import elements, is_numeric, layout
 from ortmatrix.judge.thresholds import NEAR_ZERO, NEGLIGIBLE
 from ortmatrix.probing.values import Array, Values, is_float, is_text
-from ortmatrix.results.matrix import Fingerprint
+from ortmatrix.results.measurement import Fingerprint
 from ortmatrix.results.rules import Rules
 
 _MOST_SAMPLES = 8

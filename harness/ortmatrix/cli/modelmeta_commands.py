@@ -24,7 +24,7 @@ from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.matrix import Sweep
+from ortmatrix.results.row import Sweep
 from ortmatrix.results.table import Outcome
 from ortmatrix.runtimes.environments import Environments, open_environments
 from ortmatrix.runtimes.selectors import PRIMARY, select_one

@@ -12,7 +12,8 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.files import file_sha256
 from ortmatrix.options.names import require_named
 from ortmatrix.options.table import FOR_A_PROGRAM, NEED_A_RUN, Options
-from ortmatrix.results.matrix import Measurement, ModelFacts
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.model_facts import ModelFacts
 
 
 def options_for(

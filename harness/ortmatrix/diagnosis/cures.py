@@ -14,7 +14,7 @@ from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
 from ortmatrix.reports.remedies import HEADER_CAUSES
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.matrix import Finding
+from ortmatrix.results.row import Finding
 from ortmatrix.results.session import Setting
 
 

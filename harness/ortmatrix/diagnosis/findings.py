@@ -21,7 +21,7 @@ from ortmatrix.probing.protocol import Environment, is_host_fault
 from ortmatrix.reports.cautions import TIED_TO_THIS_CPU, drift_cautions, frozen_caution, nan_caution
 from ortmatrix.reports.reasons import difference_of, difference_text, on_shapes, reason_text
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.matrix import Cause, Caution, Finding
+from ortmatrix.results.row import Cause, Caution, Finding
 from ortmatrix.results.table import Placement, Run
 from ortmatrix.wording import count, listing, percent, statement
 

@@ -9,7 +9,7 @@ from onnx import defs
 from ortmatrix.model.graph import domain_key
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.protocol import ADAPTER_FAULT, LOCALE_FAULT, Build, is_host_fault
-from ortmatrix.results.matrix import Cause, Finding
+from ortmatrix.results.row import Cause, Finding
 from ortmatrix.results.table import MEMORY_LIMIT, Outcome
 from ortmatrix.wording import clip, listing
 

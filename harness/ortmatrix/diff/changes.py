@@ -5,7 +5,8 @@ from functools import cache
 
 from onnx import defs
 
-from ortmatrix.results.matrix import ModelFacts, RuntimeResult, ValueInfo
+from ortmatrix.results.model_facts import ModelFacts, ValueInfo
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import count, domain_name, listing, shape_text, statement
 
 _MOST_OPERATORS = 12

@@ -6,7 +6,7 @@ from ortmatrix.judge.rules import least_precise, rules_for
 from ortmatrix.probing.gist import gist
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.reports.reasons import differences_in, reason_text
-from ortmatrix.results.matrix import Difference
+from ortmatrix.results.row import Difference
 from ortmatrix.results.rules import Figures
 from ortmatrix.scan.steps import Scan
 from ortmatrix.wording import count

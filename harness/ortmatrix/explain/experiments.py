@@ -20,7 +20,7 @@ from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import Finding
+from ortmatrix.results.row import Finding
 
 _HIGHEST_OPSET_TRIED = 64
 

@@ -22,7 +22,7 @@ from ortmatrix.model.randomness import is_random_node
 from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Answer, SampleRun
 from ortmatrix.probing.values import Values
-from ortmatrix.results.matrix import Caution, Finding, RuntimeResult
+from ortmatrix.results.row import Caution, Finding, RuntimeResult
 from ortmatrix.results.table import Run
 from ortmatrix.scan.measurement import known_optimizers
 from ortmatrix.wording import count, listing, sentence

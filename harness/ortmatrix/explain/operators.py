@@ -13,7 +13,7 @@ from ortmatrix.model.extraction import extract, with_outputs
 from ortmatrix.model.facts import type_name
 from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
 from ortmatrix.model.inference import schema_at, types_of
-from ortmatrix.results.matrix import Finding
+from ortmatrix.results.row import Finding
 from ortmatrix.wording import count
 
 _MEASUREMENTS = (AttributeProto.FLOAT, AttributeProto.FLOATS, AttributeProto.STRINGS)

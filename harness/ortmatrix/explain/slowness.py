@@ -8,7 +8,7 @@ from ortmatrix.policy.costs import is_slower
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
 from ortmatrix.reports.cautions import slower_caution
-from ortmatrix.results.matrix import Caution
+from ortmatrix.results.row import Caution
 from ortmatrix.scan.bench import ROUNDS, Bench
 from ortmatrix.wording import figure
 

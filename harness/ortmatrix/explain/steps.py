@@ -11,7 +11,7 @@ from ortmatrix.explain.slowness import slowness
 from ortmatrix.reports.remedies import with_remedy
 from ortmatrix.results.command_results import Explanation
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import Caution, RuntimeResult
+from ortmatrix.results.row import Caution, RuntimeResult
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.scan.plan import Plan
 from ortmatrix.scan.prepared_model import PreparedModel

@@ -8,7 +8,8 @@ from ortmatrix.fix.search import Candidate
 from ortmatrix.fix.verification import Verification
 from ortmatrix.policy.needs import needed_rows
 from ortmatrix.results.command_results import Repair
-from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import command_line, listing, path_argument, sentence
 
 NO_BASELINE = (

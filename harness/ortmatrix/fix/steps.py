@@ -29,7 +29,8 @@ from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.reports.next_step import step_for
 from ortmatrix.reports.targets import barred_text
 from ortmatrix.results.command_results import Repair
-from ortmatrix.results.matrix import Finding, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import Finding, RuntimeResult
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.plan import Plan

@@ -18,7 +18,7 @@ from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment
 from ortmatrix.reports.phrases import plain_name
-from ortmatrix.results.matrix import RuntimeResult
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.scan.rows import RowMaker
 from ortmatrix.wording import count, listing, sentence
 

@@ -13,7 +13,7 @@ from ortmatrix.inputs.hints import Hint
 from ortmatrix.model.facts import dims_of, element_name, type_name
 from ortmatrix.model.weights import element_bits
 from ortmatrix.probing.values import Array, Value, is_float
-from ortmatrix.results.matrix import Dim
+from ortmatrix.results.model_facts import Dim
 from ortmatrix.wording import did_you_mean, listing, shape_text
 
 _NAME_IT = "Give it by name; in Python, a tuple with None for the others also serves. "

@@ -13,7 +13,7 @@ from onnx import GraphProto, ValueInfoProto
 from ortmatrix.inputs.hints import Hint
 from ortmatrix.inputs.recipes import Recipe
 from ortmatrix.model.facts import dims_of, required_inputs
-from ortmatrix.results.matrix import Dim
+from ortmatrix.results.model_facts import Dim
 
 Shapes = dict[str, tuple[int, ...]]
 AxisRole = Literal["batch", "length", "image", "volume", "signal", "channels", "past", "total"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ortmatrix.judge.column import Column
 from ortmatrix.judge.readings import Reading
 from ortmatrix.judge.thresholds import NOISE_FACTOR, WIDEST_TIE
-from ortmatrix.results.matrix import Excuse
+from ortmatrix.results.row import Excuse
 from ortmatrix.results.table import Reference, Table
 
 NOISE: tuple[Excuse, ...] = ("random", "rounding", "sensitive")

@@ -11,7 +11,7 @@ from ortmatrix.judge.thresholds import (
     WIDEST_EDGE_TOLERANCE,
     WIDEST_SLICE_TOLERANCE,
 )
-from ortmatrix.results.matrix import DifferenceKind, Excuse
+from ortmatrix.results.row import DifferenceKind, Excuse
 from ortmatrix.results.rules import Rule
 from ortmatrix.results.table import LARGEST_RATIO, Cell, Reference
 

@@ -13,7 +13,7 @@ from ortmatrix.judge.thresholds import (
     QUANTISED_TOLERANCE,
 )
 from ortmatrix.options.limits import limits_by_output
-from ortmatrix.results.matrix import ValueInfo
+from ortmatrix.results.model_facts import ValueInfo
 from ortmatrix.results.rules import Rule, Rules, Traits
 
 

@@ -10,7 +10,7 @@ from ortmatrix.judge.outputs import Lack, OutputJudgement, judge_output
 from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.runs import is_blamed, with_runs_sorted
 from ortmatrix.judge.thresholds import NOTICEABLE
-from ortmatrix.results.matrix import EvidenceLevel, Reason, Verdict
+from ortmatrix.results.row import EvidenceLevel, Reason, Verdict
 from ortmatrix.results.rules import Figures, Rules
 from ortmatrix.results.table import SKIPPED, Outcome, Reference, Run, Table
 

@@ -6,7 +6,7 @@ from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 
 from ortmatrix.model.graph import all_nodes, initializer_names, text_of
 from ortmatrix.model.model import Model
-from ortmatrix.results.matrix import Dim, ModelFacts, ValueInfo
+from ortmatrix.results.model_facts import Dim, ModelFacts, ValueInfo
 from ortmatrix.wording import clip
 
 _METADATA_CHARACTERS = 300

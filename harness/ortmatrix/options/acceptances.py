@@ -7,7 +7,8 @@ from typing import get_args
 import msgspec
 
 from ortmatrix.errors import OrtmatrixError, refuse_unknown_keys
-from ortmatrix.results.matrix import Acceptance, Cause, CautionKind
+from ortmatrix.results.matrix import Acceptance
+from ortmatrix.results.row import Cause, CautionKind
 from ortmatrix.wording import did_you_mean, listing
 
 _KEYS = ("model", "runtime", "cause", "output", "up_to", "reason")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.matrix import ValueInfo
+from ortmatrix.results.model_facts import ValueInfo
 from ortmatrix.results.rules import AT_LEAST, Metric, metric_of
 from ortmatrix.wording import did_you_mean, listing, shape_text
 

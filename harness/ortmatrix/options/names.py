@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.options.limits import require_fitting
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.model_facts import ModelFacts
 from ortmatrix.wording import did_you_mean, listing
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ortmatrix.results.matrix import Acceptance, Caution, Difference, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Acceptance, Matrix
+from ortmatrix.results.row import Caution, Difference, RuntimeResult
 
 _DIFFERS = frozenset({"output_differs"})
 _CAUSES = {"error": "run_error", "crash": "crash", "timeout": "timeout"}

@@ -7,7 +7,8 @@ packages have no entry, since they are themselves what is measured.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ortmatrix.results.matrix import ModelFacts, TargetResult, ValueInfo
+from ortmatrix.results.matrix import TargetResult
+from ortmatrix.results.model_facts import ModelFacts, ValueInfo
 
 _NARROW = frozenset(["FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "STRING"])
 _USUAL = _NARROW | {"FLOAT16", "DOUBLE", "INT16", "UINT16", "BOOL"}

@@ -5,7 +5,9 @@ from dataclasses import replace
 from itertools import combinations
 
 from ortmatrix.judge.thresholds import FINGERPRINT_FACTOR
-from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.row import RuntimeResult
 
 
 def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:

@@ -13,7 +13,8 @@ from ortmatrix.judge.thresholds import (
     SLOWER_LOAD_STEP_MS,
     SLOWER_STEP_MS,
 )
-from ortmatrix.results.matrix import Cost, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import Cost, RuntimeResult
 from ortmatrix.results.versions import release_order
 
 

@@ -7,7 +7,8 @@ from ortmatrix.policy.apis import Barred, barred_from
 from ortmatrix.policy.needs import is_proven, rows_by_need, status_of
 from ortmatrix.policy.pins import requirement
 from ortmatrix.results.deployment import Deployment, from_id
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult, TargetStatus
+from ortmatrix.results.matrix import Matrix, TargetResult, TargetStatus
+from ortmatrix.results.row import RuntimeResult
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,9 @@ from ortmatrix.options.table import OPTIONS
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.needs import is_proven, needed_rows, status_of
 from ortmatrix.results.command_results import ModelDiff
-from ortmatrix.results.matrix import Matrix, Measurement, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.row import RuntimeResult
 
 Kind = Literal["lost", "gained", "not_compared", "kept"]
 _SETTINGS = [option.flag for option in OPTIONS.values() if option.changes == "comparison"]

@@ -6,7 +6,9 @@ from functools import partial
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.policy.baselines import with_disputes
-from ortmatrix.results.matrix import Matrix, ModelFacts, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.model_facts import ModelFacts
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import session_of
 
 # When a runtime was measured twice, a failure outweighs a success, and either outweighs a blank.

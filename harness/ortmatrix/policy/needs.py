@@ -6,7 +6,8 @@ from typing import Literal
 
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.results.deployment import EMULATED_PLATFORM, from_id
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult, TargetStatus
+from ortmatrix.results.matrix import Matrix, TargetResult, TargetStatus
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import session_of
 
 Rows = dict[str, list[RuntimeResult]]

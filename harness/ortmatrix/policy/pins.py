@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from ortmatrix.policy.needs import is_proven
 from ortmatrix.results.deployment import package_named
-from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
+from ortmatrix.results.matrix import Matrix, Series
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import DEFAULT_SESSION
 from ortmatrix.results.versions import minor_of, needs_numpy_1, release_order
 

@@ -11,7 +11,7 @@ from ortmatrix.probing.launcher import Launcher
 from ortmatrix.probing.model_file import ModelFile
 from ortmatrix.probing.values import Sample, Values
 from ortmatrix.results.deployment import CPU, Deployment
-from ortmatrix.results.matrix import Dim
+from ortmatrix.results.model_facts import Dim
 from ortmatrix.results.session import Session, Setting
 from ortmatrix.results.table import MEMORY_LIMIT, SKIPPED, Outcome
 

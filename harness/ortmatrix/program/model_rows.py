@@ -17,7 +17,7 @@ from ortmatrix.program.models import ProgramModel
 from ortmatrix.program.tally import Tally
 from ortmatrix.reports.program import fault_text
 from ortmatrix.reports.reasons import gaps_in
-from ortmatrix.results.matrix import Place, RuntimeResult
+from ortmatrix.results.row import Place, RuntimeResult
 from ortmatrix.results.table import Table
 from ortmatrix.scan.rows import result_for, with_judgement
 from ortmatrix.wording import sentence, statement

@@ -19,15 +19,10 @@ from ortmatrix.program.rows import ProgramRow
 from ortmatrix.program.steps import ProgramScan
 from ortmatrix.reports.program import output_name
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import (
-    Acceptance,
-    BaselineFacts,
-    Matrix,
-    Measurement,
-    ModelFacts,
-    ProgramModelFacts,
-    RuntimeResult,
-)
+from ortmatrix.results.matrix import Acceptance, Matrix
+from ortmatrix.results.measurement import BaselineFacts, Measurement
+from ortmatrix.results.model_facts import ModelFacts, ProgramModelFacts
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.rules import Rules
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.machine import this_host
@@ -81,7 +76,7 @@ def matrix_of(scan: ProgramScan, words: Sequence[str], options: Options, typed: 
         tolerance=widest.tolerance if widest else None,
         tolerances={name: rule.tolerance for name, rule in rules.items()},
         limits={name: rule.limits for name, rule in rules.items() if rule.limits},
-        rules=widest and Rules(widest, rules),
+        rules=Rules(widest, rules) if widest else None,
         run_flags=options.run_flags(),
         notes=tuple(scan.notes),
         not_exercised=tuple(dict.fromkeys(gaps)),

@@ -13,7 +13,7 @@ from ortmatrix.program.model_rows import ModelRow, row_for
 from ortmatrix.program.models import ProgramModel, ProgramModels
 from ortmatrix.program.trace import Trace
 from ortmatrix.reports import program as words
-from ortmatrix.results.matrix import Cause, Finding, Gap, Place, RuntimeResult
+from ortmatrix.results.row import Cause, Finding, Gap, Place, RuntimeResult
 from ortmatrix.results.table import OK, SKIPPED
 from ortmatrix.scan.rows import result_for
 from ortmatrix.wording import statement

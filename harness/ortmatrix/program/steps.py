@@ -20,7 +20,7 @@ from ortmatrix.program.own_runtime import own_runtime
 from ortmatrix.program.rows import ProgramRow, ProgramRun, examined, row_of
 from ortmatrix.program.trace import Route, Trace
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.model_facts import ModelFacts
 from ortmatrix.results.rules import Rule, Rules
 from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
 from ortmatrix.scan.plan import Plan

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ortmatrix.judge.verdict import Judgement
 from ortmatrix.policy.costs import faster_release, leaks, quicker_to_load, smaller_release
-from ortmatrix.results.matrix import Caution, Cost, Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import Caution, Cost, RuntimeResult
 from ortmatrix.results.rules import Rules
 from ortmatrix.results.table import Run
 from ortmatrix.wording import count, figure, listing

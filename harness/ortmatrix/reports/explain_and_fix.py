@@ -5,7 +5,7 @@ from ortmatrix.reports.next_step import NextStep
 from ortmatrix.reports.phrases import VERDICT_WORDS, plain_name, with_axes_named
 from ortmatrix.reports.terminal import next_line
 from ortmatrix.results.command_results import Explanation, Repair
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.model_facts import ModelFacts
 from ortmatrix.wording import count, listing
 
 

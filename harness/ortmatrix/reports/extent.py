@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from ortmatrix.reports.phrases import plain_name, with_axes_named
 from ortmatrix.results.deployment import WEB
-from ortmatrix.results.matrix import GapKind, InputFacts, Matrix, Measurement, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.measurement import InputFacts, Measurement
+from ortmatrix.results.row import GapKind, RuntimeResult
 from ortmatrix.wording import count, listing, percent
 
 GAP_ACTIONS: dict[GapKind, str] = {

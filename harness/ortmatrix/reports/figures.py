@@ -6,7 +6,8 @@ from ortmatrix.judge.limits import breaches, worrying, worst_figure
 from ortmatrix.options.limits import METRICS
 from ortmatrix.policy.needs import needed_rows
 from ortmatrix.reports.series import SeriesView
-from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.rules import AT_LEAST, Figures, metric_of
 
 HEADERS = ("release", "output", *METRICS)

@@ -7,7 +7,8 @@ from ortmatrix.reports.figures import worry
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.reports.remedies import is_the_model_at_fault
-from ortmatrix.results.matrix import EvidenceLevel, Matrix
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import EvidenceLevel
 from ortmatrix.wording import count, figure, listing
 
 _CLAIMS: dict[EvidenceLevel, str] = {

@@ -7,7 +7,8 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.policy.needs import needed_rows, status_of
 from ortmatrix.reports import phrases
 from ortmatrix.reports.series import series_in
-from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import printable
 
 _RESULTS = {"met": None, "not_met": "failure", "unknown": "error"}

@@ -14,7 +14,8 @@ from ortmatrix.reports.figures import worry
 from ortmatrix.reports.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.results.command_results import Explanation
 from ortmatrix.results.deployment import from_id
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import session_of
 from ortmatrix.wording import command_line, path_argument
 

@@ -16,7 +16,8 @@ from ortmatrix.reports.pin_words import pin_and_words
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.series import SeriesView, series_in, series_title, where
 from ortmatrix.results.local_paths import for_others, without_folders
-from ortmatrix.results.matrix import Matrix, RuntimeResult, Series
+from ortmatrix.results.matrix import Matrix, Series
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import count, listing, statement
 
 _GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}

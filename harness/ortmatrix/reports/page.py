@@ -21,7 +21,8 @@ from ortmatrix.reports.ranges import ids_folded, release_name
 from ortmatrix.reports.series import series_in, where
 from ortmatrix.results.deployment import CPUS
 from ortmatrix.results.local_paths import for_others
-from ortmatrix.results.matrix import Matrix, Refusal, Verdict
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import Refusal, Verdict
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MARKS: dict[Verdict, tuple[str, str]] = {

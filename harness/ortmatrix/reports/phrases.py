@@ -11,15 +11,9 @@ from ortmatrix.reports.problems import Problem, failures_text, pointer_to
 from ortmatrix.reports.ranges import ids_folded
 from ortmatrix.reports.series import SeriesView, Span, series_in, where
 from ortmatrix.reports.targets import how_it_fails
-from ortmatrix.results.matrix import (
-    Caution,
-    Cost,
-    Matrix,
-    ModelFacts,
-    RuntimeResult,
-    TargetResult,
-    Verdict,
-)
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.model_facts import ModelFacts
+from ortmatrix.results.row import Caution, Cost, RuntimeResult, Verdict
 from ortmatrix.wording import count, figure, listing, sentence, spans, statement
 
 VERDICT_WORDS: dict[Verdict, str] = {

@@ -6,7 +6,8 @@ from ortmatrix.policy.pins import beside, newest_stretch, untested_holes
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.reports.series import SeriesView, series_in
 from ortmatrix.results.deployment import JSEP, WEBGPU
-from ortmatrix.results.matrix import Matrix, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.versions import minor_of
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from ortmatrix.reports.figures import MEANINGS, MOST_OUTPUTS, figure_text, metric_name
 from ortmatrix.reports.ranges import release_name
 from ortmatrix.reports.series import SeriesView
-from ortmatrix.results.matrix import Difference, Matrix, Measurement, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.row import Difference, RuntimeResult
 from ortmatrix.results.rules import AT_LEAST, metric_of
 from ortmatrix.wording import figure, percent
 

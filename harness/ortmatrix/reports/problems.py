@@ -10,7 +10,8 @@ from ortmatrix.policy.needs import rows_of
 from ortmatrix.reports.remedies import HEADER_CAUSES, is_the_model_at_fault, with_remedy
 from ortmatrix.reports.series import SeriesView, Span, where
 from ortmatrix.reports.targets import hidden_by, how_it_fails
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import listing, percent, sentence, statement
 
 Key = TypeVar("Key", bound=Hashable)

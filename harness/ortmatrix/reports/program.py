@@ -3,7 +3,7 @@
 from ortmatrix.judge.program import Course
 from ortmatrix.judge.readings import Reading
 from ortmatrix.reports.reasons import difference_of
-from ortmatrix.results.matrix import Place, Reason
+from ortmatrix.results.row import Place, Reason
 from ortmatrix.wording import clip, count
 
 NOT_REPEATED = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ortmatrix.results.deployment import ASYNCIFY, Deployment, from_id
-from ortmatrix.results.matrix import RuntimeResult
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.versions import minor_of
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from ortmatrix.policy.needs import is_proven, rows_by_need
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.results.deployment import JSEP, WEBGPU
-from ortmatrix.results.matrix import Cause, Finding, Matrix, Pattern, RuntimeResult
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.row import Cause, Finding, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
 
 HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})

@@ -7,7 +7,8 @@ from itertools import groupby
 
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.results.deployment import CPU, JSEP, ONNXRUNTIME, WEB, WEBGPU
-from ortmatrix.results.matrix import Caution, Matrix, Pin, RuntimeResult, Series
+from ortmatrix.results.matrix import Matrix, Pin, Series
+from ortmatrix.results.row import Caution, RuntimeResult
 from ortmatrix.results.session import session_of
 
 _WEB_TITLES = {

@@ -6,7 +6,8 @@ from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.apis import Barred
 from ortmatrix.policy.gate import Standing
 from ortmatrix.policy.needs import shortfall_of
-from ortmatrix.results.matrix import Matrix, RuntimeResult, TargetResult
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import session_of
 from ortmatrix.wording import listing, statement
 

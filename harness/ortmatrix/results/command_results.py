@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ortmatrix.results.matrix import Caution, Difference, Finding, Verdict
+from ortmatrix.results.row import Caution, Difference, Finding, Verdict
 from ortmatrix.results.rules import Figures
 
 

@@ -8,16 +8,9 @@ import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ortmatrix.results.deployment import from_id
-from ortmatrix.results.matrix import (
-    Caution,
-    Difference,
-    EvidenceLevel,
-    Matrix,
-    Measurement,
-    Reason,
-    RuntimeResult,
-    TargetResult,
-)
+from ortmatrix.results.matrix import Matrix, TargetResult
+from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.row import Caution, Difference, EvidenceLevel, Reason, RuntimeResult
 from ortmatrix.results.table import OK, Outcome, Run, Table
 from ortmatrix.results.versions import minor_of
 

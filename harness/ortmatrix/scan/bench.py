@@ -17,7 +17,7 @@ from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.process import DiedError
 from ortmatrix.probing.protocol import Environment, Trial
 from ortmatrix.probing.values import Sample
-from ortmatrix.results.matrix import Cost
+from ortmatrix.results.row import Cost
 from ortmatrix.wording import count
 
 Result = TypeVar("Result")

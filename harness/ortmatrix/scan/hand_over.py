@@ -16,7 +16,7 @@ from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.results.command_results import CheckerGap, ExportReport, HandOver, OpsetRange
 from ortmatrix.results.deployment import CPU
-from ortmatrix.results.matrix import Refusal, Sweep
+from ortmatrix.results.row import Refusal, Sweep
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper

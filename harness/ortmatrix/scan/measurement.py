@@ -11,7 +11,8 @@ from ortmatrix.measure.measurer import Measurer
 from ortmatrix.paths import MATRIX
 from ortmatrix.probing.gist import gist
 from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import BaselineFacts, InputFacts, Measurement, RuntimeResult
+from ortmatrix.results.measurement import BaselineFacts, InputFacts, Measurement
+from ortmatrix.results.row import RuntimeResult
 from ortmatrix.results.session import Session
 from ortmatrix.results.versions import minor_of
 from ortmatrix.scan.prepared_model import PreparedModel

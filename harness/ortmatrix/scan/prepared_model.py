@@ -22,7 +22,7 @@ from ortmatrix.probing.model_file import as_shipped
 from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
 from ortmatrix.probing.protocol import Trial
 from ortmatrix.probing.store import Store
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.model_facts import ModelFacts
 from ortmatrix.results.rules import Rules, Traits
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.selectors import PRIMARY

@@ -19,7 +19,7 @@ from ortmatrix.probing.protocol import Environment
 from ortmatrix.probing.values import Values
 from ortmatrix.reports.reasons import differences_in, gaps_in, not_compared_in
 from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import Finding, Gap, RuntimeResult
+from ortmatrix.results.row import Finding, Gap, RuntimeResult
 from ortmatrix.results.rules import Rules
 from ortmatrix.results.table import Table
 from ortmatrix.runtimes.environments import EnvironmentOrError

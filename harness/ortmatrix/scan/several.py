@@ -10,7 +10,7 @@ from ortmatrix.errors import OrtmatrixError, UnavailableError, from_os_error
 from ortmatrix.options.table import Options
 from ortmatrix.probing.pool import ProbePool
 from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
-from ortmatrix.results.matrix import ModelFacts
+from ortmatrix.results.model_facts import ModelFacts
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.environment_store import EnvironmentStore, folder_name
 from ortmatrix.runtimes.interpreters import wheel_launcher

@@ -15,7 +15,8 @@ from ortmatrix.probing.protocol import Environment
 from ortmatrix.reports.cautions import cost_cautions
 from ortmatrix.results.deployment import Deployment
 from ortmatrix.results.local_paths import without_local_paths
-from ortmatrix.results.matrix import Matrix, Measurement
+from ortmatrix.results.matrix import Matrix
+from ortmatrix.results.measurement import Measurement
 from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
 from ortmatrix.scan.bench import Bench, largest_sample
 from ortmatrix.scan.measurement import measurement_of

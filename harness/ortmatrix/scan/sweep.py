@@ -15,7 +15,7 @@ from ortmatrix.probing.gist import without_padding
 from ortmatrix.probing.model_file import ModelFile, as_shipped, staged, whole_copy
 from ortmatrix.probing.prober import Prober
 from ortmatrix.probing.protocol import Environment, Trial
-from ortmatrix.results.matrix import Refusal, Sweep
+from ortmatrix.results.row import Refusal, Sweep
 from ortmatrix.results.table import Outcome
 
 HAND_OVER_MAX_OPSET = 27

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from ortmatrix.files import digest_of
-from ortmatrix.results.matrix import Host
+from ortmatrix.results.measurement import Host
 
 _CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _PROBE_BYTES = 300_000_000

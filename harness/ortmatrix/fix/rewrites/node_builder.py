@@ -14,7 +14,7 @@ from ortmatrix.model.inference import types_of
 from ortmatrix.model.weights import array_of
 from ortmatrix.probing.control import FLOOR_OPSET
 from ortmatrix.probing.values import Array
-from ortmatrix.results.matrix import Dim
+from ortmatrix.results.model_facts import Dim
 
 # A value's name, or a constant. Python's integers become int64.
 Operand = str | int | list[int] | Array
