@@ -126,7 +126,7 @@ def baseline(**facts):
         ([row(A, "load_failed"), row(B)], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
         ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"works: {A}."),
         ([row(A, "load_failed"), row(f"web:{C}")], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
-        ([row(A, "load_failed")], None, baseline(ran_on=C), f"The baseline, {C}, runs it. To find a release"),
+        ([row(A, "load_failed")], None, baseline(ran_on=C), f"since onnxruntime {C} runs it. To find a release"),
         ([row(A, "load_failed"), row(C, "load_failed")], None, baseline(ran_on=C), "No release that was tested works"),
         ([row(A, "unverified"), row(C, "differs")], None, baseline(ran_on=A, named=True), "need not be the right one"),
     ],

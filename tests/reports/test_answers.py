@@ -72,7 +72,7 @@ def test_a_folder_tells_wrong_answers_from_refusals_and_calls_neither_a_pass():
         for verdict in ("differs", "load_failed")
     )
     assert wrong.exit_code == refused.exit_code == 0
-    assert (wrong.gate, refused.gate) == ("partly DIFFERS", "partly fails")
+    assert (wrong.gate, refused.gate) == ("DIFFERS on some", "fails on some")
     assert wrong.where.startswith(f"Gives different answers on {A}")
     assert refused.where.startswith(f"Won't load on {A}")
 

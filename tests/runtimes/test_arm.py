@@ -33,7 +33,7 @@ def test_an_arm_target_is_measured_on_its_own_cores(ortmatrix, pythons):
         assert "emulated" in text
         assert "Tested with the Python package" in text
         # This machine's own pin must not pass for the target's.
-        assert "This pin is for Linux x86" in text
+        assert "This pin is only for Linux x86" in text
 
     np.savez("in.npz", x=np.array([-1, 2, 3], "f"))
     command = ("explain", save(CAST), "--runtime", "1.21.0@cortex-a76", "--inputs", "in.npz")

@@ -214,10 +214,15 @@ class SampleSearch:
     def _rejections(self) -> Iterator[str]:
         for (shapes, why), *others in self._dropped.values():
             cause = f"fails with the error '{why}'" if why else "gives NaN"
+            is_usual = any(
+                sample.shapes == shapes
+                for sample, run in self.kept.values()
+                if run.run.ok and not sample.edge
+            )
+            which = "some input values" if is_usual else f"inputs of the shapes {shapes}"
             yield (
-                f"{count(1 + len(others), 'generated sample')} had to be dropped, because even the "
-                f"baseline {cause}. So some input values or sizes break the model itself. One "
-                f"such sample has these input names and shapes: {shapes}."
+                f"{count(1 + len(others), 'generated sample')} had to be dropped, because the "
+                f"model itself does not take {which}: even the baseline {cause}."
             )
         if self._refused_edges:
             conditions = listing(dict.fromkeys(self._refused_edges), 30)

@@ -169,7 +169,9 @@ def _with_cure(symptom: Finding, cure: Cure, environment: Environment) -> list[F
     )
     advice = session_advice(cure.settings, deployment.package) if cure.settings else on_the_cpu
     cured = replace(
-        symptom, workaround=f"The same release works if you {advice}.", session=cure.settings
+        symptom,
+        workaround=f"To keep this release, {advice}. That was tested, and works.",
+        session=cure.settings,
     )
     if cure.cause is None:
         # Where one thread or no reuse of memory gives the right answers, it is unstable.

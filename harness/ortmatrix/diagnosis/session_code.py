@@ -40,4 +40,4 @@ def session_advice(settings: Mapping[str, Setting], package: Package) -> str:
         for key, value in settings.items()
     )
     flags = session_of(settings).flags()
-    return f"set `{code}` in your code. To scan that way, add `{' '.join(flags)}`"
+    return f"set `{code}` in your code (in a scan: `{' '.join(flags)}`)"

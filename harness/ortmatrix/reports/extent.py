@@ -7,7 +7,7 @@ from ortmatrix.reports.phrases import plain_name, with_axes_named
 from ortmatrix.results.deployment import WEB
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.measurement import InputFacts, Measurement
-from ortmatrix.results.row import GapKind, RuntimeResult
+from ortmatrix.results.row import Gap, GapKind, RuntimeResult
 from ortmatrix.wording import count, listing, percent
 
 GAP_ACTIONS: dict[GapKind, str] = {
@@ -31,12 +31,18 @@ def tested_lines(matrix: Matrix) -> list[str]:
     return list(dict.fromkeys([*texts, *_adapters(matrix)]))
 
 
+def open_gaps(row: RuntimeResult) -> list[Gap]:
+    """Return a row's gaps, but for a sample that kills it too: a caution says more of that."""
+    crashes = [caution.when for caution in row.cautions if caution.status == "crash"]
+    return [gap for gap in row.gaps if not any(f"when {when}," in gap.what for when in crashes)]
+
+
 def gap_lines(
     rows: Iterable[RuntimeResult], matrix: Matrix, *, is_whole: bool = False
 ) -> list[str]:
     """Return a line for each kind of gap, which ends with what to do about it."""
     kinds: defaultdict[GapKind, dict[str, None]] = defaultdict(dict)
-    for gap in (gap for row in rows for gap in row.gaps):
+    for gap in (gap for row in rows for gap in open_gaps(row)):
         kinds[gap.kind][with_axes_named(gap.what, matrix.model)] = None
     lines = []
     for kind, found in kinds.items():
@@ -61,6 +67,7 @@ def elsewhere_text(matrix: Matrix) -> str:
         "WebGPU (add `--runtime webgpu:latest`)": any(one.is_in_browser for one in web),
         "WebAssembly (`--runtime web:latest`)": any(not one.is_in_browser for one in web)
         or any(f.cause == "provider" for row in rows if row.browser for f in row.findings),
+        "CUDA (`--runtime gpu:latest`)": any("CUDA" in row.provider for row in rows),
         "Arm (`--cpu cortex-a76`)": any("arm" in matrix.platform_of(row) for row in rows),
     }
     places = "".join(f"{place}, " for place, holds in is_tested.items() if not holds)

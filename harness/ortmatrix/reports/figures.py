@@ -15,7 +15,7 @@ MOST_OUTPUTS = 6
 MEANINGS = {
     "l2": "the size of the difference, as a share of the output's size",
     "abs": "the largest difference in one value",
-    "cosine": "the cosine similarity of the least similar row",
+    "cosine": "the lowest cosine similarity of any vector, by default along the last axis",
     "top1": "the share of positions at which the same class scores highest",
 }
 

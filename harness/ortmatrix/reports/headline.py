@@ -3,6 +3,7 @@
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows
+from ortmatrix.reports.extent import open_gaps
 from ortmatrix.reports.figures import worry
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.ranges import releases_of
@@ -60,7 +61,7 @@ def _on_targets(matrix: Matrix) -> list[str]:
 def _doubts(matrix: Matrix) -> str:
     rows = [row for row in needed_rows(matrix) if row.works]
     holds = {
-        "part of it was not tested": any(row.gaps for row in rows if row.verdict == "ok"),
+        "part of it was not tested": any(open_gaps(row) for row in rows if row.verdict == "ok"),
         "there is a caution": any(open_cautions(row, matrix) for row in rows),
     }
     return ", and ".join(words for words, does in holds.items() if does)

@@ -9,7 +9,7 @@ from ortmatrix.policy.apis import barred_from
 from ortmatrix.policy.baselines import pairs_where
 from ortmatrix.policy.costs import faster_release
 from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
-from ortmatrix.reports.extent import GAP_ACTIONS
+from ortmatrix.reports.extent import GAP_ACTIONS, open_gaps
 from ortmatrix.reports.figures import worry
 from ortmatrix.reports.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.results.command_results import Explanation
@@ -20,7 +20,7 @@ from ortmatrix.results.session import session_of
 from ortmatrix.wording import command_line, path_argument
 
 _TEST = "Test the releases that are still missing:"
-_EXPLAIN = "Follow the remedy. The command below finds the nodes at fault, if you need them."
+_EXPLAIN = "Follow the remedy. Optionally, the command below finds the nodes at fault."
 _FIX = "Follow the remedy. The command below converts the model, if you choose that."
 
 
@@ -168,7 +168,7 @@ def _ending(matrix: Matrix) -> NextStep:
         return NextStep("Fix or accept what is noted above: --strict lets none of it pass.")
     if text := worry(matrix):
         return NextStep(f"Check the figures first: {text}")
-    if gaps := [gap for row in rows for gap in row.gaps if row.works]:
+    if gaps := [gap for row in rows for gap in open_gaps(row) if row.works]:
         return NextStep(
             f"First test what is listed as untested. {GAP_ACTIONS[gaps[0].kind]}".strip()
         )

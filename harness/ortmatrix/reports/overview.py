@@ -7,7 +7,7 @@ from pathlib import Path
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.policy.acceptance import open_cautions
 from ortmatrix.policy.needs import is_proven, needed_rows
-from ortmatrix.reports.extent import gap_lines
+from ortmatrix.reports.extent import open_gaps
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
 from ortmatrix.reports.markdown_text import bullets, paragraph, pipe_table
@@ -29,8 +29,8 @@ _TONES = {
     "DIFFERS": ("wrong", "differs"),
     "FAILS": ("bad", "load_failed"),
     "UNUSABLE": ("bad", "load_failed"),
-    "partly DIFFERS": ("wrong", "differs"),
-    "partly fails": ("bad", "load_failed"),
+    "DIFFERS on some": ("wrong", "differs"),
+    "fails on some": ("bad", "load_failed"),
 }
 HEADERS = ("model", "result", "details")
 
@@ -60,7 +60,7 @@ class Entry:
         if self.exit_code or not self.matrix:
             return "DIFFERS" if "differs" in failing else _GATE_WORDS[self.exit_code]
         if failing:
-            return "partly DIFFERS" if "differs" in failing else "partly fails"
+            return "DIFFERS on some" if "differs" in failing else "fails on some"
         doubts = (
             r.verdict == "unverified" or r.gaps or open_cautions(r, self.matrix) for r in rows
         )
@@ -91,7 +91,7 @@ class Entry:
         parts = list(filter(None, parts)) or ["was not seen to run"]
         parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
         doubts = [f"Caution: {text}" for text in caution_lines(matrix)[:1]]
-        doubts += [f"Untested: {text}" for text in gap_lines(matrix.runtimes, matrix)[:1]]
+        doubts += ["Part of it was not tested."] * any(map(open_gaps, rows))
         return " ".join([statement("; ".join(parts)), *doubts])
 
 
@@ -119,8 +119,10 @@ class Overview:
         """Say what the exit code stands for."""
         rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
         either = " or, with no --target, ".join(sorted(rules))
+        is_lenient = not self.exit_code and any(" on some" in entry.gate for entry in self.entries)
+        advice = " Name a release with --target, and a fault there fails the scan." * is_lenient
         code = f"The exit code is {self.exit_code}."
-        return f"{code} A model counts as passed if it {either}." if rules else ""
+        return f"{code} A model counts as passed if it {either}.{advice}" if rules else ""
 
     @property
     def next_words(self) -> str:

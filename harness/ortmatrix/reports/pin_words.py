@@ -26,7 +26,9 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
             pin, words = pin_and_words(series.pin, series.rows)
             lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
         elif series.rows[0].provider != JSEP or not has_webgpu_pin:
-            lines.append(("", f"None for {series.title}: {_why_no_pin(series.rows)}."))
+            lines.append(
+                ("", f"None for {series.label or series.title}: {_why_no_pin(series.rows)}.")
+            )
     return lines
 
 
@@ -42,8 +44,9 @@ def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
             r.version: r for r in rows if minor_of(r.version) < first and r.version not in failing
         }
         words.append(
-            f"These older releases work too: {releases_of(older.values())}. For a pin that "
-            "includes them, scan the whole range: --runtime '>=1.15'."
+            f"These older releases work too: {releases_of(older.values())}. The releases between "
+            "them were not scanned, so they cannot be joined into one range. A scan with no "
+            "--runtime and no --target tests every release."
         )
     elif untested_holes(pin, tested):
         words.append("It leaves out the releases that were not scanned.")
@@ -62,14 +65,8 @@ def _whom(series: SeriesView, matrix: Matrix) -> str:
         but = f" The plain import, 'onnxruntime-web', does not work on {failing}." * bool(failing)
         return f"Only if you import 'onnxruntime-web/webgpu'.{but}"
     has_twin = sum(other.rows[0].package == first.package for other in every) > 1
-    if not (has_twin or first.session or first.emulated):
-        return ""
-    platform = matrix.platform_of(first)
-    return (
-        f"This pin is for {series.title}."
-        if series.title != first.package
-        else f"This pin is for {platform} only."
-    )
+    is_named = has_twin or first.session or first.emulated
+    return f"This pin is only for {series.label or series.title}." if is_named else ""
 
 
 def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:

@@ -27,7 +27,7 @@ def fault_text(place: Place, fault: Reading | None, rest: str) -> str:
 
 
 def turn_text(place: Place, contrast: tuple[str, str, str] | None, made: int, usual: int) -> str:
-    start = "the program takes another path"
+    start = "a different model output sent the program on another path"
     if contrast:
         name, given, expected = contrast
         what = f"the input '{name}' is {given}, where on the baseline it was {expected}"

@@ -95,13 +95,14 @@ def release_advice(
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "All releases tested miss the expected values by the same amount. So check the "
-            "export first. If the export is correct, all these releases share a faulty kernel."
+            "All releases tested miss the expected values by the same amount. Most likely the "
+            "export or the expected values are wrong. Less likely, all these releases share a "
+            "faulty kernel."
         )
     if choices := _working_releases(row, matrix):
         return pattern, _use(choices, row, matrix, is_regression=older) + _or_fix(can_fix)
     if not working and not ran_on:
-        return _nowhere(finding, row, matrix)
+        return _nowhere(finding, row, matrix, can_fix)
     if _installable(row, matrix) is not None:
         step = (
             "Convert the model with `ortmatrix fix`."
@@ -113,7 +114,7 @@ def release_advice(
         return pattern, ""
     # The baseline runs with optimisation off, and so says nothing of the optimiser.
     is_known = ran_on and row.verdict != "differs" and row.findings[-1].cause != "optimizer"
-    known = f"The baseline, {ran_on}, runs it. " if is_known else ""
+    known = f"Another release may help, since onnxruntime {ran_on} runs it. " * bool(is_known)
     search = f"To find a release of {row.package} that works, scan more of them with --runtime."
     return pattern, known + search + _or_fix(can_fix)
 
@@ -168,7 +169,9 @@ def _or_fix(can_fix: bool) -> str:
     return " Or convert the model with `ortmatrix fix`." if can_fix else ""
 
 
-def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Pattern, str]:
+def _nowhere(
+    finding: Finding, row: RuntimeResult, matrix: Matrix, can_fix: bool
+) -> tuple[Pattern, str]:
     own = release_order(row.version)
     later = [other for other in matrix.runtimes if release_order(other.version) > own]
     causes = {found.cause for other in later if other.fails for found in other.findings}
@@ -179,7 +182,7 @@ def _nowhere(finding: Finding, row: RuntimeResult, matrix: Matrix) -> tuple[Patt
     if any(other.verdict == "unavailable" for other in later):
         return "too_old", "Newer releases could not be tested here, and may work."
     if finding.session or row.findings[-1].session:
-        return "everywhere", "Each release that was tested has this fault."
+        return "everywhere", "No release that was tested is free of this fault." + _or_fix(can_fix)
     search = "Export the model without the nodes at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)
     only = "" if matrix.runtimes[1:] else f" Only {row.id} was tested."

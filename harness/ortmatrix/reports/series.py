@@ -39,6 +39,15 @@ class SeriesView:
     pin: str | None
     rows: tuple[RuntimeResult, ...]
 
+    @property
+    def label(self) -> str:
+        """What tells it from the plain Python package. Empty for that one."""
+        return (
+            ""
+            if self.title == ONNXRUNTIME.name
+            else self.title.removeprefix(f"{ONNXRUNTIME.name}, ")
+        )
+
     def folded(self, key: Callable[[RuntimeResult], Hashable]) -> list[Span]:
         return [Span(tuple(rows)) for _, rows in groupby(self.rows, lambda r: (r.cpu, key(r)))]
 
@@ -67,18 +76,15 @@ def series_in(matrix: Matrix) -> list[SeriesView]:
 
 
 def where(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
-    """Name these rows' releases, and their series where the matrix has another."""
-    wanted, every, places = set(map(id, rows)), series_in(matrix), []
-    for series in every:
+    """Name these rows' releases, each with what tells its series from the plain Python package."""
+    wanted, places = set(map(id, rows)), []
+    for series in series_in(matrix):
         own = [row for row in series.rows if id(row) in wanted]
-        title = series.title.removeprefix(f"{ONNXRUNTIME.name}, ")
-        if title == ONNXRUNTIME.name:
-            title = matrix.platform_of(series.rows[0]) if every[1:] else ""
         cpus = defaultdict(list)
         for cpu, on_it in groupby(own, lambda row: row.cpu):
             cpus[releases_of(on_it).replace(f" on {cpu}", "")].append(cpu)
         for releases, names in cpus.items():
-            label = ": ".join(filter(None, (title, ", ".join(filter(None, names)))))
+            label = ": ".join(filter(None, (series.label, ", ".join(filter(None, names)))))
             places.append(releases + f" ({label})" * bool(label))
     return " and on ".join(places)
 
@@ -90,7 +96,7 @@ def _series_of(pin: Pin) -> Series:
 def series_title(series: Series, among: Collection[Series]) -> str:
     provider = series.provider.removesuffix("ExecutionProvider")
     name = series.package + f" ({provider})" * (series.provider != CPU)
-    names_platform = len({one.platform for one in among if not one.is_emulated}) > 1
+    names_platform = len({one.platform for one in among}) > 1
     parts: Sequence[object] = (
         _WEB_TITLES.get(series.provider, name) if series.package == WEB.name else name,
         "emulated Arm" if series.is_emulated else names_platform and series.platform,
