@@ -101,7 +101,12 @@ def test_the_judge_asks_for_a_further_measurement_only_where_it_could_matter():
     while ask := judge(table, RULES).ask:
         asked.append((ask.reference, ask.samples))
         table = table.with_cells(ask.reference, ())
-    assert asked == [("exact", (1,)), ("rounding", (1,)), ("sensitive", (1,))]
+    assert asked == [
+        ("exact", (1,)),
+        ("rounding", (1,)),
+        ("more_rounding", (1,)),
+        ("sensitive", (1,)),
+    ]
 
 
 @pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "ok"), (0.1, "differs")])

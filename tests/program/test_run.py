@@ -50,7 +50,7 @@ REPORT = Path("ortmatrix-report/app")
 def test_a_wrong_call_is_named_and_explain_finds_its_nodes(ortmatrix, app, pythons):
     save(PAD_THEN_POOL)
     result = ortmatrix("run", "--runtime", f"{MIDDLE},{NEW}", *app(POOLING))
-    assert "output 'y' of model.onnx, call 3" in result.words
+    assert "Output 'y' of model.onnx, call 3" in result.words
     assert "4 calls to 1 model agree" in result.words
     assert "optimization=" in result.words
     assert "onnxruntime>=1.32" in result.words

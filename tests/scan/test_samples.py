@@ -114,7 +114,7 @@ def test_a_crash_on_small_sizes_of_our_making_blames_no_release(scan, monkeypatc
     path = save(STRIDED, weights={"k": normal(16, 3, 3, 3, seed=1)})
     [row] = scan(path, MIDDLE, "--no-edges").json["runtimes"]
     assert row["verdict"] == "ok"
-    assert "as small as x [1, 3, 32, 32]" in conditions(row)[0]
+    assert "as small as 'x' [1, 3, 32, 32]" in conditions(row)[0]
 
 
 def test_sizes_that_a_graph_accepts_are_found_by_search(scan):

@@ -63,6 +63,8 @@ class Baseline:
     is_random: bool
     # Of one run, on the largest sample.
     work: float
+    # The same for each ordinary sample, if they are generated.
+    works: tuple[float, ...] = ()
     soundness: Soundness = "sound"
     # Every sample was refused, in the same words.
     has_one_refusal: bool = False

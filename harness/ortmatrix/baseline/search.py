@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ortmatrix.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.baseline.sample_search import MIN_SAMPLES, ChosenSamples, SampleSearch
@@ -28,6 +28,7 @@ class BaselineSearch:
     source: InputSource
     options: Options
     is_random: bool
+    _made: dict[Recipe, Values] = field(default_factory=dict, init=False)
 
     def find(self, candidates: Sequence[ReferenceRuntime]) -> Baseline:
         """Return the baseline of the first candidate that runs the model.
@@ -98,6 +99,7 @@ class BaselineSearch:
             start,
             samples=tuple(self._sample(generator, r, n) for n, r in enumerate(chosen.recipes)),
             work=generator.work(chosen.recipes[0]),
+            works=tuple(generator.work(r) for r in chosen.recipes if r.edge is None),
             sizes=tuple(generator.extents(r) for r in chosen.recipes if r.edge is None),
             rejections=chosen.rejections,
             frozen=chosen.frozen,
@@ -107,7 +109,9 @@ class BaselineSearch:
         )
 
     def _sample(self, generator: Generator, recipe: Recipe, number: int) -> Sample:
-        values = Values.write(self.prober.workspace.new_path(), generator.make(recipe))
+        if (values := self._made.get(recipe)) is None:
+            path = self.prober.workspace.new_path()
+            values = self._made[recipe] = Values.write(path, generator.make(recipe))
         if (edge := recipe.edge) is None:
             return Sample(values, number)
         if recipe.is_refused:

@@ -1,5 +1,7 @@
 """How often a session runs its samples again. A stale buffer shows at once; a race needs many."""
 
+from itertools import accumulate
+
 from onnx import ModelProto
 
 from ortmatrix.baseline.baseline import Baseline
@@ -27,6 +29,9 @@ def repeats_for(
         return 0
     most, budget = _MANY if thorough or not baseline.is_generated else _FEW
     is_plain = environment.deployment.provider == CPU and not environment.session
+    slowness = environment.launcher.slowness
     if (most, budget) == _FEW and is_plain and not may_race:
-        most = len(baseline.ordinary)
-    return max(1, min(most, int(budget / (max(work, 1) * environment.launcher.slowness))))
+        # One pass, which starts with the small samples, and ends where the budget does.
+        spent = accumulate(max(own, work) * slowness for own in baseline.works)
+        return max(1, sum(total <= budget for total in spent))
+    return max(1, min(most, int(budget / (max(work, 1) * slowness))))

@@ -21,6 +21,8 @@ _PATHS_TO_TENSORS = {
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph", 11: "graph"},
 }
+# An attribute's floats, ints and strings. One that has these holds no tensor.
+_LISTS = (7, 8, 9)
 _VARINT, _SIZED = 0, 2
 _DATA_TYPE, _RAW_DATA, _EXTERNAL_DATA, _DATA_LOCATION = 2, 9, 13, 14
 _DATA_FIELDS = {4, 5, 6, 7, _RAW_DATA, 10, 11, _EXTERNAL_DATA}
@@ -60,6 +62,8 @@ def _rewrite(file: BinaryIO, start: int, end: int, message: str, depth: int) -> 
         return _rewrite_tensor(file, start, end)
     pieces = []
     for field in _fields(file, start, end):
+        if message == "attribute" and field.number in _LISTS:  # Trees have millions of entries.
+            return _read(file, start, end)
         inner = _PATHS_TO_TENSORS[message].get(field.number)
         if inner and field.wire_type == _SIZED and field.value >= LARGE_TENSOR_BYTES:
             body = _rewrite(file, field.payload, field.end, inner, depth + 1)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ortmatrix.files import write_atomically
@@ -17,6 +17,8 @@ class Store:
     cache: Cache
     # False for --no-cache: fresh answers are still stored.
     reuse: bool = True
+    # Releases mostly give the same outputs, so each is looked for in the cache once.
+    _stored: set[Values] = field(default_factory=set, compare=False)
 
     def recall(self, key: str, kind: type[Record]) -> Record | None:
         return self.cache.use(self.cache.results / key, kind) if self.reuse else None
@@ -47,11 +49,13 @@ class Store:
         return stored
 
     def _kept(self, values: Values) -> Values:
-        try:
-            return self._intact(values)
-        except OSError:
-            write_atomically(self._place(values), Path(values.path))
-            return values
+        if values not in self._stored:
+            try:
+                self._intact(values)
+            except OSError:
+                write_atomically(self._place(values), Path(values.path))
+            self._stored.add(values)
+        return replace(values, path=str(self._place(values)))
 
 
 def _with_each_file(answer: Answer, change: Callable[[Values], Values]) -> Answer:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.table import Cell, Run
+from ortmatrix.results.table import Cell, Run, Table
 
 # These are for people to read. Programs act on the others, such as `path` and `id`.
 _PROSE_KEYS = (
@@ -33,7 +33,9 @@ def for_others(matrix: Matrix) -> Matrix:
     for measurement in matrix.measurements:
         typed += [*measurement.run_flags, *measurement.command.split()]
     paths = (Path(word.strip("'\"").rpartition("=")[2]) for word in typed)
-    return _changed(matrix, without_folders(p.parent for p in paths if p.is_absolute()))
+    # No page shows a row's facts, and they are most of a matrix.
+    shown = replace(matrix, runtimes=tuple(replace(row, facts=Table()) for row in matrix.runtimes))
+    return _changed(shown, without_folders(p.parent for p in paths if p.is_absolute()))
 
 
 def without_folders(folders: Iterable[Path]) -> Callable[[str], str]:
@@ -68,10 +70,11 @@ def _changed(
         if isinstance(value, dict):
             return {key: walk(item, is_wanted) for key, item in value.items()}
         if is_dataclass(value) and not isinstance(value, type):
-            names = (field.name for field in fields(value))
-            return replace(
-                value, **{n: walk(getattr(value, n), keys is None or n in keys) for n in names}
-            )
+            old = {
+                field.name: own for field in fields(value) if (own := getattr(value, field.name))
+            }
+            new = {name: walk(own, keys is None or name in keys) for name, own in old.items()}
+            return value if new == old else replace(value, **new)
         return value
 
     return walk(result, False)  # type: ignore[no-any-return]

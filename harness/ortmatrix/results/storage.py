@@ -36,8 +36,8 @@ def matrix_text(matrix: Matrix) -> str:
 def _every_field(value: Any) -> dict[str, object]:
     """Return every field of a data class, but for the defaults of a table's many cells."""
     left_out = _DEFAULTS.get(type(value), {})
-    pairs = ((field.name, getattr(value, field.name)) for field in fields(value))
-    return {name: own for name, own in pairs if own != left_out.get(name, MISSING)}
+    pairs = ((name, getattr(value, name)) for name in value.__dataclass_fields__)
+    return {name: own for name, own in pairs if name not in left_out or own != left_out[name]}
 
 
 def read_matrix(path: str | os.PathLike[str]) -> Matrix:

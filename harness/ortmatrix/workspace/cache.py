@@ -60,7 +60,8 @@ class Cache:
 
     def touch(self, path: Path) -> None:
         """Mark an entry, or the environment that holds a file, as used and so not old."""
-        within = (folder for folder in path.parents if folder.parent == self.environments)
+        environments = self.environments
+        within = (folder for folder in path.parents if folder.parent == environments)
         with suppress(OSError):
             os.utime(next((folder / MARKER for folder in within), path))
 
