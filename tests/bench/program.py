@@ -16,7 +16,7 @@ from public_models import FOLDER
 from tabulate import tabulate
 from timing import ORTMATRIX, timed
 
-CALLS, ROUNDS = 20_000, 3
+CALLS = 20_000
 TINY = f"""
 import numpy as np, onnxruntime
 session = onnxruntime.InferenceSession("tiny.onnx")
@@ -54,7 +54,7 @@ def ocr_python():
     return python
 
 
-def main():
+def main(turns="3"):
     with tempfile.TemporaryDirectory() as folder:
         graph = "g (float[1, 16] x) => (float[1, 16] y) { h = MatMul(x, w) y = Tanh(h) }"
         tiny = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}')
@@ -73,7 +73,7 @@ def main():
             ]
             timed(commands[-1], folder)
             rounds = [
-                [timed(command, folder).seconds for command in commands] for _ in range(ROUNDS)
+                [timed(command, folder).seconds for command in commands] for _ in range(int(turns))
             ]
             *direct, one, three = map(statistics.median, zip(*rounds, strict=True))
             added = (three - one) / 2
@@ -88,4 +88,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -21,7 +21,10 @@ _TABLES = """
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
     CREATE TABLE answers (call BLOB PRIMARY KEY, failure, seconds, hash, outputs);
     CREATE TABLE steps (model INT, number INT, step BLOB, outline BLOB);
-    CREATE TABLE untaken (run, step, number, times, PRIMARY KEY (run, step, number)) WITHOUT ROWID;
+    -- With other types than those of `steps`, a join of the two could not use this key.
+    CREATE TABLE untaken (
+        run INT, step BLOB, number INT, times INT, PRIMARY KEY (run, step, number)
+    ) WITHOUT ROWID;
     BEGIN;
 """
 
