@@ -26,6 +26,11 @@ def install(session: nox.Session, extra: str = "") -> None:
         marker.write_text(wanted)
 
 
+def compile_harness(session: nox.Session) -> None:
+    """Compiles the editable install, which PYTHONDONTWRITEBYTECODE would leave to every start."""
+    session.run("python", "-m", "compileall", "-q", "harness")
+
+
 @nox.session
 def scan(session: nox.Session) -> None:
     """Measure which onnxruntime releases run a model; arguments as for `ortmatrix scan`."""
@@ -52,7 +57,10 @@ def ortmatrix(name: str, session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, against real runtimes in real environments."""
     install(session, "test")
-    session.run("pytest", *(session.posargs or ["-n", "auto", "--maxprocesses", "4"]))
+    compile_harness(session)
+    # One more than the cores, since many tests wait for an installer or a time limit.
+    workers = min((os.cpu_count() or 1) + 1, 4)
+    session.run("pytest", *(session.posargs or ["-n", str(workers), "--dist", "worksteal"]))
 
 
 @nox.session
@@ -69,8 +77,7 @@ def lint(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time scans beside the plain loop; or after `--`: one of BENCHMARKS."""
     install(session, "bench")
-    # An editable install is not compiled, and PYTHONDONTWRITEBYTECODE would keep it so.
-    session.run("python", "-m", "compileall", "-q", "harness")
+    compile_harness(session)
     is_named = bool(session.posargs) and session.posargs[0] in BENCHMARKS
     script = Path("tests/bench", f"{session.posargs[0] if is_named else 'sweep'}.py").absolute()
     session.chdir(session.invoked_from)

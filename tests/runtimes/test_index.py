@@ -57,6 +57,7 @@ def index(monkeypatch, own_cache):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     yield server
     server.shutdown()
 

@@ -201,15 +201,15 @@ def test_the_time_limit_is_for_each_sample(scan):
     assert result.json["measurements"][0]["inputs"]["samples"] == 400
 
 
-@pytest.mark.parametrize("file", ["core/_internal.py", "core/multiarray.py", "core/fromnumeric.py"])
-def test_a_damaged_environment_never_blames_the_model(ortmatrix, own_cache, file):
+def test_a_damaged_environment_never_blames_the_model(ortmatrix, own_cache):
     command = ("scan", save(RELU), "--runtime", OLD, *JSON)
     ortmatrix(*command)
-    [path] = own_cache.glob(f"*/environments/*/*/lib/*/site-packages/numpy/{file}")
-    path.rename("aside.py")
-    assert ortmatrix(*command, "--seed", "1").verdicts in (["ok"], ["unavailable"])
-    Path("aside.py").rename(path)
-    assert ortmatrix(*command, "--seed", "1").verdicts == ["ok"]
+    for seed, file in enumerate(["_internal.py", "multiarray.py", "fromnumeric.py"], 1):
+        [path] = own_cache.glob(f"*/environments/*/*/lib/*/site-packages/numpy/core/{file}")
+        path.rename("aside.py")
+        assert ortmatrix(*command, "--seed", seed).verdicts in (["ok"], ["unavailable"])
+        Path("aside.py").rename(path)
+        assert ortmatrix(*command, "--seed", seed).verdicts == ["ok"]
 
 
 def test_too_little_memory_is_not_blamed_on_the_inputs(own_cache):

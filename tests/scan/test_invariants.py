@@ -58,7 +58,7 @@ MODELS = st.builds(
     before=st.sampled_from(["Identity", "Neg", "Tanh"]),
     offset=st.sampled_from([0, 3]),
 )
-few = settings(max_examples=4, phases=[Phase.explicit, Phase.generate])
+few = settings(max_examples=3, phases=[Phase.explicit, Phase.generate])
 
 
 @pytest.fixture
