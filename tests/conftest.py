@@ -6,8 +6,11 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from ortmatrix.cli import main, modelmeta_main
+from ortmatrix.probing.pool import ProbePool
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
+from ortmatrix.workspace.machine import usable_cores
+from ortmatrix.workspace.workspace import open_workspace
 from support import MIDDLE, NEW, OLD, REGRESSED, Result
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -41,6 +44,30 @@ def pythons(shared_cache):
         return {
             runtime.id: environments.prepare(runtime).launcher.command[0] for runtime in runtimes
         }
+
+
+def surroundings():
+    """What a probe inherits from the test that starts it."""
+    variables = {k: v for k, v in os.environ.items() if k != "PYTEST_CURRENT_TEST"}
+    return variables, usable_cores()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _runtimes_stay_imported(shared_cache):
+    """Commands fork their probes from the same parents, since imports are half of a small scan.
+
+    A command in a process of its own, or in other surroundings, starts its parents as usual.
+    """
+    parent_for, usual = ProbePool._parent_for, surroundings()
+
+    def shared(pool, launcher):
+        is_usual = pool._may_fork and launcher not in pool._parents and surroundings() == usual
+        return parent_for(lasting if is_usual else pool, launcher)
+
+    with open_workspace(quiet=True) as workspace, pytest.MonkeyPatch.context() as patch:
+        lasting = ProbePool(workspace)
+        patch.setattr(ProbePool, "_parent_for", shared)
+        yield
 
 
 @pytest.fixture(autouse=True)

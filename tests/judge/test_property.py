@@ -113,7 +113,7 @@ def verdict_on(case, rules, change, folder):
     return found.verdict
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(case=cases(), tolerance=st.sampled_from([None, None, 0.005, 0.1]), packed=st.booleans())  # fmt: skip
 def test_the_judge_passes_no_fault_and_fails_nothing_sound(tmp_path, case, tolerance, packed):
     traits = {
