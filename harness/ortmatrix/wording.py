@@ -32,6 +32,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def every(number: int, noun: str) -> str:
+    return f"both {noun}s" if number == 2 else f"all {count(number, noun)}"
+
+
 def listing(items: Iterable[str], most: int = 6) -> str:
     names = list(items)
     rest = f" and {len(names) - most} more" if len(names) > most else ""

@@ -120,7 +120,7 @@ def modelmeta() -> None:
 def scan() -> None:
     said = wine("ortmatrix", "scan", "gelu.onnx", "--runtime", "1.20,1.24")
     print(said)
-    assert "Works on all 2 runtimes" in said
+    assert "works on both runtimes" in said
 
 
 def fix() -> None:

@@ -144,7 +144,7 @@ def test_a_pin_names_its_models_and_a_sites_own_index_is_kept(ortmatrix, pythons
     Path("index.html").write_text("mine")
     words = ortmatrix("scan", "--no-sweep", "--out", ".").words
     assert "For b only" in words
-    assert "for all 2" not in words
+    assert "both models" not in words
     assert Path("index.html").read_text() == "mine"
     assert Path("ortmatrix-index.html").exists()
 

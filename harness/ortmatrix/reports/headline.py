@@ -10,7 +10,7 @@ from ortmatrix.reports.ranges import releases_of
 from ortmatrix.reports.remedies import is_the_model_at_fault
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.row import EvidenceLevel
-from ortmatrix.wording import count, figure, listing
+from ortmatrix.wording import count, every, figure, listing
 
 _CLAIMS: dict[EvidenceLevel, str] = {
     "agrees": "{} works on {}",
@@ -76,7 +76,8 @@ def _on_runtimes(matrix: Matrix) -> str:
     of_all = f"{count(len(tested), 'runtime')} tested"
     for level, claim in _CLAIMS.items():
         if number := levels.count(level):
-            share = f"{number} of {of_all}" if number < len(tested) else f"all {of_all}"
+            is_all = number == len(tested)
+            share = f"{every(number, 'runtime')} tested" if is_all else f"{number} of {of_all}"
             text = claim.format(subject, share if tested[1:] else "the one runtime tested")
             others = len(levels) - number
             return (

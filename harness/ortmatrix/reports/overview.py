@@ -18,7 +18,7 @@ from ortmatrix.reports.series import SeriesView, series_in, series_title, where
 from ortmatrix.results.local_paths import for_others, without_folders
 from ortmatrix.results.matrix import Matrix, Series
 from ortmatrix.results.row import RuntimeResult
-from ortmatrix.wording import count, listing, statement
+from ortmatrix.wording import count, every, listing, statement
 
 _GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
 # By result: its colour in the terminal, and its class on the page.
@@ -187,7 +187,7 @@ class Overview:
             return f"{listing(names)} only"
         is_all = len(read) == len(self.entries)
         return (
-            f"all {len(read)} models"
+            every(len(read), "model")
             if is_all
             else f"the {count(len(read), 'model')} that could be read"
         )

@@ -44,9 +44,9 @@ def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
             r.version: r for r in rows if minor_of(r.version) < first and r.version not in failing
         }
         words.append(
-            f"These older releases work too: {releases_of(older.values())}. The releases between "
-            "them were not scanned, so they cannot be joined into one range. A scan with no "
-            "--runtime and no --target tests every release."
+            f"It also works on {releases_of(older.values())}. The pin starts later, because the "
+            "releases in between were not scanned. A scan with no --runtime and no --target "
+            "tests every release."
         )
     elif untested_holes(pin, tested):
         words.append("It leaves out the releases that were not scanned.")

@@ -17,7 +17,7 @@ from ortmatrix.results.session import Session
 from ortmatrix.results.versions import minor_of
 from ortmatrix.scan.prepared_model import PreparedModel
 from ortmatrix.version import VERSION
-from ortmatrix.wording import did_you_mean, listing
+from ortmatrix.wording import did_you_mean, every, listing
 from ortmatrix.workspace.machine import this_host
 
 
@@ -120,6 +120,5 @@ def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[s
     if any(finding.cause == "unstable" for row in others for finding in row.findings):
         return []
     together = ", and agree with each other" if len({r.output_group for r in others}) == 1 else ""
-    return [
-        f"The baseline stands alone: all {len(others)} other runtimes differ from it{together}."
-    ]
+    which = every(len(others), "other runtime")
+    return [f"The baseline stands alone: {which} differ from it{together}."]
