@@ -1,5 +1,6 @@
 """The verdicts on a program."""
 
+import re
 import shlex
 import signal
 import sys
@@ -85,6 +86,18 @@ def test_another_path_differs_though_each_call_is_within_the_tolerance(run, pyth
     assert row["verdict"] == "differs"
     assert row["first"] == {"model": "model.onnx", "call": 3, "output": None, "input": "token"}
     assert "is 4, where on the baseline it was 3" in row["reason"]
+
+
+def test_a_small_difference_is_offered_a_limit_unless_it_changes_the_path(run, pythons):
+    save(NEXT_TOKEN)
+    python = with_mock(pythons[NEW], NUDGING.replace("1e-6", "1e-3"))
+    [turned] = run(DECODING, python).json["runtimes"]
+    assert re.search("call 2: .* After that, .* call 3", turned["reason"])
+    assert "--limit" not in str(turned["findings"])
+    straight = DECODING.replace("argmax", "argmin")
+    [row] = run(straight, python).json["runtimes"]
+    offer = re.search(r"allow it: (.*)\.$", row["findings"][-1]["remedy"])[1]
+    assert run(straight, python, *shlex.split(offer)).verdicts == ["ok"]
 
 
 def test_fewer_calls_are_another_path(run, pythons):

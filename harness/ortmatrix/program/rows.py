@@ -117,6 +117,8 @@ def row_of(run: ProgramRun, repeats_itself: bool | None) -> ProgramRow:
     is_turn_first = bool(turning and (shown is None or turning.order <= shown.order))
     first = turning.text if turning and is_turn_first else shown.result.reason if shown else ""
     reason = _reason(run, found, deciding, first)
+    if turning and not is_turn_first and found.verdict == "differs":
+        reason += f". After that, {turning.text}"
     gaps = [gap for result in results for gap in result.gaps]
     if run.turning and repeats_itself is False:
         gaps.append(Gap(kind="not_repeated", what=words.NOT_REPEATED))

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.policy.needs import is_proven, rows_by_need
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.results.deployment import JSEP, WEBGPU
 from ortmatrix.results.matrix import Matrix
 from ortmatrix.results.row import Cause, Finding, Pattern, RuntimeResult
 from ortmatrix.results.versions import release_order
+from ortmatrix.wording import command_line
 
 HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})
 _FIXABLE_CAUSES = HEADER_CAUSES | {"op_undefined", "no_kernel", "optimizer"}
@@ -38,7 +40,7 @@ def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding
     parts = [advice, finding.workaround]
     if (finding.session or finding.cause == "provider") and not _working_releases(row, matrix):
         parts.reverse()
-    remedy = " ".join(filter(None, (_other_entry(row, matrix), *parts)))
+    remedy = " ".join(filter(None, (_other_entry(row, matrix), *parts, _or_allow(row))))
     return replace(finding, pattern=pattern, remedy=remedy)
 
 
@@ -163,6 +165,22 @@ def _use(
     proof = "loads it" if "loads" in levels else "runs it" if "runs" in levels else "works"
     blame = " This is a regression in onnxruntime." * is_regression
     return f"Use a release that was tested and {proof}: {releases_of(choices)}.{blame}"
+
+
+def _or_allow(row: RuntimeResult) -> str:
+    """Offer a limit, where all that is wrong is a small difference in values."""
+    faults = [one for one in row.differences if one.is_fault]
+    is_small = all(
+        one.kind == "values" and (one.size or 1) < NOTICEABLE and not (one.limit or one.is_unsteady)
+        for one in faults
+    )
+    # A finding on a program that names no model is about its path, which no limit excuses.
+    is_all = all(f.cause == "output_differs" and (f.model or not row.calls) for f in row.findings)
+    if not (faults and is_small and is_all):
+        return ""
+    most = max(faults, key=lambda one: one.size or 0)
+    limit = command_line(["--limit", f"{most.output}:l2={2 * (most.size or 0):.1g}"])
+    return f"If a difference this small does not matter to you, allow it: {limit}."
 
 
 def _or_fix(can_fix: bool) -> str:
