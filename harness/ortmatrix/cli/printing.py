@@ -25,7 +25,7 @@ def print_overview(overview: Overview, output_format: str, *, verbose: bool) -> 
         summary = [overview_as_markdown(overview)] if are_several else []
         print("\n\n".join(summary + parts))
     else:
-        parts = [overview_for_terminal(overview)] if are_several else []
+        parts = [overview_for_terminal(overview, verbose=verbose)] if are_several else []
         parts += [
             render_terminal(matrix, page, verbose=verbose)
             for matrix, page in results

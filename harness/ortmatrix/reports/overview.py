@@ -110,7 +110,7 @@ class Overview:
     def answer(self) -> str:
         total, plain = len(self.entries), sum(entry.gate == "works" for entry in self.entries)
         if plain == total:
-            return f"All {total} models work."
+            return statement(f"{every(total, 'model')} work")
         need = "needs" if total - plain == 1 else "need"
         return f"{total - plain} of {total} models {need} your attention."
 
@@ -206,7 +206,7 @@ def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:
     return (UnavailableError if isinstance(error, UnavailableError) else OrtmatrixError)(problem)
 
 
-def overview_for_terminal(overview: Overview) -> str:
+def overview_for_terminal(overview: Overview, *, verbose: bool) -> str:
     colours = {word: colour for word, (colour, _) in _TONES.items()}
     lines = [paint(overview.answer, "title"), *wrapped(overview.rule), ""]
     lines += [table(HEADERS, overview.rows(), most=28, colours=colours), ""]
@@ -214,7 +214,9 @@ def overview_for_terminal(overview: Overview) -> str:
         lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
     lines.append(to_copy("Report", str(overview.page)))
     if overview.next_words:
-        lines.append(labelled("Next", f"{overview.next_words} --verbose prints them here."))
+        are_below = verbose or all(e.exit_code or e.gate == "works" for e in overview.entries)
+        place = "They are also printed here." if are_below else "--verbose prints them here."
+        lines.append(labelled("Next", f"{overview.next_words} {place}"))
     return "\n".join(lines)
 
 
