@@ -109,6 +109,12 @@ def test_the_judge_asks_for_a_further_measurement_only_where_it_could_matter():
     ]
 
 
+def test_a_sample_whose_difference_is_explained_is_measured_no_further():
+    explained = ran(off(1), cells={"exact": off(1), "rounding": off(1)})
+    ask = judge(seen(explained, ran(off(1))), RULES).ask
+    assert (ask.reference, ask.samples) == ("more_rounding", (1,))
+
+
 @pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "ok"), (0.1, "differs")])
 def test_another_label_passes_only_at_a_tie(gap, verdict):
     rules = Rules(Rule(tolerance=1e-4, traits=Traits(is_label=True)))

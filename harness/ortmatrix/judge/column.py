@@ -9,6 +9,9 @@ from ortmatrix.judge.readings import Reading, floor_of, read
 from ortmatrix.results.rules import Rule, Rules
 from ortmatrix.results.table import Cell, Reference, Run, Table
 
+# Each reference that was looked for and is not yet measured, and the sample that it was for.
+Lookups = list[tuple[Reference, int | None]]
+
 
 class Column:
     def __init__(
@@ -18,16 +21,15 @@ class Column:
         cells: dict[Reference, list[Cell]],
         edges: Collection[int],
         measured: Collection[Reference],
-        wanted: list[Reference],
+        wanted: Lookups,
     ) -> None:
-        """`wanted` collects each reference that is looked for and was not yet `measured`."""
         self.name, self.rule, self.edges = name, rule, edges
         self._cells, self._measured, self._wanted = cells, measured, wanted
 
     def cells(self, reference: Reference, sample: int | None = None) -> list[Cell]:
         """Return the cells against a reference, and ask for them if they were not measured."""
         if reference not in self._measured:
-            self._wanted.append(reference)
+            self._wanted.append((reference, sample))
         return [c for c in self._cells.get(reference, ()) if sample in (None, c.sample)]
 
     @cached_property
@@ -79,9 +81,7 @@ class Column:
         return floor_of(self.rule, max(scales, default=0))
 
 
-def columns_of(
-    table: Table, rules: Rules, runs: Sequence[Run], wanted: list[Reference]
-) -> list[Column]:
+def columns_of(table: Table, rules: Rules, runs: Sequence[Run], wanted: Lookups) -> list[Column]:
     by_output: defaultdict[str, dict[Reference, list[Cell]]] = defaultdict(dict)
     for reference, cells in table.cells.items():
         for cell in cells:

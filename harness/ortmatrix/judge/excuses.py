@@ -38,16 +38,16 @@ def _excuse(reading: Reading, column: Column, table: Table) -> Excuse | None:
         return "random" if is_by_chance and all(is_covered("random", r) for r in others) else None
     if reading.against == "baseline" and column.agrees_with("exact", sample):
         return "cpu"
-    if is_by_chance and not _draws_alike(column, table):
+    if is_by_chance and not _draws_alike(column, table, sample):
         return "random"
     if is_covered("rounding", reading) or is_covered("more_rounding", reading):
         return "rounding"
     return "sensitive" if is_covered("sensitive", reading) else None
 
 
-def _draws_alike(column: Column, table: Table) -> bool:
+def _draws_alike(column: Column, table: Table, sample: int) -> bool:
     """Whether the runtime draws the baseline's random numbers, so that chance explains nothing."""
-    column.cells("draws")
+    column.cells("draws", sample)
     draws = table.cells.get("draws", ())
     return bool(draws) and all(
         cell.kind in ("same", "values") and cell.l2 <= column.rule.tolerance for cell in draws

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ortmatrix.judge.column import columns_of
+from ortmatrix.judge.column import Lookups, columns_of
 from ortmatrix.judge.excuses import NOISE
 from ortmatrix.judge.outputs import Lack, OutputJudgement, judge_output
 from ortmatrix.judge.readings import Reading, worst_by_output
@@ -37,7 +37,7 @@ class Ask:
     """A further measurement that could change the judgement."""
 
     reference: Reference
-    # Those with a difference that is beyond what is allowed.
+    # Those with a difference that is beyond what is allowed, and that nothing has explained yet.
     samples: tuple[int, ...]
 
 
@@ -131,17 +131,18 @@ def judge(table: Table, rules: Rules) -> Judgement:
     if table.is_obstructed or not table.load.ok:
         reason: Reason = "obstructed" if table.is_obstructed else "refused"
         return Judgement(reason=reason, level="none", table=table)
-    table, wanted = with_runs_sorted(table), list[Reference]()
+    table, wanted = with_runs_sorted(table), Lookups()
     columns = columns_of(table, rules, table.runs, wanted)
     outputs = {column.name: judge_output(column, table) for column in columns}
     beyond = {r.cell.sample for one in outputs.values() for r in one.readings if r.is_beyond}
+    unsettled = beyond & {sample for _, sample in wanted}
     found = Judgement(
         reason="agrees",
         level="agrees",
         table=table,
         outputs=outputs,
         not_compared={name: one.lack for name, one in outputs.items() if one.lack},
-        ask=Ask(wanted[0], tuple(sorted(beyond))) if wanted else None,
+        ask=Ask(wanted[0][0], tuple(sorted(unsettled))) if wanted else None,
     )
     if table.inner:
         found = _with_inner(found, judge(table.inner, rules.without_limits()))
