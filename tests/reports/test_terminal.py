@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from ortmatrix.conclusions import conclude
-from ortmatrix.reports.extent import left_out_lines
+from ortmatrix.reports import extent
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import wrapped
 from ortmatrix.reports.pin_words import pin_lines
-from ortmatrix.results.measurement import Measurement
+from ortmatrix.results.measurement import BaselineFacts, Measurement
 from ortmatrix.results.model_facts import ModelFacts, ValueInfo
+from ortmatrix.results.rules import Rule, Rules, Traits
 from support import MIDDLE, NEW, NEWEST, OLD, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 
@@ -46,7 +47,7 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
     tokens = ValueInfo(name="tokens", elem_type="INT64", dims=("batch", "unk__67"))
     facts = ModelFacts(name="m.onnx", sha256="0", ir_version=8, inputs=(tokens,))
     measurement = Measurement(not_exercised=("Rejected where unk__67 is 0, batch is 2.",))
-    assert left_out_lines(matrix_of([], model=facts, measurements=(measurement,))) == [
+    assert extent.left_out_lines(matrix_of([], model=facts, measurements=(measurement,))) == [
         "Rejected where axis 1 of tokens (unk__67) is empty, axis 0 of tokens (batch) has size 2."
     ]
 
@@ -68,3 +69,16 @@ def test_a_sweep_that_had_to_lower_the_ir_version_says_so(ortmatrix, pythons):
 def test_a_command_is_never_broken():
     command = "`ortmatrix explain 'a folder/my model.onnx' --runtime 1.20.1`"
     assert command in wrapped(f"Find the nodes at fault with {command}", 30)
+
+
+def test_a_quantised_output_explains_only_its_own_tolerance():
+    wide = Rule(tolerance=0.15, traits=Traits(is_quantised=True))
+    measurement = Measurement(
+        baseline=BaselineFacts(name="1.20.1", version="1.20.1"),
+        tolerances={"y": 1e-4, "z": 0.15},
+        rules=Rules(wide, {"z": wide}),
+    )
+    matrix = matrix_of([row("1.20.1")], command=("python", "app.py"), measurements=(measurement,))
+    assert extent.tested_lines(matrix)[0].endswith(
+        "0.01% or 15% (relative L2) is allowed. The larger applies where the model is quantised."
+    )

@@ -116,7 +116,9 @@ def _allowed(measurement: Measurement) -> str:
     values = sorted({value for name, value in own.items() if name not in replaced})
     most = f"up to {' or '.join(map(percent, values))} (relative L2)"
     if not measurement.limits:
-        return f"A difference of {most} is allowed{_why_so_wide(measurement)}."
+        allowed, why = f"A difference of {most} is allowed", _why_so_wide(measurement)
+        link = ". The larger applies where" if values[1:] else ", since"
+        return f"{allowed}{link} {why}." if why else f"{allowed}."
     others = "Where no limit replaces it, the" if replaced else "The"
     return "They must stay within your limits." + f" {others} tolerance is {most}." * bool(values)
 
@@ -125,8 +127,8 @@ def _why_so_wide(measurement: Measurement) -> str:
     rules = measurement.rules.by_value.values() if measurement.rules else ()
     traits = [rule.traits for rule in rules if rule.is_default]
     if any(one.is_quantised or one.has_integer_weights for one in traits):
-        return ", since the model is quantised"
-    return ", since the model computes in 16 bits" * any(one.is_half for one in traits)
+        return "the model is quantised"
+    return "the model computes in 16 bits" * any(one.is_half for one in traits)
 
 
 def _adapters(matrix: Matrix) -> Iterator[str]:
