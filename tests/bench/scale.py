@@ -63,8 +63,8 @@ def commands(folder):
     for nodes in (5_000, 50_000):
         path = chain(folder / f"{nodes}.onnx", ["Sin", "Cos"] * (nodes // 2), 4)
         yield f"{nodes:,} nodes", "scan --no-sweep", [*scan, "--no-sweep", path]
-        # Another --timeout rules out the stored scan but not the stored answers.
-        again = [*ORTMATRIX, "scan", *RUNTIMES, "--no-sweep", "--timeout", "999", path]
+        # Another --tolerance rules out the stored scan but not the stored answers.
+        again = [*ORTMATRIX, "scan", *RUNTIMES, "--no-sweep", "--tolerance", "2e-4", path]
         yield f"{nodes:,} nodes", "the harness's share", again
 
 
