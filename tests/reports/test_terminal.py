@@ -33,6 +33,19 @@ def test_a_healthy_folder_is_one_table_and_its_pages_link_back(ortmatrix, python
     assert 'href="../index.html"' in Path("ortmatrix-report/m0/matrix.html").read_text("utf-8")
 
 
+def test_verbose_is_offered_only_where_it_would_print_more(ortmatrix, pythons):
+    save(RELU, "models/plain.onnx")
+    save(model(SCORER, weights={"w": normal(8)}), "models/scorer.onnx")
+    command = ("scan", "models", "--runtime", OLD, "--no-sweep")
+    brief = ortmatrix(*command).words
+    assert "--verbose prints them here." in brief
+    assert "scorer.onnx: opset" not in brief
+    for flag in ("--verbose", "--strict"):
+        whole = ortmatrix(*command, flag).words
+        assert "They are also printed here." in whole
+        assert "scorer.onnx: opset" in whole
+
+
 def test_a_caution_that_all_releases_share_names_the_axis_and_no_release(ortmatrix, pythons):
     path = save(model(SCORER, weights={"w": normal(8)}))
     result = ortmatrix("scan", path, "--runtime", f"{OLD},{MIDDLE}", "--no-sweep")

@@ -27,9 +27,9 @@ def print_overview(overview: Overview, output_format: str, *, verbose: bool) -> 
     else:
         parts = [overview_for_terminal(overview, verbose=verbose)] if are_several else []
         parts += [
-            render_terminal(matrix, page, verbose=verbose)
-            for matrix, page in results
-            if verbose or matrix.exit_code or not are_several
+            render_terminal(entry.matrix, entry.page, verbose=verbose)
+            for entry in overview.entries
+            if entry.matrix and (entry.is_printed(verbose=verbose) or not are_several)
         ]
         print("\n\n\n".join(parts))
     return overview.exit_code

@@ -66,6 +66,10 @@ class Entry:
         )
         return "check it" if any(doubts) else "works"
 
+    def is_printed(self, *, verbose: bool) -> bool:
+        """Whether its whole answer follows the overview in the terminal."""
+        return verbose or bool(self.exit_code)
+
     @property
     def tone(self) -> str:
         return _TONES[self.gate][1]
@@ -214,7 +218,8 @@ def overview_for_terminal(overview: Overview, *, verbose: bool) -> str:
         lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
     lines.append(to_copy("Report", str(overview.page)))
     if overview.next_words:
-        are_below = verbose or all(e.exit_code or e.gate == "works" for e in overview.entries)
+        named = (entry for entry in overview.entries if entry.gate != "works")
+        are_below = all(entry.is_printed(verbose=verbose) for entry in named)
         place = "They are also printed here." if are_below else "--verbose prints them here."
         lines.append(labelled("Next", f"{overview.next_words} {place}"))
     return "\n".join(lines)
