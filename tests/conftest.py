@@ -6,8 +6,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from ortmatrix.cli import main, modelmeta_main
-from ortmatrix.probing.pool import ProbePool
 from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.selectors import select
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import open_workspace

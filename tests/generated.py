@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ortmatrix.inputs.generator import Generator
+from ortmatrix.collect.samples.generator import Generator
 from ortmatrix.model.facts import required_inputs
 from support import model
 

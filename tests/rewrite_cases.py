@@ -20,13 +20,13 @@ from onnx import AttributeProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
-from ortmatrix.fix.rewrites import CannotRewriteError
-from ortmatrix.fix.rewrites.equivalents import EQUIVALENTS
-from ortmatrix.fix.rewrites.opset import lower_opset
-from ortmatrix.fix.rewrites.replacements import for_a_refusal
-from ortmatrix.fix.rewrites.wider_types import RETYPED
 from ortmatrix.model.graph import copy_of, domain_key, opsets_of, set_opset
 from ortmatrix.model.inference import schema_at
+from ortmatrix.tools.fix.rewrites import CannotRewriteError
+from ortmatrix.tools.fix.rewrites.equivalents import EQUIVALENTS
+from ortmatrix.tools.fix.rewrites.opset import lower_opset
+from ortmatrix.tools.fix.rewrites.replacements import for_a_refusal
+from ortmatrix.tools.fix.rewrites.wider_types import RETYPED
 
 OPERATORS = sorted({op for op, _ in EQUIVALENTS} | RETYPED)
 TYPES = [

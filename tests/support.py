@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 
 from ortmatrix import read_matrix
-from ortmatrix.conclusions import conclude
+from ortmatrix.reports.matrix.conclusions import conclude
 
 ROOT = Path(__file__).parents[1]
 # Written by the first release. It must never be regenerated: every later one has to read it.

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from ortmatrix.collect.scan.rows import with_judgement
+from ortmatrix.evidence.deployment import from_id
+from ortmatrix.evidence.measurement import Host, Measurement
+from ortmatrix.evidence.model_facts import ModelFacts
+from ortmatrix.evidence.rules import Rule, Rules
+from ortmatrix.evidence.table import OK, Cell, Outcome, Run, Table
 from ortmatrix.judge.verdict import judge
-from ortmatrix.results.deployment import from_id
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.measurement import Host, Measurement
-from ortmatrix.results.model_facts import ModelFacts
-from ortmatrix.results.row import Caution, Finding, RuntimeResult
-from ortmatrix.results.rules import Rule, Rules
-from ortmatrix.results.table import OK, Cell, Outcome, Run, Table
-from ortmatrix.scan.rows import with_judgement
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Caution, Finding, RuntimeResult
 
 A, B, C = "1.30.0", "1.31.1", "1.32.0"
 MACHINES = tuple(

@@ -5,9 +5,9 @@ The names in `__all__` are the whole public interface. Every other module is int
 
 from ortmatrix.api import save_samples, scan_model
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.row import Finding, RuntimeResult
-from ortmatrix.results.storage import read_matrix
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import Finding, RuntimeResult
+from ortmatrix.reports.matrix.storage import read_matrix
 
 __all__ = [
     "Finding",

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ortmatrix.errors import from_os_error
-from ortmatrix.results.matrix import Matrix
+from ortmatrix.reports.matrix.matrix import Matrix
 
 
 def scan_model(
@@ -47,14 +47,14 @@ def scan_model(
     """
     given = dict(locals())
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
-    from ortmatrix.config import Config
-    from ortmatrix.options.acceptances import parse_acceptance
-    from ortmatrix.options.names import require_named
-    from ortmatrix.options.table import Options
+    from ortmatrix.cli.config import Config
+    from ortmatrix.collect.options.acceptances import parse_acceptance
+    from ortmatrix.collect.options.names import require_named
+    from ortmatrix.collect.options.table import Options
+    from ortmatrix.collect.scan.plan import make_plan
+    from ortmatrix.collect.scan.prepared_model import prepare_model
+    from ortmatrix.collect.scan.steps import run_scan
     from ortmatrix.runtimes.environments import open_environments
-    from ortmatrix.scan.plan import make_plan
-    from ortmatrix.scan.prepared_model import prepare_model
-    from ortmatrix.scan.steps import run_scan
 
     entries = Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model))
     options = Options.checked(given, entries)
@@ -79,10 +79,10 @@ def save_samples(
     A sample is a dict by name, a tuple by position, or one array where the model has one input or
     output. A list holds several. An array is anything that NumPy can convert, or a PyTorch tensor.
     """
-    from ortmatrix.inputs.data_files import write_data_sets
-    from ortmatrix.inputs.source import given_samples
+    from ortmatrix.collect.options.forms import GivenValues
+    from ortmatrix.collect.samples.data_files import write_data_sets
+    from ortmatrix.collect.samples.source import given_samples
     from ortmatrix.model.model import open_model
-    from ortmatrix.options.forms import GivenValues
     from ortmatrix.workspace.workspace import open_workspace
 
     try:

@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from ortmatrix.destinations import require_replaceable
 from ortmatrix.errors import OrtmatrixError, from_os_error
-from ortmatrix.files import write_atomically
+from ortmatrix.workspace.destinations import require_replaceable
+from ortmatrix.workspace.files import write_atomically
 
 __all__: list[str] = []
 

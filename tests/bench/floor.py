@@ -12,16 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
+from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.scan.for_report import scan_for_report
+from ortmatrix.collect.scan.plan import make_plan
+from ortmatrix.collect.scan.prepared_model import prepare_model
+from ortmatrix.collect.scan.sweep import NEWEST_OPSET
 from ortmatrix.model.model import open_model
-from ortmatrix.options.table import Options
-from ortmatrix.probing.model_file import as_shipped, staged
-from ortmatrix.probing.pool import QUICK_LOADS
-from ortmatrix.probing.process import Probe, probe_variables
-from ortmatrix.probing.protocol import Trial
-from ortmatrix.scan.for_report import scan_for_report
-from ortmatrix.scan.plan import make_plan
-from ortmatrix.scan.prepared_model import prepare_model
-from ortmatrix.scan.sweep import NEWEST_OPSET
+from ortmatrix.runtimes.probing.model_file import as_shipped, staged
+from ortmatrix.runtimes.probing.pool import QUICK_LOADS
+from ortmatrix.runtimes.probing.process import Probe, probe_variables
+from ortmatrix.runtimes.probing.protocol import Trial
 from ortmatrix.workspace.machine import usable_cores
 
 

@@ -18,9 +18,9 @@ from floor import own_work, replayed_seconds
 from public_models import WAKE, from_wheel, path_of
 from timing import ORTMATRIX, timed
 
-from ortmatrix.probing.pool import QUICK_LOADS
-from ortmatrix.probing.process import probe_variables
 from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.runtimes.probing.pool import QUICK_LOADS
+from ortmatrix.runtimes.probing.process import probe_variables
 from ortmatrix.runtimes.selectors import default_runtimes
 from ortmatrix.workspace.machine import usable_cores
 

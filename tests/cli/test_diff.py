@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ortmatrix.policy.losses import shifts
-from ortmatrix.results.measurement import InputFacts
+from ortmatrix.evidence.measurement import InputFacts
+from ortmatrix.judge.gate.losses import shifts
 from support import (
     FOREST,
     HOSTILE,

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import ortmatrix as package
-from ortmatrix.conclusions import conclude
-from ortmatrix.options.table import OPTIONS, Options
+from ortmatrix.collect.options.table import OPTIONS, Options
+from ortmatrix.reports.matrix.conclusions import conclude
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
 
 ONE_MODEL = "models = 'm.onnx'\n"

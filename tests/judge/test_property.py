@@ -9,13 +9,13 @@ import numpy as np
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from ortmatrix.compare.cells import cells_of
+from ortmatrix.collect.compare.cells import cells_of
+from ortmatrix.evidence.model_facts import ValueInfo
+from ortmatrix.evidence.rules import Traits
+from ortmatrix.evidence.table import OK, Run, Table
 from ortmatrix.judge.rules import rules_for
 from ortmatrix.judge.verdict import judge
-from ortmatrix.probing.values import Values
-from ortmatrix.results.model_facts import ValueInfo
-from ortmatrix.results.rules import Traits
-from ortmatrix.results.table import OK, Run, Table
+from ortmatrix.runtimes.probing.values import Values
 from support import MIDDLE, NEW, normal, save, with_mock
 
 SHAPES = {1: (24,), 2: (4, 6), 3: (2, 2, 6), 4: (1, 2, 2, 6)}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from ortmatrix.evidence.rules import Rule, Rules, Traits
+from ortmatrix.evidence.table import OK, SKIPPED, Cell, Outcome, Placement, Run, Table
 from ortmatrix.judge.verdict import judge
-from ortmatrix.results.rules import Rule, Rules, Traits
-from ortmatrix.results.table import OK, SKIPPED, Cell, Outcome, Placement, Run, Table
 from tables import RULES
 
 ERROR, CRASH = Outcome(status="error"), Outcome(status="crash")

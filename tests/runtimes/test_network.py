@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import trustme
 
-from ortmatrix.probing.process import probe_variables
-from ortmatrix.results.deployment import from_id
+from ortmatrix.evidence.deployment import from_id
 from ortmatrix.runtimes import catalogue
 from ortmatrix.runtimes.interpreters import wheel_launcher
+from ortmatrix.runtimes.probing.process import probe_variables
 from ortmatrix.runtimes.snapshot import later_triton_releases
 from support import MIDDLE, OLD, RELU, pip_download, save
 

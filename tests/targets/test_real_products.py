@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ortmatrix.conclusions import conclude
-from ortmatrix.policy.apis import APIS
+from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
+from ortmatrix.judge.gate.apis import APIS
+from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.matrix.matrix import TargetResult
 from ortmatrix.reports.terminal import render_terminal
-from ortmatrix.results.matrix import TargetResult
-from ortmatrix.results.model_facts import ModelFacts, ValueInfo
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
 from tables import C, matrix_of, row
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ortmatrix.destinations import is_same_file
+from ortmatrix.collect.program.recording import is_recording
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.recording import is_recording
+from ortmatrix.workspace.destinations import is_same_file
 
 _SUFFIXES = (".onnx", ".ort")
 

@@ -8,28 +8,28 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.cli.parser import DEFAULT_OUT
-from ortmatrix.destinations import require_writable
+from ortmatrix.collect.samples.signature import graph_from_ports
+from ortmatrix.collect.scan.hand_over import hand_over, opset_range, runtime_inputs
+from ortmatrix.collect.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.errors import OrtmatrixError, UnsafeWeightsError
-from ortmatrix.inputs.signature import graph_from_ports
+from ortmatrix.evidence.deployment import CPU
+from ortmatrix.evidence.table import Outcome
 from ortmatrix.model.checking import check
 from ortmatrix.model.facts import node_types, required_inputs, value_info
 from ortmatrix.model.graph import initializer_names, opsets_of, text_of
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.writing import write_stamp
-from ortmatrix.probing.model_file import ModelFile, as_shipped
-from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
-from ortmatrix.probing.process import WrongCpuError
-from ortmatrix.probing.protocol import Answer, Environment, Trial
 from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.hand_over import render_hand_over
-from ortmatrix.results.deployment import CPU
-from ortmatrix.results.row import Sweep
-from ortmatrix.results.table import Outcome
+from ortmatrix.reports.matrix.row import Sweep
 from ortmatrix.runtimes.environments import Environments, open_environments
+from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped
+from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
+from ortmatrix.runtimes.probing.process import WrongCpuError
+from ortmatrix.runtimes.probing.protocol import Answer, Environment, Trial
 from ortmatrix.runtimes.selectors import PRIMARY, select_one
-from ortmatrix.scan.hand_over import hand_over, opset_range, runtime_inputs
-from ortmatrix.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper
+from ortmatrix.workspace.destinations import require_writable
 from ortmatrix.workspace.machine import default_jobs
 
 

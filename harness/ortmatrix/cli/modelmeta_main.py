@@ -8,7 +8,7 @@ from typing import NoReturn
 from ortmatrix.cli.guard import guarded
 from ortmatrix.cli.parser import help_text
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.storage import to_json
+from ortmatrix.reports.matrix.storage import to_json
 
 _EXIT_CODES = """
 exit codes:

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ortmatrix.cli.config import Config, overlaid
 from ortmatrix.cli.parser import given_options, options_in_flags
-from ortmatrix.config import Config, overlaid
+from ortmatrix.collect.options.names import require_named
+from ortmatrix.collect.options.table import FOR_A_PROGRAM, NEED_A_RUN, Options
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import file_sha256
-from ortmatrix.options.names import require_named
-from ortmatrix.options.table import FOR_A_PROGRAM, NEED_A_RUN, Options
-from ortmatrix.results.measurement import Measurement
-from ortmatrix.results.model_facts import ModelFacts
+from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.model_facts import ModelFacts
+from ortmatrix.workspace.files import file_sha256
 
 
 def options_for(

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ortmatrix.collect.options.table import FOR_A_PROGRAM, OPTIONS, SELECTOR_HELP, Options
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.options.table import FOR_A_PROGRAM, OPTIONS, SELECTOR_HELP, Options
 from ortmatrix.version import VERSION
 
 DEFAULT_OUT = Path("ortmatrix-report")

@@ -4,14 +4,14 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from ortmatrix.cli.config import Config
 from ortmatrix.cli.options import options_for
-from ortmatrix.conclusions import conclude
-from ortmatrix.config import Config
-from ortmatrix.policy.merge import merge
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.session import DEFAULT_SESSION, session_of
+from ortmatrix.collect.scan.plan import resolver_for, with_ids
+from ortmatrix.evidence.session import DEFAULT_SESSION, session_of
+from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.merge import merge
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.scan.plan import resolver_for, with_ids
 
 
 def judged_again(

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from statistics import median_high
 
+from ortmatrix.evidence.rules import Rule, Rules
+from ortmatrix.evidence.table import Cell, Reference, Run, Table
 from ortmatrix.judge.readings import Reading, floor_of, read
-from ortmatrix.results.rules import Rule, Rules
-from ortmatrix.results.table import Cell, Reference, Run, Table
 
 # Each reference that was looked for and is not yet measured, and the sample that it was for.
 Lookups = list[tuple[Reference, int | None]]

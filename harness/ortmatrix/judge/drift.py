@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ortmatrix.evidence.table import Table
 from ortmatrix.judge.column import Column
 from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.thresholds import (
@@ -10,7 +11,6 @@ from ortmatrix.judge.thresholds import (
     NOISE_FACTOR,
     SMALLEST_DRIFT,
 )
-from ortmatrix.results.table import Table
 
 
 def drift_of(column: Column, table: Table) -> float | None:

@@ -5,11 +5,11 @@ Each excuse rests on cells that are costly to measure, so they are read only whe
 
 from dataclasses import replace
 
+from ortmatrix.evidence.table import Reference, Table
 from ortmatrix.judge.column import Column
 from ortmatrix.judge.readings import Reading
 from ortmatrix.judge.thresholds import NOISE_FACTOR, WIDEST_TIE
-from ortmatrix.results.row import Excuse
-from ortmatrix.results.table import Reference, Table
+from ortmatrix.reports.matrix.row import Excuse
 
 NOISE: tuple[Excuse, ...] = ("random", "rounding", "sensitive")
 

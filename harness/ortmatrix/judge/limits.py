@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ortmatrix.evidence.rules import AT_LEAST, Figures, Rule, metric_of
+from ortmatrix.evidence.table import Cell
 from ortmatrix.judge.column import Column
 from ortmatrix.judge.readings import Breach, Reading, worst_by_output
 from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE, WORRYING
-from ortmatrix.results.rules import AT_LEAST, Figures, Rule, metric_of
-from ortmatrix.results.table import Cell
 
 
 def metrics_of(cells: Sequence[Cell]) -> dict[str, float]:

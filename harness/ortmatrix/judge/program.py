@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ortmatrix.judge.verdict import Judgement, verdict_for
-from ortmatrix.results.row import EvidenceLevel, Reason, Verdict
+from ortmatrix.reports.matrix.row import EvidenceLevel, Reason, Verdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ortmatrix.evidence.rules import Rule
+from ortmatrix.evidence.table import LARGEST_RATIO, Cell, Reference
 from ortmatrix.judge.thresholds import (
     GROSS_FACTOR,
     NEAR_ZERO,
@@ -11,9 +13,7 @@ from ortmatrix.judge.thresholds import (
     WIDEST_EDGE_TOLERANCE,
     WIDEST_SLICE_TOLERANCE,
 )
-from ortmatrix.results.row import DifferenceKind, Excuse
-from ortmatrix.results.rules import Rule
-from ortmatrix.results.table import LARGEST_RATIO, Cell, Reference
+from ortmatrix.reports.matrix.row import DifferenceKind, Excuse
 
 _SEVERITY = ("values", "labels", "non_finite", "shape")
 

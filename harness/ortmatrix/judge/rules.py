@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import cache
 
+from ortmatrix.collect.options.limits import limits_by_output
+from ortmatrix.evidence.model_facts import ValueInfo
+from ortmatrix.evidence.rules import Rule, Rules, Traits
 from ortmatrix.judge.thresholds import (
     EXACT_STEP_FACTOR,
     FAULTY_DRIFT,
@@ -12,9 +15,6 @@ from ortmatrix.judge.thresholds import (
     INTEGER_WEIGHTS_TOLERANCE,
     QUANTISED_TOLERANCE,
 )
-from ortmatrix.options.limits import limits_by_output
-from ortmatrix.results.model_facts import ValueInfo
-from ortmatrix.results.rules import Rule, Rules, Traits
 
 
 def rules_for(

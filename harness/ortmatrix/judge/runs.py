@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ortmatrix.evidence.table import Run, Table
 from ortmatrix.judge.thresholds import HANG_FACTOR
-from ortmatrix.results.table import Run, Table
 
 
 def with_runs_sorted(table: Table) -> Table:

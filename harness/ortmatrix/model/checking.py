@@ -11,7 +11,7 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import open_model
 from ortmatrix.model.weights import extent_of, external_tensors
-from ortmatrix.paths import PROBES
+from ortmatrix.workspace.paths import PROBES
 from ortmatrix.workspace.workspace import Workspace
 
 _CHECK_SECONDS = 600

@@ -4,9 +4,9 @@ from collections import Counter
 
 from onnx import GraphProto, ModelProto, TensorProto, TypeProto, ValueInfoProto
 
+from ortmatrix.evidence.model_facts import Dim, ModelFacts, ValueInfo
 from ortmatrix.model.graph import all_nodes, initializer_names, text_of
 from ortmatrix.model.model import Model
-from ortmatrix.results.model_facts import Dim, ModelFacts, ValueInfo
 from ortmatrix.wording import clip
 
 _METADATA_CHARACTERS = 300

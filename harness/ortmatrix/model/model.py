@@ -7,12 +7,12 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import FileState
+from ortmatrix.evidence.model_facts import WeightFacts
 from ortmatrix.model.graph import op_types_in, opsets_of
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.skeleton import OWN_FILE
 from ortmatrix.model.weights import embed_small, find_weights, relocate
-from ortmatrix.results.model_facts import WeightFacts
+from ortmatrix.workspace.files import FileState
 from ortmatrix.workspace.workspace import Workspace
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from ortmatrix.destinations import free_paths, is_same_file, require_replaceable
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import remove_leftovers, write_together
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.weights import embed, extent_of, external_tensors, find_weights, relocate
-from ortmatrix.paths import PROBES
+from ortmatrix.workspace.destinations import free_paths, is_same_file, require_replaceable
+from ortmatrix.workspace.files import remove_leftovers, write_together
+from ortmatrix.workspace.paths import PROBES
 from ortmatrix.workspace.workspace import Workspace
 
 _STAMP_SECONDS = 3600

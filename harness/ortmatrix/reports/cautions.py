@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from ortmatrix.evidence.rules import Rules
+from ortmatrix.evidence.table import Run
+from ortmatrix.judge.costs import faster_release, leaks, quicker_to_load, smaller_release
 from ortmatrix.judge.verdict import Judgement
-from ortmatrix.policy.costs import faster_release, leaks, quicker_to_load, smaller_release
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import Caution, Cost, RuntimeResult
-from ortmatrix.results.rules import Rules
-from ortmatrix.results.table import Run
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Caution, Cost, RuntimeResult
 from ortmatrix.wording import count, figure, listing
 
 TIED_TO_THIS_CPU = Caution(

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from pathlib import Path
 
-from ortmatrix.policy.losses import Shift
-from ortmatrix.policy.needs import shortfall_of
+from ortmatrix.judge.gate.losses import Shift
+from ortmatrix.judge.gate.needs import shortfall_of
 from ortmatrix.reports.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.markdown_text import bullets, escaped, pipe_table
+from ortmatrix.reports.matrix.local_paths import without_folders
+from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.ranges import ids_folded
 from ortmatrix.reports.targets import shortfall_text
-from ortmatrix.results.command_results import ModelDiff
-from ortmatrix.results.local_paths import without_folders
-from ortmatrix.results.matrix import Matrix
+from ortmatrix.reports.tool_results import ModelDiff
 from ortmatrix.wording import count, listing
 
 _HEADERS = ("runtime", "change", "why")

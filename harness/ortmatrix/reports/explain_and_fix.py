@@ -1,11 +1,11 @@
 """The answers of `explain` and `fix` for the terminal."""
 
+from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.reports.layout import labelled, paint, to_copy, wrapped
 from ortmatrix.reports.next_step import NextStep
 from ortmatrix.reports.phrases import VERDICT_WORDS, plain_name, with_axes_named
 from ortmatrix.reports.terminal import next_line
-from ortmatrix.results.command_results import Explanation, Repair
-from ortmatrix.results.model_facts import ModelFacts
+from ortmatrix.reports.tool_results import Explanation, Repair
 from ortmatrix.wording import count, listing
 
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from ortmatrix.evidence.deployment import WEB
+from ortmatrix.evidence.measurement import InputFacts, Measurement
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Gap, GapKind, RuntimeResult
 from ortmatrix.reports.phrases import plain_name, with_axes_named
-from ortmatrix.results.deployment import WEB
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.measurement import InputFacts, Measurement
-from ortmatrix.results.row import Gap, GapKind, RuntimeResult
 from ortmatrix.wording import count, listing, percent
 
 GAP_ACTIONS: dict[GapKind, str] = {

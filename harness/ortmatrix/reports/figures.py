@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from ortmatrix.collect.options.limits import METRICS
+from ortmatrix.evidence.rules import AT_LEAST, Figures, metric_of
+from ortmatrix.judge.gate.needs import needed_rows
 from ortmatrix.judge.limits import breaches, worrying, worst_figure
-from ortmatrix.options.limits import METRICS
-from ortmatrix.policy.needs import needed_rows
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.series import SeriesView
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import RuntimeResult
-from ortmatrix.results.rules import AT_LEAST, Figures, metric_of
 
 HEADERS = ("release", "output", *METRICS)
 MOST_OUTPUTS = 6

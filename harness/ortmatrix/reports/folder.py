@@ -7,15 +7,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from ortmatrix.destinations import is_same_file, place_for
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import file_sha256, remove_leftovers, write_together
 from ortmatrix.reports.hand_over import HAND_OVER_FILES, render_hand_over
 from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.storage import matrix_text, read_matrix
 from ortmatrix.reports.page import render_page
-from ortmatrix.results.command_results import HandOver
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.storage import matrix_text, read_matrix
+from ortmatrix.reports.tool_results import HandOver
+from ortmatrix.workspace.destinations import is_same_file, place_for
+from ortmatrix.workspace.files import file_sha256, remove_leftovers, write_together
 
 _PAGE = rb'(?s).*(content="ortmatrix"| on onnxruntime</title>)'
 # How each file begins, as this or an earlier release writes it.

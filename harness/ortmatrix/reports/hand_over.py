@@ -3,8 +3,8 @@
 from collections import Counter
 
 from ortmatrix.reports.markdown_text import escaped, paragraph
-from ortmatrix.results.command_results import HandOver
-from ortmatrix.results.storage import to_json
+from ortmatrix.reports.matrix.storage import to_json
+from ortmatrix.reports.tool_results import HandOver
 from ortmatrix.wording import count, listing, spans
 
 HAND_OVER_FILES = ("opset_range.json", "export_report.json", "export_report.md")

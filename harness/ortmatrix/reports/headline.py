@@ -1,15 +1,15 @@
 """The first words of an answer: does it work where it will be deployed?"""
 
-from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.costs import faster_release
-from ortmatrix.policy.needs import needed_rows
+from ortmatrix.judge.costs import faster_release
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.needs import needed_rows
 from ortmatrix.reports.extent import open_gaps
 from ortmatrix.reports.figures import worry
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import EvidenceLevel
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.reports.remedies import is_the_model_at_fault
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import EvidenceLevel
 from ortmatrix.wording import count, every, figure, listing
 
 _CLAIMS: dict[EvidenceLevel, str] = {

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.policy.needs import needed_rows, status_of
+from ortmatrix.judge.gate.needs import needed_rows, status_of
 from ortmatrix.reports import phrases
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.series import series_in
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import printable
 
 _RESULTS = {"met": None, "not_met": "failure", "unknown": "error"}

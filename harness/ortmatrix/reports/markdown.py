@@ -14,13 +14,13 @@ from ortmatrix.reports.markdown_text import (
     pipe_table,
     with_code,
 )
+from ortmatrix.reports.matrix.local_paths import for_others
+from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.next_step import next_step
 from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.problems import Problem, problems_in, verdict_spans
 from ortmatrix.reports.ranges import release_name
 from ortmatrix.reports.series import series_in
-from ortmatrix.results.local_paths import for_others
-from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import listing
 
 

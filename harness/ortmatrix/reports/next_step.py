@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.apis import barred_from
-from ortmatrix.policy.baselines import pairs_where
-from ortmatrix.policy.costs import faster_release
-from ortmatrix.policy.needs import needed_rows, rows_by_need, rows_of
+from ortmatrix.evidence.deployment import from_id
+from ortmatrix.evidence.session import session_of
+from ortmatrix.judge.costs import faster_release
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.apis import barred_from
+from ortmatrix.judge.gate.baselines import pairs_where
+from ortmatrix.judge.gate.needs import needed_rows, rows_by_need, rows_of
 from ortmatrix.reports.extent import GAP_ACTIONS, open_gaps
 from ortmatrix.reports.figures import worry
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.remedies import is_fixable, is_the_model_at_fault
-from ortmatrix.results.command_results import Explanation
-from ortmatrix.results.deployment import from_id
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.row import RuntimeResult
-from ortmatrix.results.session import session_of
+from ortmatrix.reports.tool_results import Explanation
 from ortmatrix.wording import command_line, path_argument
 
 _TEST = "Test the releases that are still missing:"

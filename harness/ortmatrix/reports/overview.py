@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.needs import is_proven, needed_rows
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.needs import is_proven, needed_rows
 from ortmatrix.reports.extent import open_gaps
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.markdown import pin_as_markdown
 from ortmatrix.reports.markdown_text import bullets, paragraph, pipe_table
+from ortmatrix.reports.matrix.local_paths import for_others, without_folders
+from ortmatrix.reports.matrix.matrix import Matrix, Series
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.phrases import STATUS_WORDS, caution_lines
 from ortmatrix.reports.pin_words import pin_and_words
 from ortmatrix.reports.problems import failures_text
 from ortmatrix.reports.series import SeriesView, series_in, series_title, where
-from ortmatrix.results.local_paths import for_others, without_folders
-from ortmatrix.results.matrix import Matrix, Series
-from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import count, every, listing, statement
 
 _GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}

@@ -11,18 +11,18 @@ from pathlib import Path
 import jinja2
 
 from ortmatrix import wording
+from ortmatrix.evidence.deployment import CPUS
 from ortmatrix.reports import extent, figures, phrases, plots
 from ortmatrix.reports.headline import headline
+from ortmatrix.reports.matrix.local_paths import for_others
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Refusal, Verdict
 from ortmatrix.reports.next_step import next_step, step_for
 from ortmatrix.reports.overview import Overview
 from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.problems import problems_in, verdict_spans
 from ortmatrix.reports.ranges import ids_folded, release_name
 from ortmatrix.reports.series import series_in, where
-from ortmatrix.results.deployment import CPUS
-from ortmatrix.results.local_paths import for_others
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import Refusal, Verdict
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MARKS: dict[Verdict, tuple[str, str]] = {

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.baselines import pairs_where
-from ortmatrix.policy.needs import rows_of
-from ortmatrix.policy.pins import beside
+from ortmatrix.evidence.model_facts import ModelFacts
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.baselines import pairs_where
+from ortmatrix.judge.gate.needs import rows_of
+from ortmatrix.judge.gate.pins import beside
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import Caution, Cost, RuntimeResult, Verdict
 from ortmatrix.reports.problems import Problem, failures_text, pointer_to
 from ortmatrix.reports.ranges import ids_folded
 from ortmatrix.reports.series import SeriesView, Span, series_in, where
 from ortmatrix.reports.targets import how_it_fails
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.model_facts import ModelFacts
-from ortmatrix.results.row import Caution, Cost, RuntimeResult, Verdict
 from ortmatrix.wording import count, figure, listing, sentence, spans, statement
 
 VERDICT_WORDS: dict[Verdict, str] = {

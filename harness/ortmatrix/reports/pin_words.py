@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ortmatrix.policy.pins import beside, newest_stretch, untested_holes
+from ortmatrix.evidence.deployment import JSEP, WEBGPU
+from ortmatrix.evidence.versions import minor_of
+from ortmatrix.judge.gate.pins import beside, newest_stretch, untested_holes
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.ranges import releases_of
 from ortmatrix.reports.series import SeriesView, series_in
-from ortmatrix.results.deployment import JSEP, WEBGPU
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import RuntimeResult
-from ortmatrix.results.versions import minor_of
 
 
 def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.rules import AT_LEAST, metric_of
 from ortmatrix.reports.figures import MEANINGS, MOST_OUTPUTS, figure_text, metric_name
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Difference, RuntimeResult
 from ortmatrix.reports.ranges import release_name
 from ortmatrix.reports.series import SeriesView
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.measurement import Measurement
-from ortmatrix.results.row import Difference, RuntimeResult
-from ortmatrix.results.rules import AT_LEAST, metric_of
 from ortmatrix.wording import figure, percent
 
 _SMALLEST_DIFFERENCE, _LARGEST_DIFFERENCE = 1e-9, 10.0

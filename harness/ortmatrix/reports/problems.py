@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ortmatrix.policy.needs import rows_of
+from ortmatrix.judge.gate.needs import rows_of
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.remedies import HEADER_CAUSES, is_the_model_at_fault, with_remedy
 from ortmatrix.reports.series import SeriesView, Span, where
 from ortmatrix.reports.targets import hidden_by, how_it_fails
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.row import RuntimeResult
 from ortmatrix.wording import listing, percent, sentence, statement
 
 Key = TypeVar("Key", bound=Hashable)

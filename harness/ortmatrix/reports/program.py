@@ -2,8 +2,8 @@
 
 from ortmatrix.judge.program import Course
 from ortmatrix.judge.readings import Reading
+from ortmatrix.reports.matrix.row import Place, Reason
 from ortmatrix.reports.reasons import difference_of
-from ortmatrix.results.row import Place, Reason
 from ortmatrix.wording import clip, count
 
 NOT_REPEATED = (

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ortmatrix.results.deployment import ASYNCIFY, Deployment, from_id
-from ortmatrix.results.row import RuntimeResult
-from ortmatrix.results.versions import minor_of
+from ortmatrix.evidence.deployment import ASYNCIFY, Deployment, from_id
+from ortmatrix.evidence.versions import minor_of
+from ortmatrix.reports.matrix.row import RuntimeResult
 
 
 def release_name(row: RuntimeResult) -> str:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
+from ortmatrix.evidence.rules import AT_LEAST, metric_of
+from ortmatrix.evidence.table import Reference
 from ortmatrix.judge.outputs import Lack
 from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.judge.verdict import Judgement
 from ortmatrix.reports.figures import MEANINGS, figure_text, metric_name
-from ortmatrix.results.row import Difference, Gap, Reason
-from ortmatrix.results.rules import AT_LEAST, metric_of
-from ortmatrix.results.table import Reference
+from ortmatrix.reports.matrix.row import Difference, Gap, Reason
 from ortmatrix.wording import count, listing, percent
 
 _FIXED: dict[Reason, str] = {

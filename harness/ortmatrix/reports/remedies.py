@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from ortmatrix.evidence.deployment import JSEP, WEBGPU
+from ortmatrix.evidence.versions import release_order
+from ortmatrix.judge.gate.needs import is_proven, rows_by_need
 from ortmatrix.judge.thresholds import NOTICEABLE
-from ortmatrix.policy.needs import is_proven, rows_by_need
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Cause, Finding, Pattern, RuntimeResult
 from ortmatrix.reports.ranges import releases_of
-from ortmatrix.results.deployment import JSEP, WEBGPU
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.row import Cause, Finding, Pattern, RuntimeResult
-from ortmatrix.results.versions import release_order
 from ortmatrix.wording import command_line
 
 HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})

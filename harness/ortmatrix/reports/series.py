@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from ortmatrix.evidence.deployment import CPU, JSEP, ONNXRUNTIME, WEB, WEBGPU
+from ortmatrix.evidence.session import session_of
+from ortmatrix.reports.matrix.matrix import Matrix, Pin, Series
+from ortmatrix.reports.matrix.row import Caution, RuntimeResult
 from ortmatrix.reports.ranges import releases_of
-from ortmatrix.results.deployment import CPU, JSEP, ONNXRUNTIME, WEB, WEBGPU
-from ortmatrix.results.matrix import Matrix, Pin, Series
-from ortmatrix.results.row import Caution, RuntimeResult
-from ortmatrix.results.session import session_of
 
 _WEB_TITLES = {
     CPU: "onnxruntime-web as WebAssembly",

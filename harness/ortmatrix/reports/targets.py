@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ortmatrix.policy.acceptance import open_cautions
-from ortmatrix.policy.apis import Barred
-from ortmatrix.policy.gate import Standing
-from ortmatrix.policy.needs import shortfall_of
-from ortmatrix.results.matrix import Matrix, TargetResult
-from ortmatrix.results.row import RuntimeResult
-from ortmatrix.results.session import session_of
+from ortmatrix.evidence.session import session_of
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.apis import Barred
+from ortmatrix.judge.gate.needs import shortfall_of
+from ortmatrix.judge.gate.targets import Standing
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.wording import listing, statement
 
 

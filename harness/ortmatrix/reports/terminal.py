@@ -7,12 +7,12 @@ from ortmatrix.reports import extent, phrases
 from ortmatrix.reports.figures import HEADERS, figure_rows, figures_key
 from ortmatrix.reports.headline import headline
 from ortmatrix.reports.layout import labelled, paint, table, to_copy, wrapped
+from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.next_step import NextStep, next_step
 from ortmatrix.reports.pin_words import pin_lines
 from ortmatrix.reports.problems import Problem, problems_in, verdict_spans
 from ortmatrix.reports.ranges import release_name
 from ortmatrix.reports.series import SeriesView, series_in
-from ortmatrix.results.matrix import Matrix
 from ortmatrix.wording import listing
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt", "differs": "wrong"}

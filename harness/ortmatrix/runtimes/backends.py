@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
-from ortmatrix.probing.launcher import Launcher, asyncify_launcher, node_launcher
-from ortmatrix.probing.pool import ProbePool
-from ortmatrix.probing.protocol import Environment
-from ortmatrix.results.deployment import ASYNCIFY, CPU, FIRST_NATIVE, Deployment
-from ortmatrix.results.versions import minor_of, needs_numpy_1
+from ortmatrix.evidence.deployment import ASYNCIFY, CPU, FIRST_NATIVE, Deployment
+from ortmatrix.evidence.versions import minor_of, needs_numpy_1
 from ortmatrix.runtimes.canary import require_provider
 from ortmatrix.runtimes.environment_store import folder_name
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import choose_python, wheel_launcher
+from ortmatrix.runtimes.probing.launcher import Launcher, asyncify_launcher, node_launcher
+from ortmatrix.runtimes.probing.pool import ProbePool
+from ortmatrix.runtimes.probing.protocol import Environment
 
 
 @dataclass

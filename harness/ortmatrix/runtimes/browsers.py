@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
-from ortmatrix.probing.launcher import Launcher, browser_launcher
-from ortmatrix.probing.pool import ProbePool
-from ortmatrix.probing.prober import DEFAULT_TIMEOUT
-from ortmatrix.probing.process import DiedError, KilledError
-from ortmatrix.probing.protocol import Environment
-from ortmatrix.results.deployment import CPU, FIRST_NATIVE, JSEP_ENTRY, Deployment
-from ortmatrix.results.versions import minor_of
+from ortmatrix.evidence.deployment import CPU, FIRST_NATIVE, JSEP_ENTRY, Deployment
+from ortmatrix.evidence.versions import minor_of
 from ortmatrix.runtimes.backends import NpmBackend
+from ortmatrix.runtimes.probing.launcher import Launcher, browser_launcher
+from ortmatrix.runtimes.probing.pool import ProbePool
+from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT
+from ortmatrix.runtimes.probing.process import DiedError, KilledError
+from ortmatrix.runtimes.probing.protocol import Environment
 
 _FIRST_WITH_WEBGPU = (1, 17)
 _BROWSERS = (

@@ -8,21 +8,21 @@ import msgspec
 import onnx.parser
 
 from ortmatrix.errors import ProviderUnavailableError, UnavailableError
-from ortmatrix.files import FileState
-from ortmatrix.probing.control import (
+from ortmatrix.evidence.deployment import Deployment
+from ortmatrix.runtimes.probing.control import (
     FLOOR_HEADER,
     FLOOR_IR,
     FLOOR_OPSET,
     control_problem,
     control_trial,
 )
-from ortmatrix.probing.launcher import Launcher
-from ortmatrix.probing.model_file import staged
-from ortmatrix.probing.pool import ProbePool
-from ortmatrix.probing.prober import DEFAULT_TIMEOUT, Prober
-from ortmatrix.probing.process import BrokenRuntimeError, DiedError, KilledError
-from ortmatrix.probing.protocol import Build, Environment, Trial
-from ortmatrix.results.deployment import Deployment
+from ortmatrix.runtimes.probing.launcher import Launcher
+from ortmatrix.runtimes.probing.model_file import staged
+from ortmatrix.runtimes.probing.pool import ProbePool
+from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT, Prober
+from ortmatrix.runtimes.probing.process import BrokenRuntimeError, DiedError, KilledError
+from ortmatrix.runtimes.probing.protocol import Build, Environment, Trial
+from ortmatrix.workspace.files import FileState
 
 # A graph with no nodes is refused only for its header.
 _EMPTY = FLOOR_HEADER + "canary (float[2] x) => (float[2] x) {}"

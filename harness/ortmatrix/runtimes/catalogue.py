@@ -11,12 +11,12 @@ from functools import cached_property
 
 import msgspec
 
-from ortmatrix.paths import MATRIX
-from ortmatrix.results.versions import release_order
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.index import INDEX_SECONDS, Release, release_fetcher
 from ortmatrix.runtimes.sources import Sources
 from ortmatrix.wording import count
 from ortmatrix.workspace.cache import recall, remember
+from ortmatrix.workspace.paths import MATRIX
 from ortmatrix.workspace.workspace import Workspace
 
 SNAPSHOT = MATRIX / "releases.json"

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.probing.launcher import Launcher, emulated_launcher
-from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.runtimes.backends import Backend, wheel_requirements
 from ortmatrix.runtimes.environment_store import EnvironmentStore
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
+from ortmatrix.runtimes.probing.launcher import Launcher, emulated_launcher
 from ortmatrix.workspace.cache import MARKER, write_record
 from ortmatrix.workspace.workspace import Workspace
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.results.deployment import Deployment
+from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.workspace.cache import MARKER
 from ortmatrix.workspace.workspace import Workspace
 

@@ -5,12 +5,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.probing.launcher import Launcher, python_launcher
-from ortmatrix.probing.pool import ProbePool
-from ortmatrix.probing.process import BrokenRuntimeError
-from ortmatrix.probing.protocol import Build, Environment
-from ortmatrix.results.deployment import CPU, Deployment
-from ortmatrix.results.versions import release_order
+from ortmatrix.evidence.deployment import CPU, Deployment
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.backends import Backend, NpmBackend, WheelBackend
 from ortmatrix.runtimes.browsers import BrowserBackend
 from ortmatrix.runtimes.canary import run_canary
@@ -18,6 +14,10 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.emulation import EmulatedBackend
 from ortmatrix.runtimes.environment_store import EnvironmentStore
 from ortmatrix.runtimes.installing import Installer, OverriddenInstallError
+from ortmatrix.runtimes.probing.launcher import Launcher, python_launcher
+from ortmatrix.runtimes.probing.pool import ProbePool
+from ortmatrix.runtimes.probing.process import BrokenRuntimeError
+from ortmatrix.runtimes.probing.protocol import Build, Environment
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.wording import byte_size, count
 from ortmatrix.workspace.cache import MARKER, recall, remember, write_record

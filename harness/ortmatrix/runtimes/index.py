@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from ortmatrix.results.deployment import names_in
+from ortmatrix.evidence.deployment import names_in
 from ortmatrix.runtimes.sources import Index, Places, Sources
 from ortmatrix.workspace.children import Children
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.paths import MATRIX
 from ortmatrix.runtimes.index import usable_places
 from ortmatrix.runtimes.sources import Places, Sources
 from ortmatrix.wording import clip
+from ortmatrix.workspace.paths import MATRIX
 from ortmatrix.workspace.workspace import Workspace
 
 _INSTALL_SECONDS = 1800

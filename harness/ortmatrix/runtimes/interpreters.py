@@ -11,10 +11,10 @@ from pathlib import Path
 from packaging.tags import Tag, parse_tag, platform_tags, sys_tags
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.probing.launcher import Launcher, python_launcher
-from ortmatrix.results.deployment import ONNXRUNTIME, Deployment
-from ortmatrix.results.versions import EXECUTABLE_STACK, needs_executable_stack
+from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.evidence.versions import EXECUTABLE_STACK, needs_executable_stack
 from ortmatrix.runtimes.index import Release
+from ortmatrix.runtimes.probing.launcher import Launcher, python_launcher
 from ortmatrix.workspace.machine import this_host
 
 _OLDEST_FOR_THE_PROBE = 8

@@ -12,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import (
+from ortmatrix.evidence.deployment import (
     BY_PREFIX,
     CPUS,
     ONNXRUNTIME,
@@ -21,7 +21,7 @@ from ortmatrix.results.deployment import (
     Package,
     released,
 )
-from ortmatrix.results.versions import minor_of, release_order
+from ortmatrix.evidence.versions import minor_of, release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.interpreters import python_in
 from ortmatrix.wording import did_you_mean, listing

@@ -6,13 +6,13 @@ from datetime import date
 import msgspec
 import requests
 
-from ortmatrix.files import write_atomically
-from ortmatrix.paths import MATRIX
-from ortmatrix.results.deployment import PACKAGES
-from ortmatrix.results.versions import release_order
+from ortmatrix.evidence.deployment import PACKAGES
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.catalogue import SNAPSHOT
 from ortmatrix.runtimes.index import TRANSFORMERS_JS, Release, release_fetcher
 from ortmatrix.runtimes.sources import Sources
+from ortmatrix.workspace.files import write_atomically
+from ortmatrix.workspace.paths import MATRIX
 from ortmatrix.workspace.workspace import open_workspace
 
 _TRITON_BUILD = "https://raw.githubusercontent.com/triton-inference-server/server/r{}/build.py"

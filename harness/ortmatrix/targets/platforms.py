@@ -8,17 +8,17 @@ import msgspec
 from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_toml
-from ortmatrix.paths import MATRIX
-from ortmatrix.results.deployment import ONNXRUNTIME, released
-from ortmatrix.results.versions import release_order
+from ortmatrix.evidence.deployment import ONNXRUNTIME, released
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
 from ortmatrix.runtimes.selectors import DEFAULT_FROM, newest_patches
 from ortmatrix.targets.target import Target, on_cores, stack_note
 from ortmatrix.wording import did_you_mean
+from ortmatrix.workspace.files import read_toml
 from ortmatrix.workspace.machine import arch_name
+from ortmatrix.workspace.paths import MATRIX
 
 ASSUMED_PYTHON = "3.13"
 _LEGACY_GLIBC = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}

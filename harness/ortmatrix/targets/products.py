@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.paths import MATRIX
-from ortmatrix.results.deployment import (
+from ortmatrix.evidence.deployment import (
     ASYNCIFY,
     ONNXRUNTIME,
     PACKAGES,
@@ -16,7 +15,7 @@ from ortmatrix.results.deployment import (
     Package,
     released,
 )
-from ortmatrix.results.versions import minor_of
+from ortmatrix.evidence.versions import minor_of
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
 from ortmatrix.targets.apps import app_target, nearest_wheel
@@ -24,6 +23,7 @@ from ortmatrix.targets.files.cargo import bundled_with, crate_releases
 from ortmatrix.targets.files.npm import npm_versions
 from ortmatrix.targets.target import Target, versions_of
 from ortmatrix.wording import did_you_mean, listing
+from ortmatrix.workspace.paths import MATRIX
 
 
 @cache

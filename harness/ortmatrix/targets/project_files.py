@@ -9,9 +9,8 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_text
-from ortmatrix.results.deployment import PACKAGES
-from ortmatrix.results.versions import release_order
+from ortmatrix.evidence.deployment import PACKAGES
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import OLDEST, newest_patches
 from ortmatrix.targets.apps import APPS, app_target, nearest_wheel
@@ -32,6 +31,7 @@ from ortmatrix.targets.files.reading import recorded
 from ortmatrix.targets.products import builds_of, triton_target
 from ortmatrix.targets.target import Target, joined, stack_note
 from ortmatrix.wording import listing
+from ortmatrix.workspace.files import read_text
 
 
 @dataclass(frozen=True)

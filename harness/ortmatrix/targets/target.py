@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.matrix import ApiUse, TargetResult
-from ortmatrix.results.session import DEFAULT_SESSION, Session
-from ortmatrix.results.versions import EXECUTABLE_STACK, needs_executable_stack, release_order
+from ortmatrix.evidence.deployment import Deployment
+from ortmatrix.evidence.session import DEFAULT_SESSION, Session
+from ortmatrix.evidence.versions import EXECUTABLE_STACK, needs_executable_stack, release_order
+from ortmatrix.reports.matrix.matrix import ApiUse, TargetResult
 from ortmatrix.wording import listing
 from ortmatrix.workspace.machine import this_host
 

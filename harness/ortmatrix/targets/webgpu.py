@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ortmatrix.results.deployment import (
+from ortmatrix.evidence.deployment import (
     FIRST_NATIVE,
     JSEP_ENTRY,
     WEB,
@@ -11,7 +11,7 @@ from ortmatrix.results.deployment import (
     Deployment,
     released,
 )
-from ortmatrix.results.versions import minor_of
+from ortmatrix.evidence.versions import minor_of
 from ortmatrix.targets.target import Target
 
 _NOT_MEASURED = (

@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from ortmatrix.files import digest_of, write_atomically
+from ortmatrix.workspace.files import digest_of, write_atomically
 
 Record = TypeVar("Record")
 MAX_ENTRY_BYTES = 256 << 20

@@ -8,8 +8,8 @@ from dataclasses import fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from ortmatrix.files import digest_of, file_sha256
-from ortmatrix.paths import own_files
+from ortmatrix.workspace.files import digest_of, file_sha256
+from ortmatrix.workspace.paths import own_files
 
 
 def cache_key(parts: object, sha256: Callable[[Path], str], machine: str) -> str:

@@ -8,8 +8,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from ortmatrix.files import digest_of
-from ortmatrix.results.measurement import Host
+from ortmatrix.evidence.measurement import Host
+from ortmatrix.workspace.files import digest_of
 
 _CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _PROBE_BYTES = 300_000_000

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from ortmatrix.errors import UnavailableError
-from ortmatrix.files import FileState, file_sha256
-from ortmatrix.paths import cache_folder
 from ortmatrix.workspace.cache import Cache, recall, remember
 from ortmatrix.workspace.children import Children
+from ortmatrix.workspace.files import FileState, file_sha256
 from ortmatrix.workspace.keys import cache_key
 from ortmatrix.workspace.machine import machine_digest
+from ortmatrix.workspace.paths import cache_folder
 from ortmatrix.workspace.progress import Progress
 
 Item = TypeVar("Item")

@@ -3,11 +3,11 @@
 import argparse
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.paths import cache_folder
 from ortmatrix.reports.layout import labelled, table, to_copy
-from ortmatrix.results.storage import to_json
+from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.wording import byte_size
 from ortmatrix.workspace.cache import Cache
+from ortmatrix.workspace.paths import cache_folder
 
 
 def run(arguments: argparse.Namespace) -> int:

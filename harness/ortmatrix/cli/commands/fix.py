@@ -2,17 +2,17 @@
 
 import argparse
 
+from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import options_for, require_flags_named
-from ortmatrix.config import find_config
-from ortmatrix.destinations import is_same_file
+from ortmatrix.collect.program.recording import model_and_options
+from ortmatrix.collect.scan.plan import make_plan
+from ortmatrix.collect.scan.prepared_model import prepare_model
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.fix.steps import repair
 from ortmatrix.reports.explain_and_fix import render_repair
-from ortmatrix.results.recording import model_and_options
-from ortmatrix.results.storage import to_json
+from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
-from ortmatrix.scan.plan import make_plan
-from ortmatrix.scan.prepared_model import prepare_model
+from ortmatrix.tools.fix.steps import repair
+from ortmatrix.workspace.destinations import is_same_file
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,18 +3,23 @@
 import argparse
 from pathlib import Path
 
+from ortmatrix.cli.config import find_config
 from ortmatrix.cli.guard import complain
 from ortmatrix.cli.options import command_words
-from ortmatrix.config import find_config
-from ortmatrix.destinations import require_writable
+from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.program.command import NO_SESSION, Command
+from ortmatrix.collect.program.models import ProgramModels
+from ortmatrix.collect.program.observer import Observer
+from ortmatrix.collect.program.recorder import (
+    DEFAULT_SAMPLES,
+    Recorder,
+    folder_for,
+    write_recording,
+)
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.options.table import Options
-from ortmatrix.program.command import NO_SESSION, Command
-from ortmatrix.program.models import ProgramModels
-from ortmatrix.program.observer import Observer
-from ortmatrix.program.recorder import DEFAULT_SAMPLES, Recorder, folder_for, write_recording
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.wording import command_line, count, listing, path_argument
+from ortmatrix.workspace.destinations import require_writable
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from ortmatrix.cli.config import find_config
 from ortmatrix.cli.printing import print_overview
 from ortmatrix.cli.stored import judged_again
-from ortmatrix.config import find_config
 from ortmatrix.reports.folder import report_path, write_again
+from ortmatrix.reports.matrix.storage import read_matrix
 from ortmatrix.reports.overview import Entry, Overview
-from ortmatrix.results.storage import read_matrix
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.workspace.workspace import open_workspace
 

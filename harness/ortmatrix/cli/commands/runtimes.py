@@ -3,15 +3,15 @@
 import argparse
 from dataclasses import dataclass
 
+from ortmatrix.cli.config import find_config
 from ortmatrix.cli.parser import given_options
-from ortmatrix.config import find_config
+from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.scan.plan import make_plan
 from ortmatrix.errors import UnavailableError
-from ortmatrix.options.table import Options
+from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.reports.layout import labelled, table
-from ortmatrix.results.deployment import Deployment
-from ortmatrix.results.storage import to_json
+from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.scan.plan import make_plan
 
 
 @dataclass(frozen=True)

@@ -4,25 +4,25 @@ import argparse
 from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
+from ortmatrix.cli.config import Config, find_config
 from ortmatrix.cli.model_search import models_at
 from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.cli.printing import print_overview
-from ortmatrix.config import Config, find_config
-from ortmatrix.destinations import place_for, require_writable
+from ortmatrix.collect.program.recording import is_recording, model_and_options
+from ortmatrix.collect.scan.plan import make_plan
+from ortmatrix.collect.scan.several import Batch, Request
+from ortmatrix.collect.scan.stored_scan import ReportContents
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import write_atomically
-from ortmatrix.policy.pins import shared_pins
+from ortmatrix.judge.gate.pins import shared_pins
 from ortmatrix.reports.folder import folder_names, report_path, write_reports, write_scan
+from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.overview import Entry, Overview
 from ortmatrix.reports.page import render_index
-from ortmatrix.results.matrix import Matrix
-from ortmatrix.results.recording import is_recording, model_and_options
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.scan.plan import make_plan
-from ortmatrix.scan.several import Batch, Request
-from ortmatrix.scan.stored_scan import ReportContents
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.cache import recall, remember
+from ortmatrix.workspace.destinations import place_for, require_writable
+from ortmatrix.workspace.files import write_atomically
 from ortmatrix.workspace.workspace import Workspace, open_workspace
 
 

@@ -3,10 +3,10 @@
 import argparse
 from itertools import groupby
 
-from ortmatrix.config import Config, find_config
+from ortmatrix.cli.config import Config, find_config
+from ortmatrix.evidence.versions import minor_of
 from ortmatrix.reports.layout import labelled, table, to_copy, wrapped
-from ortmatrix.results.storage import to_json
-from ortmatrix.results.versions import minor_of
+from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.platforms import named_platforms
 from ortmatrix.targets.products import triton_releases

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES
-from ortmatrix.results.matrix import ApiUse
+from ortmatrix.evidence.deployment import ONNXRUNTIME, PACKAGES
+from ortmatrix.reports.matrix.matrix import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 
 

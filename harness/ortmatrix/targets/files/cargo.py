@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_toml as plain_toml
-from ortmatrix.paths import MATRIX
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed, OwnLibraryError, uncertain, upwards
 from ortmatrix.targets.files.reading import read_toml, understood
+from ortmatrix.workspace.files import read_toml as plain_toml
+from ortmatrix.workspace.paths import MATRIX
 
 _CRATES = ("ort", "ort-sys")
 _NOTE = "That is the release which the ort crate downloads; an app can link or load another."

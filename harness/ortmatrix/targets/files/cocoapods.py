@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from ortmatrix.results.deployment import ONNXRUNTIME
-from ortmatrix.results.matrix import ApiUse
+from ortmatrix.evidence.deployment import ONNXRUNTIME
+from ortmatrix.reports.matrix.matrix import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching
 from ortmatrix.targets.files import Installed, latest, uncertain, unmeasurable

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.files import read_text as plain_text
-from ortmatrix.results.deployment import names_in
+from ortmatrix.evidence.deployment import names_in
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS, TRANSFORMERS_JS_NAMES
 from ortmatrix.targets.files import Installed, upwards
 from ortmatrix.targets.files.reading import read_json, read_text, read_yaml, understood
+from ortmatrix.workspace.files import read_text as plain_text
 
 REACT_NATIVE = "onnxruntime-react-native"
 _PACKAGES = (*names_in("npm"), REACT_NATIVE)

@@ -11,8 +11,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import PACKAGES
-from ortmatrix.results.versions import needs_numpy_1
+from ortmatrix.evidence.deployment import PACKAGES
+from ortmatrix.evidence.versions import needs_numpy_1
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
 from ortmatrix.runtimes.selectors import matching

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from ortmatrix.results.deployment import ONNXRUNTIME, PACKAGES
+from ortmatrix.evidence.deployment import ONNXRUNTIME, PACKAGES
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_markers import installed_by

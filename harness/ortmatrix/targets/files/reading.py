@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from ortmatrix import files
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.workspace import files
 
 _NAME = re.compile("onnxruntime", re.IGNORECASE)
 

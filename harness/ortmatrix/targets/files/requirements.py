@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.results.deployment import PACKAGES
+from ortmatrix.evidence.deployment import PACKAGES
 from ortmatrix.targets.files.reading import read_text, understood
 
 _OTHER_BUILDS = re.compile(

@@ -1,0 +1,1 @@
+"""Collecting evidence: samples, a baseline, and what each runtime does with them."""

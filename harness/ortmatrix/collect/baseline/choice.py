@@ -1,0 +1,128 @@
+"""Which runtime stands as the baseline of a scan."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, repeat
+
+import numpy as np
+import onnx
+
+from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.collect.baseline.coverage import gaps_in
+from ortmatrix.collect.baseline.inner import with_inner_tensors
+from ortmatrix.collect.baseline.search import BaselineSearch
+from ortmatrix.collect.options.table import REFERENCE
+from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.evidence.session import Setting, session_of
+from ortmatrix.evidence.versions import release_order
+from ortmatrix.model.facts import dims_of
+from ortmatrix.model.model import Model
+from ortmatrix.runtimes.environments import Environments
+from ortmatrix.runtimes.probing.gist import gist
+from ortmatrix.runtimes.probing.launcher import reference_launcher
+from ortmatrix.runtimes.probing.protocol import Build, Environment
+from ortmatrix.runtimes.probing.values import Values
+from ortmatrix.runtimes.selectors import PRIMARY, select_one
+from ortmatrix.workspace.workspace import Workspace
+
+# As little as can go wrong. A race or a buffer reused wrongly must not set the standard.
+_STEADY: dict[str, Setting] = {"threads": 1, "mem_reuse": False}
+
+
+def onnx_reference() -> Environment:
+    return Environment(
+        deployment=Deployment(release=REFERENCE),
+        launcher=reference_launcher(sys.executable),
+        build=Build(package="onnx.reference", version=onnx.__version__),
+    )
+
+
+def find_baseline(
+    model: Model,
+    search: BaselineSearch,
+    environments: Environments,
+    selected: Sequence[Environment],
+) -> Baseline:
+    """Choose the baseline and its samples, and find what those do not reach."""
+    options, expected = search.options, search.source.expected
+    library = {key: value for key, value in options.session.settings if key == "custom_ops"}
+
+    def as_baseline(one: Environment, label: str = "", **settings: Setting) -> ReferenceRuntime:
+        session = session_of({"threads": 1} | library | settings)
+        return ReferenceRuntime(
+            replace(one, deployment=replace(one.deployment, session=session)), label
+        )
+
+    candidates = []
+    with suppress(UnavailableError):
+        primary = environments.prepare(PRIMARY)
+        candidates.append(as_baseline(primary, "primary", optimization="off", **_STEADY))
+        candidates.append(as_baseline(primary, "primary", **_STEADY))
+    candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
+    outputs = {value.name for value in model.proto.graph.output}
+    if not options.baseline or (expected and all(outputs <= set(one.names()) for one in expected)):
+        found = search.find(candidates)
+        found = (
+            found
+            if model.is_ort_format
+            else search.checked_by_onnx_reference(found, onnx_reference())
+        )
+    elif options.baseline == REFERENCE:
+        model.require_graph("give to onnx.reference")
+        found = _required(search, ReferenceRuntime(onnx_reference()))
+    else:
+        named = environments.prepare(select_one(options.baseline, environments.catalogue))
+        found = _required(search, as_baseline(named))
+    found = search.with_backup(found, [one for one in candidates if one != found.reference])
+    found = replace(
+        found,
+        expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
+        expected_from=str(options.expect) if expected else None,
+        gaps=tuple(gaps_in(model, found, search.prober)),
+    )
+    return with_inner_tensors(model, found, search.prober)
+
+
+def _shaped_like_the_outputs(
+    baseline: Baseline, model: Model, workspace: Workspace
+) -> tuple[Values, ...]:
+    """Put each axis of 1 where the model has it, which its declaration may not tell."""
+    declared = {value.name: dims_of(value.type) for value in model.proto.graph.output}
+
+    def shaped(expected: Values, outputs: Values | None) -> Values:
+        given, shapes = expected.shapes(), {}
+        for name, shape in outputs.shapes().items() if outputs else ():
+            own, dims = given.get(name, shape), declared.get(name)
+            is_alike = [n for n in own if n != 1] == [n for n in shape if n != 1]
+            if own != shape and is_alike and (dims is None or len(dims) == len(shape)):
+                shapes[name] = shape
+        values = (
+            (n, np.asarray(v).reshape(shapes[n]) if n in shapes else v) for n, v in expected.items()
+        )
+        return Values.write(workspace.new_path(), dict(values)) if shapes else expected
+
+    outputs = chain(baseline.outputs, repeat(None))
+    return tuple(map(shaped, baseline.expected, outputs))
+
+
+def _fitness(environment: Environment) -> tuple[object, ...]:
+    """Rank a runtime as a baseline: this machine's CPU wheel first, and then the newest."""
+    is_native, build = not environment.deployment.cpu, environment.build
+    return is_native, build.package == ONNXRUNTIME.name, release_order(build.version)
+
+
+def _required(search: BaselineSearch, reference: ReferenceRuntime) -> Baseline:
+    found = search.find([reference])
+    if found.reference is None:
+        answer = search.prober.ask(reference.environment, found.trial(found.samples))
+        said = answer.failure or next(
+            (run.run for run in answer.runs if not run.run.ok), answer.load
+        )
+        raise OrtmatrixError(
+            f"The baseline, {reference.name}, does not run the model: {gist(said.message)}.",
+            "Name another --baseline, or leave it out.",
+        )
+    return replace(found, is_named=True)

@@ -1,0 +1,145 @@
+"""What the samples leave untried, whichever runtime runs them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
+
+from ortmatrix.collect.baseline.baseline import Baseline
+from ortmatrix.collect.compare.contents import elements, has_one_value
+from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
+from ortmatrix.model.inference import without_local_functions
+from ortmatrix.model.model import Model
+from ortmatrix.reports.matrix.row import Gap
+from ortmatrix.runtimes.probing.model_file import staged
+from ortmatrix.runtimes.probing.prober import Prober
+from ortmatrix.runtimes.probing.values import Array, Values
+from ortmatrix.wording import clip
+
+_PARTS = {
+    "then_branch": "the branch that the If node '{}' takes when its condition is true",
+    "else_branch": "the branch that the If node '{}' takes when its condition is false",
+    "body": "the body of the Loop node '{}'",
+}
+_TRACED = ("If", "Loop")
+_SELECTIONS = ("NonMaxSuppression", "NonZero", "Compress")
+
+
+def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
+    for sample in (baseline.samples[number] for number in baseline.crashed):
+        place = (
+            f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
+        )
+        other = baseline.backup and not sample.edge and f"{baseline.backup.name} gave its outputs"
+        result = other or "no outputs were compared for that case"
+        yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}, so {result}.")
+    yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
+    inputs = [sample.values for sample in baseline.samples]
+    names = (name for name in inputs[0].names() if has_one_value(inputs, name))
+    yield from (Gap(kind="constant_input", what=_constancy(name, inputs)) for name in names)
+
+
+def _constancy(name: str, inputs: Sequence[Values]) -> str:
+    given = (elements(values[name]) for values in inputs if name in values.names())
+    first = next(one for one in given if one.size)
+    value = clip(str(first[0]), 40) if np.all(first == first[0]) else "the same"
+    return f"Input '{name}' was {value} in every sample."
+
+
+def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
+    """Run a copy in which each body, and each selection that is not empty, marks one output."""
+    if baseline.reference is None or model.op_types.isdisjoint(_TRACED + _SELECTIONS):
+        return []
+    marker = _Marker(copy_of(without_local_functions(model.proto)))
+    file, marks = staged(marker.model, model, prober.workspace), list[Array]()
+    environment = (baseline.backup or baseline.reference).environment
+    # The first sample often reaches everything.
+    for samples in filter(None, (baseline.samples[:1], baseline.samples[1:])):
+        if not (marks and np.all(marks[0][: len(marker.names)])):
+            runs = prober.ask(environment, baseline.trial(samples, file)).runs
+            marks += [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
+    if not marks:
+        return ["Which branches the samples reach could not be measured."]
+    reached = zip(marker.names, np.sum(marks, axis=0), strict=False)
+    return [f"No sample ran {name}." for name, times in reached if not times]
+
+
+class _Marker:
+    def __init__(self, model: ModelProto) -> None:
+        self.model = model
+        self.names: list[str] = []
+        self._width = 2 * sum(node.op_type in _TRACED + _SELECTIONS for node in all_nodes(model))
+        self._numbers = count()
+        self.output = self._mark(model.graph, None)
+        del model.graph.output[:]
+        model.graph.output.append(self._value(self.output))
+        index = GraphIndex(model.graph.node)
+        replace_nodes(model.graph, index.producers(index.sources([self.output])))
+
+    def _mark(self, graph: GraphProto, own: int | None) -> str:
+        """Add nodes that sum this body's mark and those of the bodies that run inside it."""
+        first = self._constant(own)
+        nodes, total = [first], first.output[0]
+        for node in graph.node:
+            if node.domain or node.op_type not in _TRACED + _SELECTIONS:
+                nodes.append(node)
+                continue
+            mark = self._mark_bodies if node.op_type in _TRACED else self._mark_selection
+            marked, marks = mark(node)
+            nodes += [*marked, helper.make_node("Add", [total, marks], [total := self._name()])]
+        replace_nodes(graph, nodes)
+        return str(total)
+
+    def _mark_bodies(self, node: NodeProto) -> tuple[list[NodeProto], str]:
+        title = _title(node)
+        # A Loop carries the marks as one more of the values that it passes on.
+        place = len(node.input) - 2 if node.op_type == "Loop" else len(node.output)
+        start = [self._constant(None)] if node.op_type == "Loop" else []
+        for attribute in (a for a in node.attribute if a.name in _PARTS):
+            self.names.append(_PARTS[attribute.name].format(title))
+            body, total = attribute.g, self._mark(attribute.g, len(self.names) - 1)
+            if start:
+                body.input.append(self._value(self._name()))
+                body.node.append(
+                    helper.make_node("Add", [total, body.input[-1].name], [self._name()])
+                )
+                total = body.node[-1].output[0]
+            body.output.insert(place + len(start), self._value(total))
+        node.input.extend(constant.output[0] for constant in start)
+        node.output.insert(place, self._name())
+        return [*start, node], node.output[place]
+
+    def _mark_selection(self, node: NodeProto) -> tuple[list[NodeProto], str]:
+        self.names.append(
+            f"the nodes after {node.op_type} '{_title(node)}' with data: it never selected anything"
+        )
+        mark = self._constant(len(self.names) - 1)
+        size = helper.make_node("Size", node.output[:1], [self._name()])
+        number = helper.make_node("Cast", size.output, [self._name()], to=TensorProto.FLOAT)
+        marks = helper.make_node("Mul", [*mark.output, *number.output], [self._name()])
+        return [node, mark, size, number, marks], marks.output[0]
+
+    def _constant(self, position: int | None) -> NodeProto:
+        marks = (np.arange(self._width) == position).astype(np.float32)
+        return helper.make_node(
+            "Constant", [], [self._name()], value=numpy_helper.from_array(marks)
+        )
+
+    def _value(self, name: str) -> ValueInfoProto:
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, [self._width])
+
+    def _name(self) -> str:
+        return f"reached/{next(self._numbers)}"
+
+
+def _title(node: NodeProto) -> str:
+    return text_of(node.name or next(filter(None, node.output), ""))

@@ -1,0 +1,123 @@
+"""The further measurements that the judge can ask for. Those of the baseline are made once."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.collect.compare.cells import cells_between, cells_of
+from ortmatrix.collect.measure.noise import Noise
+from ortmatrix.collect.measure.saturation import Saturation, measure_saturation
+from ortmatrix.collect.measure.ties import Ties, measure_ties
+from ortmatrix.evidence.rules import Rules
+from ortmatrix.evidence.table import Cell
+from ortmatrix.judge.verdict import Ask
+from ortmatrix.model.model import Model
+from ortmatrix.model.randomness import exposing_draws
+from ortmatrix.runtimes.probing.model_file import staged
+from ortmatrix.runtimes.probing.prober import Prober
+from ortmatrix.runtimes.probing.protocol import Environment, Trial
+from ortmatrix.runtimes.probing.values import Values
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The run that is being judged."""
+
+    environment: Environment
+    trial: Trial
+    # By sample.
+    outputs: Mapping[int, Values]
+
+    @property
+    def despite_refusal(self) -> dict[int, Values]:
+        """Its outputs for the samples that the baseline refuses."""
+        refused = (sample.number for sample in self.trial.samples if sample.kind == "refused")
+        return {number: self.outputs[number] for number in refused if number in self.outputs}
+
+
+class Further:
+    def __init__(self, model: Model, baseline: Baseline, rules: Rules, prober: Prober) -> None:
+        self._model, self._baseline, self._rules, self._prober = model, baseline, rules, prober
+        self._noise = Noise(model, baseline, prober)
+        self._lock = threading.Lock()
+
+    def answer(self, ask: Ask, subject: Subject) -> Iterable[Cell]:
+        """Measure the cells that were asked for. There are none where that cannot be done."""
+        baseline = self._baseline
+        if (reference := baseline.reference) is None:
+            return ()
+        match ask.reference:
+            case "random" | "rounding" | "more_rounding" | "sensitive" as kind:
+                return self._noise.on(kind, ask.samples)
+            case "jitter":
+                return self._noise.jitter()
+            case "other_level":
+                return self._at_another_level(reference, subject)
+            case "draws":
+                return self._draws(reference, subject)
+            case "exact":
+                return self.saturation.cells_for(subject.outputs) if self.saturation else ()
+            case "ties":
+                return self._score_gaps(ask, subject)
+        expected = dict(enumerate(baseline.expected))
+        pairs = ((n, subject.outputs[n], expected[n]) for n in ask.samples if n in expected)
+        return (cell for n, ours, theirs in pairs for cell in cells_of(ours, theirs, n))
+
+    @property
+    def saturation(self) -> Saturation | None:
+        with self._lock:
+            return self._saturation
+
+    def saturation_in(self, subject: Subject) -> float:
+        """Return how far saturated products move the outputs, if this run's are those."""
+        found = None if subject.environment.deployment.cpu else self.saturation
+        own = found and subject.outputs.get(found.sample.number)
+        return found.size if found and own and found.shows_in(own) else 0
+
+    def _score_gaps(self, ask: Ask, subject: Subject) -> Iterator[Cell]:
+        with self._lock:
+            ties, baseline = self._ties, self._baseline
+        for number in ask.samples:
+            sides = (baseline.runs[number].outputs, *baseline.expected[number : number + 1])
+            # The expected values come last, and so decide wherever they have the output.
+            theirs = {name: side for side in sides if side for name in side.names()}
+            yield from ties.gaps(number, theirs, subject.outputs[number]) if ties else ()
+
+    def _at_another_level(self, reference: ReferenceRuntime, subject: Subject) -> Iterable[Cell]:
+        if not (reference.is_unoptimised or reference.is_same_as(subject.environment)):
+            return ()
+        own = reference.environment.session.as_dict().get("optimization")
+        level = "all" if own in ("off", "basic") else "basic"
+        other, baseline = (
+            reference.environment.with_session({"optimization": level}),
+            self._baseline,
+        )
+        answer = self._prober.ask(other, baseline.trial(baseline.ordinary))
+        return cells_between(baseline.outputs, answer.outputs or ())
+
+    def _draws(self, reference: ReferenceRuntime, subject: Subject) -> Iterable[Cell]:
+        """Compare the runtime's random numbers with the baseline's, if they can be seen."""
+        exposed, names = exposing_draws(self._model.proto)
+        # Another model than the baseline's can number its random nodes otherwise.
+        if not names or subject.trial.model != self._baseline.model:
+            return ()
+        model = staged(exposed, self._model, self._prober.workspace)
+        trial = self._baseline.trial(self._baseline.ordinary, model)
+        theirs, ours = (
+            self._prober.ask(one, trial).outputs or ()
+            for one in (reference.environment, subject.environment)
+        )
+        return (cell for cell in cells_between(theirs, ours) if cell.output in names)
+
+    @cached_property
+    def _saturation(self) -> Saturation | None:
+        is_quantised = any(rule.traits.is_quantised for rule in self._rules.by_value.values())
+        return (
+            measure_saturation(self._model, self._baseline, self._prober) if is_quantised else None
+        )
+
+    @cached_property
+    def _ties(self) -> Ties | None:
+        return measure_ties(self._model, self._baseline, self._prober)

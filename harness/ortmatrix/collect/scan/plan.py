@@ -1,0 +1,90 @@
+"""Which deployments to measure, and for which targets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ortmatrix.collect.options.table import Options
+from ortmatrix.evidence.deployment import EMULATED_PLATFORM, WEBGPU, Deployment
+from ortmatrix.reports.matrix.matrix import Acceptance, TargetResult
+from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
+from ortmatrix.targets.resolve import TargetResolver
+from ortmatrix.targets.target import Target
+from ortmatrix.targets.webgpu import in_browsers
+from ortmatrix.workspace.machine import this_host
+
+
+@dataclass(frozen=True)
+class Plan:
+    deployments: tuple[Deployment, ...]
+    targets: tuple[Target, ...] = ()
+    # Emulated only for a target's sake: not swept, and left out where no emulator can be had.
+    implied: tuple[Deployment, ...] = ()
+
+    def under(self, options: Options) -> "Plan":
+        """Apply the user's provider, session and adapter."""
+
+        def with_settings(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
+            return tuple(
+                replace(
+                    one.on(options.full_provider), session=options.session, adapter=options.adapter
+                )
+                for one in deployments
+            )
+
+        return Plan(with_settings(self.deployments), self.targets, with_settings(self.implied))
+
+    def unjudged_targets(self, options: Options) -> tuple[TargetResult, ...]:
+        return tuple(
+            target.unjudged(options.full_provider, options.session) for target in self.targets
+        )
+
+
+def resolver_for(
+    options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]]
+) -> TargetResolver:
+    return TargetResolver(
+        catalogue=catalogue,
+        names=names,
+        all_patches=options.all_patches,
+        is_for_webgpu=options.full_provider == WEBGPU,
+    )
+
+
+def make_plan(
+    options: Options, catalogue: Catalogue, names: Mapping[str, Sequence[str]] = {}
+) -> Plan:
+    """Choose what to measure. `names` are the user's own names for targets."""
+    every, cpus = options.all_patches, [cpu_named(cpu) for cpu in options.cpu]
+    resolver = resolver_for(options, catalogue, names)
+    targets = [resolver.resolve(target) for target in dict.fromkeys(options.targets)]
+    selected = select_all(options.runtimes, catalogue, all_patches=every)
+    selected = in_browsers(selected) if resolver.is_for_webgpu else selected
+    if not options.runtimes and not options.targets:
+        selected = default_runtimes(catalogue, all_patches=every)
+    if cpus:
+        selected = _on(cpus, selected)
+        targets = [
+            replace(target, needs=tuple(_on(cpus, target.needs)), fallbacks=(), on_cpus=())
+            for target in targets
+        ]
+    selected += [one for target in targets for one in (*target.fallbacks, *target.needs)]
+    emulates = options.emulate and this_host().platform != EMULATED_PLATFORM
+    implied = [
+        one for target in targets for one in target.on_cpus if emulates and one not in selected
+    ]
+    return Plan(tuple(dict.fromkeys(selected)), tuple(targets), tuple(dict.fromkeys(implied)))
+
+
+def _on(cpus: Sequence[str], deployments: Sequence[Deployment]) -> list[Deployment]:
+    return [replace(one, cpu=one.cpu or cpu) for cpu in cpus for one in deployments]
+
+
+def with_ids(entries: Sequence[Acceptance], catalogue: Catalogue) -> tuple[Acceptance, ...]:
+    """Resolve each accept entry's selector to ids. A minor stands for all its patches."""
+    return tuple(
+        replace(
+            entry, ids=tuple(one.id for one in select(entry.runtime, catalogue, all_patches=True))
+        )
+        for entry in entries
+    )

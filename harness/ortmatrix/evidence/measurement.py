@@ -1,0 +1,83 @@
+"""What `matrix.json` says of how a scan was made."""
+
+from dataclasses import dataclass, field
+
+from ortmatrix.evidence.rules import Figures, Rules
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    os: str = "unknown"
+    arch: str = "unknown"
+    release: str = ""
+    cpu: str = ""
+
+    @property
+    def platform(self) -> str:
+        return f"{self.os} {self.arch}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputFacts:
+    source: str
+    samples: int
+    seed: int
+    sha256: str
+    file: str | None = None
+    generated: bool = True
+    edge_samples: int = 0
+    # Of `file` as ortmatrix wrote it; empty where that is the user's own.
+    file_sha256: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fingerprint:
+    """Enough of the outputs for one sample to tell whether another baseline's agree with them."""
+
+    inputs: str
+    # A hash of all that compares exactly.
+    exact: str
+    # How many outputs hold numbers, and their sketch. Its distances are theirs, as relative L2.
+    outputs: int
+    sketch: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineFacts:
+    name: str
+    version: str | None = None
+    outputs_sha256: str = ""
+    # By --baseline.
+    named: bool = False
+    # The runtime that ran the model for it, even where --expect gave the outputs.
+    ran_on: str | None = None
+    fingerprints: tuple[Fingerprint, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """One scan on one machine. A merged matrix has several."""
+
+    tool_version: str = ""
+    command: str = ""
+    date: str = ""
+    host: Host = Host()
+    run_asked: bool = True
+    inputs: InputFacts | None = None
+    baseline: BaselineFacts | None = None
+    # The widest of the outputs'.
+    tolerance: float | None = None
+    tolerances: dict[str, float] = field(default_factory=dict, hash=False)
+    limits: Figures = field(default_factory=dict, hash=False)
+    run_flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    not_exercised: tuple[str, ...] = ()
+    # The shapes of the sample that --bench timed.
+    timed_on: str | None = None
+    # What its rows were judged by. `tolerances` and `limits` are taken from these.
+    rules: Rules | None = None
+
+    @property
+    def judged_by_limits(self) -> list[str]:
+        """The outputs whose limits stand in place of a tolerance."""
+        return [n for n in self.limits if not self.rules or self.rules.of(n).limits_replace]

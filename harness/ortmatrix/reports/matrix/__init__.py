@@ -1,0 +1,1 @@
+"""The public matrix.json: its types, and reading, writing and merging it."""

@@ -1,0 +1,173 @@
+"""Filling in what earlier releases did not store. Nothing that they stored is changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from ortmatrix.evidence.deployment import from_id
+from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.table import OK, Outcome, Run, Table
+from ortmatrix.evidence.versions import minor_of
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import Caution, Difference, EvidenceLevel, Reason, RuntimeResult
+
+# A runtime was said to share a difference from --expect if it was this much nearer the baseline.
+_NEARER = 4
+
+
+@dataclass(frozen=True)
+class _ObservedSample:
+    sample: int
+    edge: str | None = None
+    run: Outcome = OK
+    on_repeating: tuple[Difference, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Observed:
+    """The parts of a row's `observed` that still matter."""
+
+    samples: tuple[_ObservedSample, ...] = ()
+    baseline: str = "independent"
+    cut_ordinary: int = 0
+    distances: dict[str, float] = field(default_factory=dict)
+
+
+def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
+    """Bring a stored matrix up to date.
+
+    `stored` is the file's JSON, whose keys tell which release wrote it.
+    """
+    if not all("evidence" in row for row in stored["runtimes"]):
+        matrix = _with_evidence(matrix)
+    if not all("gaps" in row for row in stored["runtimes"]):
+        matrix = _with_options(matrix)
+    if not all("facts" in row for row in stored["runtimes"]):
+        rows = tuple(_with_facts(row, matrix.measurement_of(row)) for row in matrix.runtimes)
+        matrix = replace(matrix, runtimes=rows)
+    targets = (
+        replace(t, apis={"objc": t.objc}) if t.objc != "no" and not t.apis else t
+        for t in matrix.targets
+    )
+    return replace(matrix, targets=tuple(targets))
+
+
+def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
+    """Read `observed` into the fields that replace it.
+
+    It holds no cells, and so the table names no outputs, and the stored verdict stands.
+    """
+    seen = msgspec.convert(row.observed or {}, _Observed)
+    ordinary = [one for one in seen.samples if one.edge is None]
+    unsteady = {d.output for one in ordinary for d in one.on_repeating}
+
+    def judged(d: Difference) -> Difference:
+        tolerance = measurement.tolerances.get(d.output, measurement.tolerance or 0)
+        is_beyond = d.kind != "values" or d.limit is not None or (d.size or 0) > tolerance
+        is_near = d.kind == "values" and _NEARER * seen.distances.get(d.output, 0) < (d.size or 0)
+        return replace(
+            d,
+            is_fault=is_beyond and not d.excuse,
+            is_unsteady=d.output in unsteady,
+            is_shared=seen.baseline == "expected" and is_near,
+        )
+
+    def placed(caution: Caution) -> Caution:
+        own = next((one for one in seen.samples if one.edge == caution.when), None)
+        return replace(caution, sample=own.sample, status=own.run.status) if own else caution
+
+    reasons: dict[Reason, object] = {
+        "unstable": unsteady and any(finding.cause == "unstable" for finding in row.findings),
+        "differs": row.verdict == "differs",
+        "out_of_time": row.works and seen.cut_ordinary,
+        "disputed": row.works and seen.baseline == "disputed",
+    }
+    runs = () if row.run.status == "skipped" else (Run(sample=0, outcome=row.run),)
+    return replace(
+        row,
+        reason_kind=next((reason for reason, holds in reasons.items() if holds), "unstated"),
+        run_failures=tuple(dict.fromkeys(one.run.status for one in ordinary if one.run.failed)),
+        differences=tuple(map(judged, row.differences)),
+        cautions=tuple(map(placed, row.cautions)),
+        facts=Table(load=row.load, runs=runs, cut_ordinary=seen.cut_ordinary),
+    )
+
+
+def _with_options(matrix: Matrix) -> Matrix:
+    def with_flag(measurement: Measurement) -> Measurement:
+        has_no_edges = (
+            "--no-edges" in measurement.command.split()
+            and "--no-edges" not in measurement.run_flags
+        )
+        return (
+            replace(measurement, run_flags=(*measurement.run_flags, "--no-edges"))
+            if has_no_edges
+            else measurement
+        )
+
+    notes = " ".join(note for measurement in matrix.measurements for note in measurement.notes)
+    accept = (
+        replace(entry, serves_others=f"('{entry.reason}') excuses nothing" not in notes)
+        for entry in matrix.accept
+    )
+    measurements = tuple(map(with_flag, matrix.measurements))
+    return replace(matrix, measurements=measurements, accept=tuple(accept))
+
+
+def _with_evidence(matrix: Matrix) -> Matrix:
+    matrix = replace(matrix, measurements=tuple(map(_measurement, matrix.measurements)))
+    return replace(
+        matrix,
+        runtimes=tuple(_row(row, matrix.measurement_of(row)) for row in matrix.runtimes),
+        targets=tuple(_target(target, matrix) for target in matrix.targets),
+        unscanned=tuple(_unscanned(matrix)),
+    )
+
+
+def _unscanned(matrix: Matrix) -> Iterator[str]:
+    minors = sorted({minor_of(r.version) for r in matrix.runtimes if r.package == "onnxruntime"})
+    try:
+        allowed = SpecifierSet(matrix.supported or "<0")
+    except InvalidSpecifier:
+        return
+    for major, minor in (
+        ((minors[0][0], n) for n in range(minors[0][1], minors[-1][1])) if minors else ()
+    ):
+        if (major, minor) not in minors and f"{major}.{minor}" in allowed:
+            yield f"{major}.{minor}"
+
+
+def _measurement(measurement: Measurement) -> Measurement:
+    named, given = (
+        "--baseline" in measurement.run_flags,
+        {"--inputs", "--expect"} & set(measurement.run_flags),
+    )
+    return replace(
+        measurement,
+        baseline=measurement.baseline
+        and replace(measurement.baseline, named=named, ran_on=measurement.baseline.version),
+        inputs=measurement.inputs and replace(measurement.inputs, generated=not given),
+    )
+
+
+def _row(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
+    baseline = measurement.baseline
+    is_the_baseline = (
+        baseline is not None
+        and baseline.named
+        and (baseline.version, baseline.outputs_sha256) == (row.version, row.outputs_sha256)
+    )
+    if is_the_baseline and row.verdict == "ok":
+        return replace(row, evidence="runs")
+    level: EvidenceLevel = "agrees" if row.verdict == "ok" else "runs"
+    level = level if row.run.ok else "loads" if row.load.ok else "none"
+    return replace(row, evidence=level)
+
+
+def _target(target: TargetResult, matrix: Matrix) -> TargetResult:
+    rows = (row for row in matrix.runtimes if row.id in target.needs)
+    chosen = (row.provider for row in rows if row.provider != from_id(row.id).provider)
+    return replace(target, closed=target.platform is not None, provider=next(chosen, None))

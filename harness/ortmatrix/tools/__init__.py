@@ -1,0 +1,1 @@
+"""The commands that go on from a verdict: explain, fix and diff."""
