@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ortmatrix.collect.scan.rows import with_judgement
+from ortmatrix.collect.observations import with_judgement
 from ortmatrix.evidence.deployment import from_id
 from ortmatrix.evidence.measurement import Host, Measurement
 from ortmatrix.evidence.model_facts import ModelFacts

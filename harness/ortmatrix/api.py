@@ -51,9 +51,9 @@ def scan_model(
     from ortmatrix.collect.options.acceptances import parse_acceptance
     from ortmatrix.collect.options.names import require_named
     from ortmatrix.collect.options.table import Options
-    from ortmatrix.collect.scan.plan import make_plan
-    from ortmatrix.collect.scan.prepared_model import prepare_model
-    from ortmatrix.collect.scan.steps import run_scan
+    from ortmatrix.collect.plan import make_plan
+    from ortmatrix.collect.prepared_model import prepare_model
+    from ortmatrix.collect.steps import run_scan
     from ortmatrix.runtimes.environments import open_environments
 
     entries = Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model))

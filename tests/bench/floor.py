@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
+from ortmatrix.collect.from_model import scan_for_report
+from ortmatrix.collect.measure.sweep import NEWEST_OPSET
 from ortmatrix.collect.options.table import Options
-from ortmatrix.collect.scan.for_report import scan_for_report
-from ortmatrix.collect.scan.plan import make_plan
-from ortmatrix.collect.scan.prepared_model import prepare_model
-from ortmatrix.collect.scan.sweep import NEWEST_OPSET
+from ortmatrix.collect.plan import make_plan
+from ortmatrix.collect.prepared_model import prepare_model
 from ortmatrix.model.model import open_model
 from ortmatrix.runtimes.probing.model_file import as_shipped, staged
 from ortmatrix.runtimes.probing.pool import QUICK_LOADS

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from public_models import KINDS, path_of
 
 from ortmatrix import scan_model
-from ortmatrix.reports.ranges import ids_folded
+from ortmatrix.reports.sentences.ranges import ids_folded
 
 
 def main(*names):

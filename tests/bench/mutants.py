@@ -18,11 +18,11 @@ from small_models import GRAPHS, small_model
 from tabulate import tabulate
 from witness import Search
 
+from ortmatrix.collect.observations import RowMaker
 from ortmatrix.collect.options.table import Options
-from ortmatrix.collect.scan.plan import Plan
-from ortmatrix.collect.scan.prepared_model import prepare_model
-from ortmatrix.collect.scan.rows import RowMaker
-from ortmatrix.collect.scan.steps import run_scan
+from ortmatrix.collect.plan import Plan
+from ortmatrix.collect.prepared_model import prepare_model
+from ortmatrix.collect.steps import run_scan
 from ortmatrix.model.graph import all_bodies, all_nodes, constants_of, copy_of, replace_nodes
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.model import open_model

@@ -8,7 +8,7 @@ from ortmatrix.evidence.measurement import BaselineFacts, Host, Measurement
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import Acceptance, TargetResult
 from ortmatrix.reports.matrix.row import Caution, Finding
-from ortmatrix.reports.next_step import next_step
+from ortmatrix.reports.outline.next_step import next_step
 from support import NEWEST
 from tables import A, B, C, matrix_of, row
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from ortmatrix.judge.gate.pins import newest_stretch
-from ortmatrix.reports.headline import headline
+from ortmatrix.reports.formats.plots import difference_plots
+from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import TargetResult
 from ortmatrix.reports.matrix.row import Finding, Gap
-from ortmatrix.reports.next_step import next_step, step_after
-from ortmatrix.reports.overview import Entry
-from ortmatrix.reports.pin_words import pin_lines
-from ortmatrix.reports.plots import difference_plots
-from ortmatrix.reports.problems import problems_in
-from ortmatrix.reports.series import series_in
-from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.reports.outline.headline import headline
+from ortmatrix.reports.outline.next_step import next_step, step_after
+from ortmatrix.reports.outline.overview import Entry
+from ortmatrix.reports.outline.pins import pin_lines
+from ortmatrix.reports.outline.problems import problems_in
+from ortmatrix.reports.outline.series import series_in
 from ortmatrix.reports.tool_results import Explanation
 from support import NEWEST, RELU, save
 from tables import MACHINES, A, B, C, matrix_of, row

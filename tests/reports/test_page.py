@@ -11,10 +11,10 @@ from playwright.sync_api import sync_playwright
 
 from ortmatrix import read_matrix
 from ortmatrix.evidence.table import Outcome
+from ortmatrix.reports.formats.page import render_page
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import Acceptance
 from ortmatrix.reports.matrix.row import Cost, Finding
-from ortmatrix.reports.page import render_page
 from support import NEWEST, OLD, RELU, STORED, hostile_matrix, normal, save
 from tables import MACHINES, matrix_of, row
 

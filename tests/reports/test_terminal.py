@@ -5,11 +5,11 @@ from pathlib import Path
 from ortmatrix.evidence.measurement import BaselineFacts, Measurement
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.evidence.rules import Rule, Rules, Traits
-from ortmatrix.reports import extent
-from ortmatrix.reports.headline import headline
-from ortmatrix.reports.layout import wrapped
+from ortmatrix.reports.formats.layout import wrapped
 from ortmatrix.reports.matrix.conclusions import conclude
-from ortmatrix.reports.pin_words import pin_lines
+from ortmatrix.reports.outline import extent
+from ortmatrix.reports.outline.headline import headline
+from ortmatrix.reports.outline.pins import pin_lines
 from support import MIDDLE, NEW, NEWEST, OLD, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 

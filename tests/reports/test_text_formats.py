@@ -10,15 +10,15 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ortmatrix import read_matrix
-from ortmatrix.reports.headline import headline
-from ortmatrix.reports.junit import render_junit
-from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.formats.junit import render_junit
+from ortmatrix.reports.formats.markdown import render_markdown
+from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.row import Finding
 from ortmatrix.reports.matrix.storage import to_json
-from ortmatrix.reports.problems import verdict_spans
-from ortmatrix.reports.series import series_in
-from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.reports.outline.headline import headline
+from ortmatrix.reports.outline.problems import verdict_spans
+from ortmatrix.reports.outline.series import series_in
 from ortmatrix.wording import quoted_for_windows
 from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start
 from tables import A, matrix_of, row

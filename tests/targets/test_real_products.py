@@ -7,9 +7,9 @@ import pytest
 
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.judge.gate.apis import APIS
+from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import TargetResult
-from ortmatrix.reports.terminal import render_terminal
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
 from tables import C, matrix_of, row
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.cli.parser import DEFAULT_OUT
+from ortmatrix.collect.measure.hand_over import hand_over, opset_range, runtime_inputs
+from ortmatrix.collect.measure.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.collect.samples.signature import graph_from_ports
-from ortmatrix.collect.scan.hand_over import hand_over, opset_range, runtime_inputs
-from ortmatrix.collect.scan.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.errors import OrtmatrixError, UnsafeWeightsError
 from ortmatrix.evidence.deployment import CPU
 from ortmatrix.evidence.table import Outcome
@@ -21,7 +21,7 @@ from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.reading import read_graph
 from ortmatrix.model.writing import write_stamp
 from ortmatrix.reports.folder import folder_names, write_reports
-from ortmatrix.reports.hand_over import render_hand_over
+from ortmatrix.reports.formats.hand_over import render_hand_over
 from ortmatrix.reports.matrix.row import Sweep
 from ortmatrix.runtimes.environments import Environments, open_environments
 from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped

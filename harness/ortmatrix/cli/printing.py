@@ -1,11 +1,11 @@
 """The results of a scan on standard output."""
 
 from ortmatrix.cli.guard import complain
-from ortmatrix.reports.junit import render_junit
-from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.formats.junit import render_junit
+from ortmatrix.reports.formats.markdown import render_markdown
+from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.matrix.storage import to_json
-from ortmatrix.reports.overview import Overview, overview_as_markdown, overview_for_terminal
-from ortmatrix.reports.terminal import render_terminal
+from ortmatrix.reports.outline.overview import Overview, overview_as_markdown, overview_for_terminal
 
 
 def print_overview(overview: Overview, output_format: str, *, verbose: bool) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ortmatrix.cli.config import Config
 from ortmatrix.cli.options import options_for
-from ortmatrix.collect.scan.plan import resolver_for, with_ids
+from ortmatrix.collect.plan import resolver_for, with_ids
 from ortmatrix.evidence.session import DEFAULT_SESSION, session_of
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import Matrix

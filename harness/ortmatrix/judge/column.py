@@ -7,7 +7,7 @@ from statistics import median_high
 
 from ortmatrix.evidence.rules import Rule, Rules
 from ortmatrix.evidence.table import Cell, Reference, Run, Table
-from ortmatrix.judge.readings import Reading, floor_of, read
+from ortmatrix.judge.differences import Reading, floor_of, read
 
 # Each reference that was looked for and is not yet measured, and the sample that it was for.
 Lookups = list[tuple[Reference, int | None]]

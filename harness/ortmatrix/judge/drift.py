@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ortmatrix.evidence.table import Table
 from ortmatrix.judge.column import Column
-from ortmatrix.judge.readings import Reading, worst_by_output
+from ortmatrix.judge.differences import Reading, worst_by_output
 from ortmatrix.judge.thresholds import (
     FAULTY_DRIFT,
     FLOAT16_TOLERANCE,

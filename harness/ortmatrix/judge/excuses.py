@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ortmatrix.evidence.table import Reference, Table
 from ortmatrix.judge.column import Column
-from ortmatrix.judge.readings import Reading
+from ortmatrix.judge.differences import Reading
 from ortmatrix.judge.thresholds import NOISE_FACTOR, WIDEST_TIE
 from ortmatrix.reports.matrix.row import Excuse
 

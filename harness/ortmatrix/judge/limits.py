@@ -6,7 +6,7 @@ from dataclasses import replace
 from ortmatrix.evidence.rules import AT_LEAST, Figures, Rule, metric_of
 from ortmatrix.evidence.table import Cell
 from ortmatrix.judge.column import Column
-from ortmatrix.judge.readings import Breach, Reading, worst_by_output
+from ortmatrix.judge.differences import Breach, Reading, worst_by_output
 from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE, WORRYING
 
 

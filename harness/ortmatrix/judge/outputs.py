@@ -5,10 +5,10 @@ from typing import Literal
 
 from ortmatrix.evidence.table import Blank, Cell, Reference, Table
 from ortmatrix.judge.column import Column
+from ortmatrix.judge.differences import Reading
 from ortmatrix.judge.drift import drift_of, with_faulty_drift
 from ortmatrix.judge.excuses import NOISE, excused
 from ortmatrix.judge.limits import metrics_of, under_limits
-from ortmatrix.judge.readings import Reading
 from ortmatrix.judge.thresholds import NOISE_FACTOR
 
 # Why an output has no evidence.

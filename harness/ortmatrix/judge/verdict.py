@@ -7,9 +7,9 @@ from functools import cached_property
 from ortmatrix.evidence.rules import Figures, Rules
 from ortmatrix.evidence.table import SKIPPED, Outcome, Reference, Run, Table
 from ortmatrix.judge.column import Lookups, columns_of
+from ortmatrix.judge.differences import Reading, worst_by_output
 from ortmatrix.judge.excuses import NOISE
 from ortmatrix.judge.outputs import Lack, OutputJudgement, judge_output
-from ortmatrix.judge.readings import Reading, worst_by_output
 from ortmatrix.judge.runs import is_blamed, with_runs_sorted
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.reports.matrix.row import EvidenceLevel, Reason, Verdict

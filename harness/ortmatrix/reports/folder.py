@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.reports.hand_over import HAND_OVER_FILES, render_hand_over
-from ortmatrix.reports.markdown import render_markdown
+from ortmatrix.reports.formats.hand_over import HAND_OVER_FILES, render_hand_over
+from ortmatrix.reports.formats.markdown import render_markdown
+from ortmatrix.reports.formats.page import render_page
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.storage import matrix_text, read_matrix
-from ortmatrix.reports.page import render_page
 from ortmatrix.reports.tool_results import HandOver
 from ortmatrix.workspace.destinations import is_same_file, place_for
 from ortmatrix.workspace.files import file_sha256, remove_leftovers, write_together

@@ -10,7 +10,7 @@ from ortmatrix.evidence.model_facts import ValueInfo
 from ortmatrix.evidence.rules import Rule, Rules, Traits
 from ortmatrix.judge.limits import metrics_of
 from ortmatrix.judge.rules import rules_for
-from ortmatrix.reports.reasons import differences_in
+from ortmatrix.reports.sentences.reasons import differences_in
 from ortmatrix.runtimes.probing.values import Unfetched, Values
 from support import RELU, model
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ortmatrix import scan_model
-from ortmatrix.reports.problems import verdict_spans
-from ortmatrix.reports.series import series_in
+from ortmatrix.reports.outline.problems import verdict_spans
+from ortmatrix.reports.outline.series import series_in
 from support import (
     FOREST,
     MIDDLE,

@@ -3,7 +3,7 @@
 import argparse
 
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.reports.layout import labelled, table, to_copy
+from ortmatrix.reports.formats.layout import labelled, table, to_copy
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.wording import byte_size
 from ortmatrix.workspace.cache import Cache

@@ -7,13 +7,13 @@ from pathlib import Path
 from ortmatrix.cli.config import Config, find_config
 from ortmatrix.cli.options import options_for, require_flags_named, settings_of
 from ortmatrix.cli.stored import judged_again
-from ortmatrix.collect.scan.plan import Plan, make_plan
-from ortmatrix.collect.scan.prepared_model import prepare_model
-from ortmatrix.collect.scan.steps import Scan, run_scan
+from ortmatrix.collect.plan import Plan, make_plan
+from ortmatrix.collect.prepared_model import prepare_model
+from ortmatrix.collect.steps import Scan, run_scan
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.losses import diff_exit_code
-from ortmatrix.reports.diff import diff_as_markdown, diff_for_terminal
 from ortmatrix.reports.folder import write_reports
+from ortmatrix.reports.formats.diff import diff_as_markdown, diff_for_terminal
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.storage import read_matrix, to_json
 from ortmatrix.runtimes.environments import Environments, open_environments

@@ -4,11 +4,11 @@ import argparse
 
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import options_for, require_flags_named
+from ortmatrix.collect.prepared_model import prepare_model
 from ortmatrix.collect.program.recording import model_and_options
-from ortmatrix.collect.scan.prepared_model import prepare_model
-from ortmatrix.reports.explain_and_fix import render_explanation
+from ortmatrix.reports.formats.explain_and_fix import render_explanation
 from ortmatrix.reports.matrix.storage import to_json
-from ortmatrix.reports.next_step import step_after
+from ortmatrix.reports.outline.next_step import step_after
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
 from ortmatrix.tools.explain.steps import explain

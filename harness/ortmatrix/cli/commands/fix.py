@@ -4,11 +4,11 @@ import argparse
 
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import options_for, require_flags_named
+from ortmatrix.collect.plan import make_plan
+from ortmatrix.collect.prepared_model import prepare_model
 from ortmatrix.collect.program.recording import model_and_options
-from ortmatrix.collect.scan.plan import make_plan
-from ortmatrix.collect.scan.prepared_model import prepare_model
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.reports.explain_and_fix import render_repair
+from ortmatrix.reports.formats.explain_and_fix import render_repair
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.tools.fix.steps import repair

@@ -8,7 +8,7 @@ from ortmatrix.cli.printing import print_overview
 from ortmatrix.cli.stored import judged_again
 from ortmatrix.reports.folder import report_path, write_again
 from ortmatrix.reports.matrix.storage import read_matrix
-from ortmatrix.reports.overview import Entry, Overview
+from ortmatrix.reports.outline.overview import Entry, Overview
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.workspace.workspace import open_workspace
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import command_words, options_for, require_flags_named
 from ortmatrix.cli.printing import print_overview
+from ortmatrix.collect.plan import make_plan, with_ids
 from ortmatrix.collect.program.command import Command
 from ortmatrix.collect.program.models import ProgramModels
-from ortmatrix.collect.program.report_folder import acceptances, matrix_of, write_runs
 from ortmatrix.collect.program.steps import run_program
-from ortmatrix.collect.scan.plan import make_plan, with_ids
 from ortmatrix.reports.folder import report_path, write_scan
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.local_paths import without_local_paths
-from ortmatrix.reports.overview import Entry, Overview
+from ortmatrix.reports.outline.overview import Entry, Overview
+from ortmatrix.reports.program_folder import acceptances, matrix_of, write_runs
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.workspace.destinations import require_writable
 from ortmatrix.workspace.paths import PROBES

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.parser import given_options
 from ortmatrix.collect.options.table import Options
-from ortmatrix.collect.scan.plan import make_plan
+from ortmatrix.collect.plan import make_plan
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import Deployment
-from ortmatrix.reports.layout import labelled, table
+from ortmatrix.reports.formats.layout import labelled, table
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.environments import Environments, open_environments
 

@@ -8,16 +8,16 @@ from ortmatrix.cli.config import Config, find_config
 from ortmatrix.cli.model_search import models_at
 from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.cli.printing import print_overview
+from ortmatrix.collect.batch import Batch, Request
+from ortmatrix.collect.plan import make_plan
 from ortmatrix.collect.program.recording import is_recording, model_and_options
-from ortmatrix.collect.scan.plan import make_plan
-from ortmatrix.collect.scan.several import Batch, Request
-from ortmatrix.collect.scan.stored_scan import ReportContents
+from ortmatrix.collect.stored import ReportContents
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.pins import shared_pins
 from ortmatrix.reports.folder import folder_names, report_path, write_reports, write_scan
+from ortmatrix.reports.formats.page import render_index
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.overview import Entry, Overview
-from ortmatrix.reports.page import render_index
+from ortmatrix.reports.outline.overview import Entry, Overview
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.version import VERSION
 from ortmatrix.workspace.cache import recall, remember

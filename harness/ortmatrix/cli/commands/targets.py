@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ortmatrix.cli.config import Config, find_config
 from ortmatrix.evidence.versions import minor_of
-from ortmatrix.reports.layout import labelled, table, to_copy, wrapped
+from ortmatrix.reports.formats.layout import labelled, table, to_copy, wrapped
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.platforms import named_platforms

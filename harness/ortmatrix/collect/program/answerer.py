@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from ortmatrix.collect.program.call_log import Route, Trace
 from ortmatrix.collect.program.calls import Call
 from ortmatrix.collect.program.channel import Line
+from ortmatrix.collect.program.comparison import Tally
 from ortmatrix.collect.program.models import ProgramModel, ProgramModels
-from ortmatrix.collect.program.tally import Tally
-from ortmatrix.collect.program.trace import Route, Trace
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import CPU, WEB
 from ortmatrix.evidence.session import session_of

@@ -3,20 +3,20 @@
 from dataclasses import dataclass, replace
 
 from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
-from ortmatrix.collect.diagnosis.findings import Diagnoser
 from ortmatrix.collect.measure.measurer import Measurer, Observation
+from ortmatrix.collect.observations import result_for, with_judgement
 from ortmatrix.collect.program.answerer import under_session_of
 from ortmatrix.collect.program.calls import SavedCall
+from ortmatrix.collect.program.comparison import Tally
 from ortmatrix.collect.program.models import ProgramModel
-from ortmatrix.collect.program.tally import Tally
-from ortmatrix.collect.scan.rows import result_for, with_judgement
 from ortmatrix.evidence.table import Table
-from ortmatrix.judge.readings import Reading, worst_by_output
+from ortmatrix.judge.differences import Reading, worst_by_output
 from ortmatrix.judge.verdict import Judgement
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.reports.matrix.row import Place, RuntimeResult
-from ortmatrix.reports.program import fault_text
-from ortmatrix.reports.reasons import gaps_in
+from ortmatrix.reports.sentences.findings import Diagnoser
+from ortmatrix.reports.sentences.program import fault_text
+from ortmatrix.reports.sentences.reasons import gaps_in
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.probing.protocol import Answer, Environment
 from ortmatrix.runtimes.probing.values import Sample

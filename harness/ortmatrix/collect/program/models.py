@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ortmatrix.collect.options.session import parse_session
 from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.prepared_model import PreparedModel, prepare_model
 from ortmatrix.collect.program.channel import Line
-from ortmatrix.collect.scan.prepared_model import PreparedModel, prepare_model
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.session import Session
 from ortmatrix.evidence.table import Outcome

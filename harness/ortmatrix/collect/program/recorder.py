@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.collect.program.calls import Call, SavedCall, Spread, saved
+from ortmatrix.collect.program.exact_inputs import shapes_of
 from ortmatrix.collect.program.models import ProgramModel
-from ortmatrix.collect.program.outline import shapes_of
 from ortmatrix.collect.program.recording import (
     RECORDING,
     Recording,

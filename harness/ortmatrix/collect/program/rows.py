@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ortmatrix.collect.observations import result_for
 from ortmatrix.collect.program.answerer import Answerer
+from ortmatrix.collect.program.call_log import Trace
 from ortmatrix.collect.program.calls import SavedCall, saved
 from ortmatrix.collect.program.command import last_lines
 from ortmatrix.collect.program.model_rows import ModelRow, row_for
 from ortmatrix.collect.program.models import ProgramModel, ProgramModels
-from ortmatrix.collect.program.trace import Trace
-from ortmatrix.collect.scan.rows import result_for
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.table import OK, SKIPPED
 from ortmatrix.judge.program import Course, ProgramJudgement, judge_program
-from ortmatrix.reports import program as words
 from ortmatrix.reports.matrix.row import Cause, Finding, Gap, Place, RuntimeResult
+from ortmatrix.reports.sentences import program as words
 from ortmatrix.wording import statement
 from ortmatrix.workspace.workspace import Workspace
 

@@ -6,16 +6,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ortmatrix.collect.observations import without_a_probe
 from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.program.answerer import Answerer
+from ortmatrix.collect.program.call_log import Route, Trace
 from ortmatrix.collect.program.command import NO_SESSION, Command, last_lines
 from ortmatrix.collect.program.models import ProgramModels
 from ortmatrix.collect.program.observer import Observer
 from ortmatrix.collect.program.own_runtime import own_runtime
 from ortmatrix.collect.program.rows import ProgramRow, ProgramRun, examined, row_of
-from ortmatrix.collect.program.trace import Route, Trace
-from ortmatrix.collect.scan.plan import Plan
-from ortmatrix.collect.scan.rows import without_a_probe
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.model_facts import ModelFacts

@@ -16,9 +16,9 @@ from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE
 from ortmatrix.judge.verdict import judge
 from ortmatrix.reports.matrix.matrix import Acceptance, Matrix, Pin, TargetResult, worst_status
 from ortmatrix.reports.matrix.row import RuntimeResult
-from ortmatrix.reports.reasons import reason_text
-from ortmatrix.reports.remedies import with_remedy
-from ortmatrix.reports.targets import caveat_text, standing_text
+from ortmatrix.reports.sentences.reasons import reason_text
+from ortmatrix.reports.sentences.remedies import with_remedy
+from ortmatrix.reports.sentences.targets import caveat_text, standing_text
 
 
 def conclude(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:

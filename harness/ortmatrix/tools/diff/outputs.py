@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from ortmatrix.collect.scan.steps import Scan
+from ortmatrix.collect.steps import Scan
 from ortmatrix.evidence.rules import Figures
 from ortmatrix.judge.rules import least_precise, rules_for
 from ortmatrix.reports.matrix.row import Difference
-from ortmatrix.reports.reasons import differences_in, reason_text
+from ortmatrix.reports.sentences.reasons import differences_in, reason_text
 from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.wording import count

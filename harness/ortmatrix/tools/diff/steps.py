@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ortmatrix.collect.scan.steps import Scan
+from ortmatrix.collect.steps import Scan
 from ortmatrix.judge.gate.losses import Kind, Shift, left_open, lost_targets, shifts
-from ortmatrix.reports.diff import shift_text
+from ortmatrix.reports.formats.diff import shift_text
 from ortmatrix.reports.matrix.conclusions import conclude
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.sentences.model_changes import blamed_change, changes
 from ortmatrix.reports.tool_results import ModelDiff
-from ortmatrix.tools.diff.changes import blamed_change, changes
 from ortmatrix.tools.diff.outputs import compare_outputs, not_compared
 
 

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper
 
-from ortmatrix.collect.diagnosis.findings import header_of
-from ortmatrix.collect.diagnosis.messages import read_failure
+from ortmatrix.collect.measure.symptoms import read_failure
 from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.model.graph import copy_of, op_types_in, set_opset
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.reports.matrix.row import Finding
+from ortmatrix.reports.sentences.findings import header_of
 from ortmatrix.runtimes.probing.control import FLOOR_IR, FLOOR_OPSET
 from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.model_file import ModelFile, staged

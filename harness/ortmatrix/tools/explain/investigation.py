@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 
 from onnx import ModelProto, NodeProto
 
-from ortmatrix.collect.diagnosis.cures import CureSearch
-from ortmatrix.collect.diagnosis.messages import NO_EXTERNAL_WEIGHTS, import_too_new, ir_too_new
-from ortmatrix.collect.diagnosis.session_code import session_advice
+from ortmatrix.collect.description import known_optimizers
+from ortmatrix.collect.measure.cures import CureSearch
 from ortmatrix.collect.measure.measurer import Measurer
-from ortmatrix.collect.scan.measurement import known_optimizers
+from ortmatrix.collect.measure.symptoms import NO_EXTERNAL_WEIGHTS, import_too_new, ir_too_new
 from ortmatrix.evidence.table import Run
 from ortmatrix.judge.verdict import Judgement
 from ortmatrix.model.graph import used_domains
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.randomness import is_random_node
 from ortmatrix.reports.matrix.row import Caution, Finding, RuntimeResult
+from ortmatrix.reports.sentences.session_code import session_advice
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.probing.protocol import Answer, SampleRun
 from ortmatrix.runtimes.probing.values import Values

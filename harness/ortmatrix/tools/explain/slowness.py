@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 from ortmatrix.collect.baseline.baseline import Baseline
-from ortmatrix.collect.scan.bench import ROUNDS, Bench
+from ortmatrix.collect.measure.costs import ROUNDS, Bench
 from ortmatrix.judge.costs import is_slower
-from ortmatrix.reports.cautions import slower_caution
 from ortmatrix.reports.matrix.row import Caution
+from ortmatrix.reports.sentences.cautions import slower_caution
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment
 from ortmatrix.wording import figure

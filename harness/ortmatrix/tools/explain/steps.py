@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ortmatrix.collect.scan.plan import Plan
-from ortmatrix.collect.scan.prepared_model import PreparedModel
-from ortmatrix.collect.scan.steps import Scan, run_scan
+from ortmatrix.collect.plan import Plan
+from ortmatrix.collect.prepared_model import PreparedModel
+from ortmatrix.collect.steps import Scan, run_scan
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.reports.matrix.row import Caution, RuntimeResult
-from ortmatrix.reports.remedies import with_remedy
+from ortmatrix.reports.sentences.remedies import with_remedy
 from ortmatrix.reports.tool_results import Explanation
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.tools.explain.experiments import Experimenter

@@ -18,7 +18,7 @@ from ortmatrix.model.extraction import up_to
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.randomness import is_random
-from ortmatrix.reports.reasons import difference_of
+from ortmatrix.reports.sentences.reasons import difference_of
 from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.runtimes.probing.protocol import SampleRun, Trial
 from ortmatrix.runtimes.probing.values import Sample, Values

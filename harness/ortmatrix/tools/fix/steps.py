@@ -7,10 +7,10 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from ortmatrix.collect.scan.plan import Plan
-from ortmatrix.collect.scan.prepared_model import PreparedModel, prepare_model
-from ortmatrix.collect.scan.rows import RowMaker
-from ortmatrix.collect.scan.steps import Scan, measurer_for, run_scan
+from ortmatrix.collect.observations import RowMaker
+from ortmatrix.collect.plan import Plan
+from ortmatrix.collect.prepared_model import PreparedModel, prepare_model
+from ortmatrix.collect.steps import Scan, measurer_for, run_scan
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.apis import Barred, barred_from
 from ortmatrix.judge.gate.needs import needed_rows, rows_of
@@ -20,15 +20,15 @@ from ortmatrix.model.model import open_model
 from ortmatrix.model.writing import weight_names, write_variant
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import Finding, RuntimeResult
-from ortmatrix.reports.next_step import step_for
-from ortmatrix.reports.targets import barred_text
+from ortmatrix.reports.outline.next_step import step_for
+from ortmatrix.reports.sentences import fix as results
+from ortmatrix.reports.sentences.targets import barred_text
 from ortmatrix.reports.tool_results import Repair
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.control import FLOOR_OPSET
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.tools.explain.experiments import Experimenter
-from ortmatrix.tools.fix import results
 from ortmatrix.tools.fix.proof_samples import with_generated
 from ortmatrix.tools.fix.rewrites.changes import Step, steps_of
 from ortmatrix.tools.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent

@@ -7,11 +7,11 @@ from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.compare.agreement import agree
 from ortmatrix.collect.compare.cells import distance
 from ortmatrix.collect.measure.measurer import Measurer
-from ortmatrix.collect.scan.rows import RowMaker
+from ortmatrix.collect.observations import RowMaker
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
 from ortmatrix.reports.matrix.row import RuntimeResult
-from ortmatrix.reports.phrases import plain_name
+from ortmatrix.reports.outline.phrases import plain_name
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment

@@ -1,0 +1,121 @@
+"""Which opset stamps a runtime opens. A stamp is a label, not a conversion."""
+
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx import defs
+
+from ortmatrix.collect.measure.symptoms import read_failure
+from ortmatrix.errors import UnavailableError
+from ortmatrix.evidence.table import Outcome
+from ortmatrix.model.model import Model
+from ortmatrix.reports.matrix.row import Refusal, Sweep
+from ortmatrix.reports.sentences.findings import header_of
+from ortmatrix.runtimes.probing.gist import without_padding
+from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped, staged, whole_copy
+from ortmatrix.runtimes.probing.prober import Prober
+from ortmatrix.runtimes.probing.protocol import Environment, Trial
+
+HAND_OVER_MAX_OPSET = 27
+NEWEST_OPSET = max(HAND_OVER_MAX_OPSET, defs.onnx_opset_version())
+# Each lane starts the runtime again, and only a few stamps of a sweep are slow.
+_MOST_LANES = 4
+_ABOUT_WEIGHTS = re.compile(
+    r"[Ee]xternal (data|tensor|init)|MountedFiles|model_path must|GetFileLength|GetExtData"
+)
+
+
+class Sweeper:
+    """Stamps a skeleton, staged once for all runtimes, and whole copies where that misleads."""
+
+    def __init__(self, model: Model, prober: Prober) -> None:
+        self._model = model
+        self._prober = prober
+        self._header = header_of(model.proto)
+        self._skeleton = staged(model.proto, model, prober.workspace)
+        self._whole: ModelFile | None = None
+        self._lock = threading.Lock()
+
+    def sweep(
+        self,
+        environment: Environment,
+        *,
+        ir_version: int,
+        max_opset: int,
+        own: Outcome | None = None,
+        lanes: int = 1,
+    ) -> Sweep:
+        """Load the model under each opset label.
+
+        `own` is how the user's file loaded, if that is known already.
+        """
+        own = own or self._prober.ask(environment, Trial(model=as_shipped(self._model))).load
+        opsets, lanes = range(1, max_opset + 1), min(lanes, _MOST_LANES)
+        is_own_header = ir_version == self._model.proto.ir_version
+        own_opset = self._model.opsets.get("") if is_own_header else None
+        stamps = [(opset, ir_version) for opset in opsets if opset != own_opset]
+        # The unstamped skeleton is the control. Where the file opens it is seldom needed.
+        cells = self._load(
+            environment, self._skeleton, stamps if own.ok else [*stamps, None], lanes
+        )
+        control = None if own.ok else cells.pop()
+        if self._is_misled(environment, own, cells, control):
+            cells = self._load(environment, self._whole_copy(), stamps, lanes)
+            if own.ok and any(_ABOUT_WEIGHTS.search(cell.message) for cell in cells):
+                raise UnavailableError("A stamped copy cannot reach the weights on this runtime.")
+        outcomes = {opset: cell for (opset, _), cell in zip(stamps, cells, strict=True)}
+        outcomes = {opset: outcomes.get(opset, own) for opset in opsets}
+        ok = tuple(opset for opset in opsets if outcomes[opset].ok)
+        failed = tuple(opset for opset in opsets if opset not in ok)
+        return Sweep(
+            ir_version=ir_version,
+            min_ok=min(ok, default=None),
+            max_ok=max(ok, default=None),
+            ok=ok,
+            failed=failed,
+            refusals=tuple(self._refusal(environment, n, ir_version, outcomes[n]) for n in failed),
+        )
+
+    def _is_misled(
+        self,
+        environment: Environment,
+        own: Outcome,
+        cells: Sequence[Outcome],
+        control: Outcome | None,
+    ) -> bool:
+        if not self._skeleton.weights and not self._model.weight_files:
+            return False  # The skeleton is the whole model.
+        if any(cell.status == "crash" or _ABOUT_WEIGHTS.search(cell.message) for cell in cells):
+            return True
+        # Where the file opens, any stamp that opens shows that the skeleton serves.
+        if control is None and not any(cell.ok for cell in cells):
+            control = self._load(environment, self._skeleton, [None], 1)[0]
+        return control is not None and control.status != own.status
+
+    def _load(
+        self,
+        environment: Environment,
+        file: ModelFile,
+        stamps: Sequence[tuple[int, int] | None],
+        lanes: int,
+    ) -> list[Outcome]:
+        # Packing weights for the kernels would read them all; it comes after any refusal.
+        prepack = file is not self._skeleton or not file.weights
+        trials = [Trial(model=file, stamp=stamp, prepack=prepack) for stamp in stamps]
+        return [answer.load for answer in self._prober.ask_all(environment, trials, lanes)]
+
+    def _whole_copy(self) -> ModelFile:
+        with self._lock:
+            self._whole = self._whole or whole_copy(self._model, self._prober.workspace)
+            return self._whole
+
+    def _refusal(
+        self, environment: Environment, opset: int, ir_version: int, outcome: Outcome
+    ) -> Refusal:
+        opsets = {**self._header.opsets, "": opset}
+        header = replace(self._header, ir_version=ir_version, opsets=opsets)
+        reason = read_failure(outcome, "loading", header, environment.build).summary
+        message = without_padding(outcome.message)
+        return Refusal(opset=opset, status=outcome.status, reason=reason, message=message)

@@ -1,0 +1,154 @@
+"""The baseline's run, on disk: the path that it took, and its answer to each call."""
+
+import hashlib
+import sqlite3
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ortmatrix.collect.program.calls import Call
+from ortmatrix.collect.program.exact_inputs import contrasts, outline_of
+from ortmatrix.evidence.table import OK, Outcome
+from ortmatrix.runtimes.probing.protocol import Reply
+
+# Past these, an answer is known only by its hash, and is computed again if another one differs.
+_MOST_BYTES, _MOST_BYTES_EACH = 2 << 30, 256 << 20
+_LONGEST_OUTLINE = 64 << 10
+_TABLES = """
+    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
+    CREATE TABLE answers (call BLOB PRIMARY KEY, failure, seconds, hash, outputs);
+    CREATE TABLE steps (model INT, number INT, step BLOB, outline BLOB);
+    -- With other types than those of `steps`, a join of the two could not use this key.
+    CREATE TABLE untaken (
+        run INT, step BLOB, number INT, times INT, PRIMARY KEY (run, step, number)
+    ) WITHOUT ROWID;
+    BEGIN;
+"""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Where a run first left the baseline's path."""
+
+    model: int
+    # None where calls are missing.
+    call: Call | None = None
+    # The input that differs, with what this run and the baseline have there.
+    contrast: tuple[str, str, str] | None = None
+
+
+class Trace:
+    def __init__(self, path: Path) -> None:
+        self.calls: Counter[int] = Counter()
+        self._database = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
+        self._database.executescript(_TABLES)
+        self._lock = threading.Lock()
+        self._bytes = self._runs = 0
+        # By model, the one main thread that calls it. 0 where threads or processes share it, whose
+        # calls come in no order.
+        self._callers: dict[int, int] = {}
+
+    def add(self, call: Call) -> None:
+        outline, reply = outline_of(call.inputs), call.reply
+        failure = msgspec.json.encode(reply.run) if reply.run.failed else None
+        answer = _hash(call, call.inputs), failure, reply.seconds, _digest(reply.outputs)
+        step = call.model.number, call.number, _hash(call, outline)
+        outline *= len(outline) < _LONGEST_OUTLINE
+        with self._lock:
+            size = len(reply.outputs) + len(outline)
+            has_room = size < _MOST_BYTES_EACH and self._bytes + size < _MOST_BYTES
+            self._bytes += size * has_room
+            self.calls[call.model.number] += 1
+            if self._callers.setdefault(call.model.number, call.caller) != call.caller:
+                self._callers[call.model.number] = 0
+            outputs = reply.outputs if has_room else None
+            self._database.execute(
+                "INSERT OR IGNORE INTO answers VALUES (?,?,?,?,?)", (*answer, outputs)
+            )
+            self._database.execute(
+                "INSERT INTO steps VALUES (?,?,?,?)", (*step, outline * has_room)
+            )
+
+    def answer_to(self, call: Call) -> Reply | None:
+        """Return what the baseline gave for the very same inputs, if that is known."""
+        key, ours = _hash(call, call.inputs), _digest(call.reply.outputs)
+        query = """SELECT failure, seconds, hash = ?1, CASE WHEN hash != ?1 THEN outputs END
+            FROM answers WHERE call = ?2"""
+        with self._lock:
+            found = self._database.execute(query, (ours, key)).fetchone()
+        if found is None:
+            return None
+        failure, seconds, is_same, outputs = found
+        if failure:
+            return Reply(msgspec.json.decode(failure, type=Outcome))
+        return Reply(OK, seconds, outputs or call.reply.outputs) if is_same or outputs else None
+
+    def begin_run(self) -> int:
+        """Return the number of a new run, which is to take each of the baseline's steps."""
+        with self._lock:
+            for model in (m for m, caller in self._callers.items() if not (caller or self._runs)):
+                self._database.execute("UPDATE steps SET number = 0 WHERE model = ?", (model,))
+            self._runs += 1
+            query = "INSERT INTO untaken SELECT ?, step, number, count(*) FROM steps GROUP BY 2, 3"
+            self._database.execute(query, (self._runs,))
+            return self._runs
+
+    def take_step(self, run: int, call: Call) -> Turn | None:
+        """Tick a call off, or say how it departs from the baseline's next one."""
+        outline = outline_of(call.inputs)
+        query = "UPDATE untaken SET times = times - 1 WHERE (run, step, number) = (?,?,?) AND times"
+        number = call.number if self._callers.get(call.model.number) else 0
+        with self._lock:
+            if self._database.execute(query, (run, _hash(call, outline), number)).rowcount:
+                return None
+        _, expected = self._next_step(run, call.model.number) or (0, b"")
+        return Turn(
+            call.model.number, call, next(contrasts(outline, expected), None) if expected else None
+        )
+
+    def end_run(self, run: int) -> Turn | None:
+        """Return the first of the baseline's calls that the run has not made."""
+        found = self._next_step(run, None)
+        with self._lock:
+            self._database.execute("DELETE FROM untaken WHERE run = ?", (run,))
+        return Turn(found[0]) if found else None
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _next_step(self, run: int, model: int | None) -> tuple[int, bytes] | None:
+        query = """SELECT model, outline FROM steps CROSS JOIN untaken USING (step, number)
+            WHERE run = ?1 AND times AND (?2 IS NULL OR model = ?2) ORDER BY steps.rowid LIMIT 1"""
+        with self._lock:
+            found: tuple[int, bytes] | None = self._database.execute(query, (run, model)).fetchone()
+            return found
+
+
+def _hash(call: Call, content: bytes) -> bytes:
+    digest = hashlib.sha256(msgspec.json.encode((call.model.number, call.names, call.options)))
+    digest.update(content)
+    return digest.digest()[:16]
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
+class Route:
+    """One later run's path, beside the baseline's."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.turn: Turn | None = None
+        self._trace, self._run = trace, trace.begin_run()
+
+    def add(self, call: Call) -> None:
+        if self.turn is None and (turn := self._trace.take_step(self._run, call)):
+            self.turn = self.turn or turn
+
+    def end(self) -> Turn | None:
+        missing = self._trace.end_run(self._run)
+        self.turn = self.turn or missing
+        return self.turn

@@ -1,0 +1,117 @@
+"""A matrix as one self-contained HTML page, and an index of such pages."""
+
+import base64
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from ortmatrix import wording
+from ortmatrix.evidence.deployment import CPUS
+from ortmatrix.reports.formats import plots
+from ortmatrix.reports.matrix.local_paths import for_others
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Refusal, Verdict
+from ortmatrix.reports.outline import extent, figures, phrases
+from ortmatrix.reports.outline.headline import headline
+from ortmatrix.reports.outline.next_step import next_step, step_for
+from ortmatrix.reports.outline.overview import Overview
+from ortmatrix.reports.outline.pins import pin_lines
+from ortmatrix.reports.outline.problems import problems_in, verdict_spans
+from ortmatrix.reports.outline.series import series_in, where
+from ortmatrix.reports.sentences.ranges import ids_folded, release_name
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_MARKS: dict[Verdict, tuple[str, str]] = {
+    "ok": ("✓", "loads, runs, and gives the same answers as the baseline"),
+    "unverified": ("~", "loads, but its outputs could not all be compared"),
+    "differs": ("≠", "runs with no error, but gives different answers"),
+    "run_failed": ("!", "loads, then fails or crashes"),
+    "load_failed": ("✕", "refuses the file or crashes on it"),
+    "unavailable": ("?", "could not be tested here, which says nothing about the model"),
+}
+
+
+def render_page(matrix: Matrix, name: str = "", index: str = "") -> str:
+    """Draw the page. `index` names the page of all models, in the folder above."""
+    matrix = for_others(matrix)
+    sweeps = [row.scan for row in matrix.runtimes if row.scan]
+    refusals = [(one.reason, one.message) for sweep in sweeps for one in sweep.refusals]
+    script = (_TEMPLATES / "grid.js").read_text("utf-8")
+    return _render(
+        "page.html",
+        title=matrix.model.name,
+        matrix=matrix,
+        index=index,
+        model=matrix.model,
+        every=series_in(matrix),
+        headline=headline(matrix),
+        opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
+        problems=problems_in(matrix),
+        refusals={key: f"r{n}" for n, key in enumerate(dict.fromkeys(refusals))},
+        refusal_kinds=list(_refusal_kinds(matrix)),
+        step=next_step(matrix, name),
+        target_steps=[None if t.met else step_for(t, matrix, name) for t in matrix.targets],
+        script=script if sweeps else "",
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def render_index(overview: Overview) -> str:
+    title = wording.count(len(overview.entries), "model")
+    return _render("index.html", title=title, overview=overview.for_others(), script="")
+
+
+def _refusal_kinds(matrix: Matrix) -> Iterator[tuple[Refusal, str]]:
+    """Yield an example of each reason that the sweep met, and where. Numbers make no new reason."""
+    examples: dict[str, Refusal] = {}
+    cells: defaultdict[Refusal, defaultdict[str, list[int]]]
+    cells = defaultdict(lambda: defaultdict(list))
+    for row in matrix.runtimes:
+        for refusal in row.scan.refusals if row.scan else ():
+            example = examples.setdefault(re.sub(r"\d+", "", refusal.reason), refusal)
+            cells[example][row.id].append(refusal.opset)
+    for example, opsets in cells.items():
+        ids = defaultdict(list)
+        for name, numbers in opsets.items():
+            ids[wording.spans(numbers)].append(name)
+        yield example, "; ".join(f"opset {n} on {ids_folded(names)}" for n, names in ids.items())
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(
+        marks={
+            verdict: (sign, phrases.VERDICT_WORDS[verdict].lower(), meaning)
+            for verdict, (sign, meaning) in _MARKS.items()
+        },
+        # What stands in backticks, or a flag.
+        code_pattern=re.compile(r"(`[^`]*`|(?<!\S)--[a-z][a-z-]*)"),
+        extent=extent,
+        figures=figures,
+        phrases=phrases,
+        pin_lines=pin_lines,
+        plots=plots,
+        cpus=CPUS,
+        release_name=release_name,
+        verdict_spans=verdict_spans,
+        where=where,
+        wording=wording,
+    )
+    return environment

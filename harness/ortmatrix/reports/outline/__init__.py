@@ -1,0 +1,1 @@
+"""What an answer says, in the order in which every format says it."""

@@ -1,0 +1,139 @@
+"""How far a scan's tests went, and what they left out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ortmatrix.evidence.deployment import WEB
+from ortmatrix.evidence.measurement import InputFacts, Measurement
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import Gap, GapKind, RuntimeResult
+from ortmatrix.reports.outline.phrases import plain_name, with_axes_named
+from ortmatrix.wording import count, listing, percent
+
+GAP_ACTIONS: dict[GapKind, str] = {
+    "out_of_time": "Scan again with a larger --timeout.",
+    "baseline_crashed": "If some release does not crash there, compare with that one: "
+    "--baseline RELEASE.",
+    "not_compared": "Scan with real inputs (--inputs FILE), and with your own outputs for them "
+    "(--expect FILE).",
+    "unreached": "Scan with inputs that reach that part: --inputs FILE.",
+    "constant_input": "If that varies in real use, scan with other values too: --inputs FILE.",
+    "not_repeated": "",
+}
+_MOST_OF_A_KIND = 3
+
+
+def tested_lines(matrix: Matrix) -> list[str]:
+    """Say what ran, where, and what it was compared with."""
+    if not any(row.load.ok for row in matrix.runtimes):
+        return []
+    texts = [_comparison(measurement, matrix) for measurement in matrix.measurements]
+    return list(dict.fromkeys([*texts, *_adapters(matrix)]))
+
+
+def open_gaps(row: RuntimeResult) -> list[Gap]:
+    """Return a row's gaps, but for a sample that kills it too: a caution says more of that."""
+    crashes = [caution.when for caution in row.cautions if caution.status == "crash"]
+    return [gap for gap in row.gaps if not any(f"when {when}," in gap.what for when in crashes)]
+
+
+def gap_lines(
+    rows: Iterable[RuntimeResult], matrix: Matrix, *, is_whole: bool = False
+) -> list[str]:
+    """Return a line for each kind of gap, which ends with what to do about it."""
+    kinds: defaultdict[GapKind, dict[str, None]] = defaultdict(dict)
+    for gap in (gap for row in rows for gap in open_gaps(row)):
+        kinds[gap.kind][with_axes_named(gap.what, matrix.model)] = None
+    lines = []
+    for kind, found in kinds.items():
+        shown = list(found)[: None if is_whole else _MOST_OF_A_KIND]
+        more = [f"And {len(found) - len(shown)} more."] * (len(found) > len(shown))
+        lines.append(" ".join([*shown, *more, GAP_ACTIONS[kind]]).strip())
+    return lines
+
+
+def left_out_lines(matrix: Matrix) -> list[str]:
+    """List what is not tested and is no gap, such as the samples that the baseline refused."""
+    gaps = {gap.what for row in matrix.runtimes for gap in row.gaps}
+    texts = (text for one in matrix.measurements for text in one.not_exercised if text not in gaps)
+    return [with_axes_named(text, matrix.model) for text in dict.fromkeys(texts)]
+
+
+def elsewhere_text(matrix: Matrix) -> str:
+    """Name the places where the model was not tested, and the flags that test it there."""
+    rows = [row for row in matrix.runtimes if row.verdict != "unavailable"]
+    web = [row.deployment.package for row in rows if row.package == WEB.name]
+    is_tested = {
+        "WebGPU (add `--runtime webgpu:latest`)": any(one.is_in_browser for one in web),
+        "WebAssembly (`--runtime web:latest`)": any(not one.is_in_browser for one in web)
+        or any(f.cause == "provider" for row in rows if row.browser for f in row.findings),
+        "CUDA (`--runtime gpu:latest`)": any("CUDA" in row.provider for row in rows),
+        "Arm (`--cpu cortex-a76`)": any("arm" in matrix.platform_of(row) for row in rows),
+    }
+    places = "".join(f"{place}, " for place, holds in is_tested.items() if not holds)
+    return f"Not tested on {places}{'or on ' * bool(places)}any release that is not shown here."
+
+
+def caveat_lines(matrix: Matrix) -> list[str]:
+    """Say each target's caveat once, with all the targets that have it."""
+    names = defaultdict(list)
+    for target in (target for target in matrix.targets if target.caveat):
+        names[target.caveat].append(target.name)
+    return [f"For {listing(own)}: {caveat}" for caveat, own in names.items()]
+
+
+def _comparison(measurement: Measurement, matrix: Matrix) -> str:
+    inputs, baseline = measurement.inputs, measurement.baseline
+    if matrix.command:
+        ran = "Your program ran once on each runtime. Its calls and their outputs were compared"
+    elif inputs:
+        ran = f"It ran on {_samples(inputs)}. Its outputs were compared"
+    else:
+        return "The model was only loaded. It did not run, so no outputs were compared."
+    if baseline is None:
+        return "No release ran the model on its samples, so no outputs were compared."
+    if baseline.version is None and baseline.ran_on:
+        return f"{ran} with the expected values in {baseline.name}. {_allowed(measurement)}"
+    is_own = baseline.version and not matrix.command
+    itself = (
+        " This test compares onnxruntime with itself. To check the export too, pass your "
+        "framework's outputs with --expect."
+    )
+    name = plain_name(baseline.name)
+    return f"{ran} with the baseline, {name}. {_allowed(measurement)}{itself * bool(is_own)}"
+
+
+def _samples(inputs: InputFacts) -> str:
+    if not inputs.generated:
+        return f"{count(inputs.samples, 'sample')} from {inputs.source}"
+    edges = f", and on {count(inputs.edge_samples, 'edge sample')} with extreme sizes or values"
+    return count(inputs.samples, "generated sample") + edges * bool(inputs.edge_samples)
+
+
+def _allowed(measurement: Measurement) -> str:
+    own = measurement.tolerances or {"": measurement.tolerance or 0}
+    replaced = measurement.judged_by_limits
+    values = sorted({value for name, value in own.items() if name not in replaced})
+    most = f"up to {' or '.join(map(percent, values))} (relative L2)"
+    if not measurement.limits:
+        allowed, why = f"A difference of {most} is allowed", _why_so_wide(measurement)
+        link = ". The larger applies where" if values[1:] else ", since"
+        return f"{allowed}{link} {why}." if why else f"{allowed}."
+    others = "Where no limit replaces it, the" if replaced else "The"
+    return "They must stay within your limits." + f" {others} tolerance is {most}." * bool(values)
+
+
+def _why_so_wide(measurement: Measurement) -> str:
+    rules = measurement.rules.by_value.values() if measurement.rules else ()
+    traits = [rule.traits for rule in rules if rule.is_default]
+    if any(one.is_quantised or one.has_integer_weights for one in traits):
+        return "the model is quantised"
+    return "the model computes in 16 bits" * any(one.is_half for one in traits)
+
+
+def _adapters(matrix: Matrix) -> Iterator[str]:
+    for row in (row for row in matrix.runtimes if row.adapter):
+        browser = (row.browser or "a browser").partition(" built ")[0]
+        ran = f"WebGPU ran in {browser}, on the adapter '{row.adapter}'."
+        is_real = "hardware" in matrix.measurement_of(row).run_flags
+        yield ran if is_real else f"{ran} That is software: no real GPU was used."

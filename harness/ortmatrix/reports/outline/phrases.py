@@ -1,0 +1,194 @@
+"""What every format says around its tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ortmatrix.evidence.model_facts import ModelFacts
+from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.gate.baselines import pairs_where
+from ortmatrix.judge.gate.needs import rows_of
+from ortmatrix.judge.gate.pins import beside
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import Caution, Cost, RuntimeResult, Verdict
+from ortmatrix.reports.outline.problems import Problem, failures_text, pointer_to
+from ortmatrix.reports.outline.series import SeriesView, Span, series_in, where
+from ortmatrix.reports.sentences.ranges import ids_folded
+from ortmatrix.reports.sentences.targets import how_it_fails
+from ortmatrix.wording import count, figure, listing, sentence, spans, statement
+
+VERDICT_WORDS: dict[Verdict, str] = {
+    "ok": "ok",
+    "unverified": "unverified",
+    "differs": "DIFFERS",
+    "run_failed": "won't run",
+    "load_failed": "won't load",
+    "unavailable": "unavailable",
+}
+STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
+SWEEP_QUESTION = "Extra test: would it load if only its opset number were changed?"
+SWEEP_PURPOSE = "It helps you choose an opset for your next export, and changes no verdict."
+SWEEP_WARNING = (
+    "A model that loads under another opset number can compute something else. To lower the opset "
+    "safely, use `ortmatrix fix`."
+)
+LENIENT = (
+    "The exit code is 0, because without --target one working release is enough. "
+    "Name the releases that you need with --target, and a fault there gives 1."
+)
+COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
+_ON_AN_EDGE = {
+    "ok": "gives different answers",
+    "error": "fails",
+    "crash": "crashes",
+    "timeout": "hangs",
+}
+
+
+def with_axes_named(text: str, model: ModelFacts) -> str:
+    """Name each axis whose size a text gives by its input: exporters write unk__67 and the like."""
+    places = {
+        dim: f"axis {axis} of {port.name} ({dim})"
+        for port in reversed(model.inputs)
+        for axis, dim in enumerate(port.dims or ())
+        if dim and isinstance(dim, str)
+    }
+
+    def named(found: re.Match[str]) -> str:
+        size = "is empty" if found[2] == "0" else f"has size {found[2]}"
+        return f"{places.get(found[1], found[1])} {size}"
+
+    axes = "|".join([r"axis \d+ of \S+", *map(re.escape, places)])
+    return re.sub(rf"(?<!\S)({axes}) is (\d+)\b", named, text)
+
+
+def caution_line(span: Span, cautions: list[Caution], matrix: Matrix) -> str:
+    running = [row for row in matrix.runtimes if row.run.ok]
+    is_everywhere = len(running) > 1 and list(span.rows) == running
+    place = "On every runtime tested" if is_everywhere else f"On {where(span.rows, matrix)}"
+    when = with_axes_named(" or ".join(caution.when for caution in cautions), matrix.model)
+    is_accepted = all(row.accepted and row.works for row in span.rows)
+    accepted = f" Accepted: {span.first.accepted}" * is_accepted
+    if cautions[0].kind != "edge_input":
+        return f"{place}, when {when}: {cautions[0].summary}{accepted}"
+    whens = {caution.when for caution in cautions}
+    statuses = {one.status for row in span.rows for one in row.cautions if one.when in whens}
+    verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fails"]
+    action = accepted or " If that can happen in real use, check for it before you call the model."
+    return f"{place}, it {' or '.join(verbs)} when {when}.{action}"
+
+
+def caution_lines(matrix: Matrix) -> list[str]:
+    return [
+        caution_line(span, cautions, matrix)
+        for series in series_in(matrix)
+        for span, cautions in series.cautions()
+    ]
+
+
+def warning_lines(matrix: Matrix) -> list[str]:
+    """List what working runtimes logged. Messages that differ in a name or a number are one."""
+    kinds: dict[str, tuple[str, dict[str, None]]] = {}
+    for row in (row for row in matrix.runtimes if row.load.ok and not row.run.failed):
+        for text in row.warnings:
+            kinds.setdefault(re.sub(r"'[^']*'|\S*\d\S*", "", text), (text, {}))[1][row.id] = None
+    return [f"{ids_folded(list(ids))}: {sentence(text)}" for text, ids in kinds.values()]
+
+
+def sweeps_in(series: SeriesView, model: ModelFacts) -> list[tuple[str, str]]:
+    folded = series.folded(lambda row: _stamps_text(row, model))
+    return [(span.releases, _stamps_text(span.first, model)) for span in folded if span.first.scan]
+
+
+def _stamps_text(row: RuntimeResult, model: ModelFacts) -> str:
+    if row.scan is None:
+        return ""
+    crashes = [refusal.opset for refusal in row.scan.refusals if refusal.status != "error"]
+    text = spans(row.scan.ok)
+    text += f" (as IR {row.scan.ir_version})" if row.scan.ir_version != model.ir_version else ""
+    return text + (f", and {spans(crashes)} crash or hang" if crashes else "")
+
+
+def cost_cells(cost: Cost) -> tuple[str, ...]:
+    times = [figure(ms) for ms in (cost.load_ms, cost.first_run_ms, cost.run_ms)]
+    peak = "unknown" if cost.peak_mb is None else f"{cost.peak_mb:,.0f}"
+    return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", peak
+
+
+def subject_text(matrix: Matrix) -> str:
+    """Describe what was measured: a model by its header, and a program by its models."""
+    if not matrix.command:
+        return header_text(matrix.model, most=2)
+    return listing((f"{one.name} ({count(one.calls, 'call')})" for one in matrix.models), 8)
+
+
+def header_text(model: ModelFacts, most: int = 20) -> str:
+    if model.ir_version is None:
+        return "onnxruntime's .ort format"
+    opsets = [
+        f"{domain} opset {version}".strip() for domain, version in sorted(model.opsets.items())
+    ]
+    return f"{listing(opsets, most)}, file format IR {model.ir_version}"
+
+
+def cache_text(matrix: Matrix) -> str:
+    cached = sum(row.cached for row in matrix.runtimes)
+    return f"{cached} of {len(matrix.runtimes)} results are cached" if cached else ""
+
+
+def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
+    notes = [note for measurement in matrix.measurements for note in measurement.notes]
+    notes += _baseline_notes(matrix)
+    is_lenient = not (matrix.targets or matrix.strict or matrix.exit_code)
+    if is_lenient and any(row.fails and not row.accepted for row in matrix.runtimes):
+        notes.append(LENIENT)
+    if with_cache and (cached := cache_text(matrix)):
+        notes.append(f"{cached}; --no-cache measures again.")
+    if skipped := matrix.unscanned:
+        notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
+    return list(dict.fromkeys(notes))
+
+
+def _baseline_notes(matrix: Matrix) -> Iterator[str]:
+    endings = {
+        False: "The shards' baselines give different answers: {}.",
+        None: "These files cannot tell whether the shards' baselines agree: {}.",
+    }
+    for answer, text in endings.items():
+        if numbers := sorted({number for pair in pairs_where(matrix, answer) for number in pair}):
+            scans = (matrix.measurements[number] for number in numbers)
+            names = (
+                f"{plain_name(m.baseline.name)} on {m.host.platform}" for m in scans if m.baseline
+            )
+            yield text.format(listing(dict.fromkeys(names)))
+
+
+def plain_name(stored: str) -> str:
+    """Return a baseline's name for a reader, to whom the selector "primary" means nothing."""
+    return stored.replace(" (primary)", "").replace("(primary, ", "(")
+
+
+def target_text(target: TargetResult) -> str:
+    return " ".join(filter(None, (sentence(target.reason), target.caveat, _older_pin(target))))
+
+
+def target_line(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> str:
+    """Say how a target stands. Where a problem is the reason, point to that."""
+    failing = [row for row in rows_of(target, matrix) if row.fails and not row.accepted]
+    is_theirs = any(how_it_fails(row) in target.reason for row in failing)
+    pointed = f"it {failures_text(failing, matrix)}; {pointer_to(failing, problems)}"
+    return f"{statement(pointed if is_theirs else target.reason)} {_older_pin(target)}".strip()
+
+
+def tone_of(target: TargetResult, matrix: Matrix) -> Verdict:
+    """Return the verdict whose colour a target takes."""
+    rows = rows_of(target, matrix)
+    if target.status == "not_met":
+        is_wrong = any(row.verdict == "differs" and not row.accepted for row in rows)
+        return "differs" if is_wrong else "load_failed"
+    is_plain = all(r.verdict == "ok" and not r.gaps and not open_cautions(r, matrix) for r in rows)
+    return "ok" if target.met and is_plain else "unverified"
+
+
+def _older_pin(target: TargetResult) -> str:
+    also = f", and with a release below 1.19 {also}" if (also := beside(target.pin)) else ""
+    return f"An older release does work: require {target.pin}{also}." if target.pin else ""

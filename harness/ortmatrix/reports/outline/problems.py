@@ -1,0 +1,153 @@
+"""What goes wrong. Each cause is said once, with all the releases and targets that it touches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ortmatrix.judge.gate.needs import rows_of
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.reports.outline.series import SeriesView, Span, where
+from ortmatrix.reports.sentences.remedies import HEADER_CAUSES, is_the_model_at_fault, with_remedy
+from ortmatrix.reports.sentences.targets import hidden_by, how_it_fails
+from ortmatrix.wording import listing, percent, sentence, statement
+
+Key = TypeVar("Key", bound=Hashable)
+# These have a gap that says more, and what to do about it.
+_TOLD_BY_A_GAP = ("not_compared", "out_of_time", "baseline_crashed")
+
+
+@dataclass(frozen=True)
+class Problem:
+    name: str
+    rows: tuple[RuntimeResult, ...]
+    # What happens, and where.
+    what: str
+    causes: list[str]
+    # Those that it touches, where the scan has several.
+    targets: list[str]
+    # Each says whom it is for, where there are several.
+    remedies: list[str]
+
+
+def problems_in(matrix: Matrix) -> list[Problem]:
+    groups = _grouped((row for row in matrix.runtimes if not row.works), _cause_of).values()
+    return [
+        Problem(
+            name=f"Problem {number}" if len(groups) > 1 else "Problem",
+            rows=tuple(rows),
+            what=_what(rows, matrix),
+            causes=_causes(rows, matrix),
+            targets=[
+                t.name for t in matrix.targets if matrix.targets[1:] and _among(rows, t, matrix)
+            ],
+            remedies=_remedies(rows, matrix),
+        )
+        for number, rows in enumerate(groups, 1)
+    ]
+
+
+def _what(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    if all(is_the_model_at_fault(row, matrix) for row in rows):
+        return f"It misses your expected values on {where(rows, matrix)}."
+    return f"It {failures_text(rows, matrix)}."
+
+
+def failures_text(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
+    """Say how these rows fail, as in "won't load on 1.16.3; gives different answers on 1.26.0"."""
+    kinds = _grouped(rows, how_it_fails)
+    return "; ".join(f"{verb} on {where(own, matrix)}" for verb, own in kinds.items())
+
+
+def pointer_to(rows: Iterable[RuntimeResult], problems: Sequence[Problem]) -> str:
+    wanted = set(map(id, rows))
+    names = [one.name.lower() for one in problems if not wanted.isdisjoint(map(id, one.rows))]
+    return "see " + (listing(names) if problems[1:] else "the problem below") if names else ""
+
+
+def verdict_spans(series: SeriesView, problems: Sequence[Problem]) -> list[tuple[Span, str]]:
+    """Fold a series into the lines of its table, each with its note."""
+
+    def note(row: RuntimeResult) -> str:
+        if not row.works:
+            return ("accepted; " if row.accepted else "") + pointer_to([row], problems)
+        if row.reason_kind in _TOLD_BY_A_GAP and row.gaps:
+            return "see what is untested, below"
+        size = next((d.size for d in row.differences if d.kind == "values"), None)
+        is_apart = row.output_group and size and not row.reason
+        return (
+            f"{percent(size or 0)} from the baseline, which is allowed" if is_apart else row.reason
+        )
+
+    # Releases that pass, and differ from each other, keep lines of their own.
+    spans = series.folded(lambda r: (r.verdict, note(r), r.works and r.output_group))
+    return [(span, note(span.first)) for span in spans]
+
+
+def _grouped(
+    rows: Iterable[RuntimeResult], key: Callable[[RuntimeResult], Key]
+) -> dict[Key, list[RuntimeResult]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
+
+
+def _cause_of(row: RuntimeResult) -> Hashable:
+    if cure := row.findings[-1].session if row.findings else None:
+        return row.verdict, str(cure)
+    causes = tuple((finding.cause, finding.op) for finding in row.findings)
+    return how_it_fails(row), causes, _without_figures(row)
+
+
+def _without_figures(row: RuntimeResult) -> str:
+    # They differ a little from one release to the next, where the finding is the same.
+    return re.sub(r"-?\d[\d.,e%-]*", "", _summary(row))
+
+
+def _summary(row: RuntimeResult) -> str:
+    # A program's reason tells its whole story, of which each finding has a part.
+    findings = row.findings if row.calls is None else ()
+    return " ".join(finding.summary for finding in findings) or statement(row.reason)
+
+
+def _causes(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
+    """Word each symptom as its newest release has it. Each ceiling of a header is named."""
+    has_ceilings = any(finding.cause in HEADER_CAUSES for finding in rows[0].findings)
+    symptoms = _grouped(rows, _summary if has_ceilings else _without_figures).values()
+    texts = {
+        _summary(own[-1]): [r for r in own if _summary(r) == _summary(own[-1])] for own in symptoms
+    }
+    return [
+        f"On {where(own, matrix)}: " * (len(own) < len(rows)) + text for text, own in texts.items()
+    ]
+
+
+def _among(
+    rows: Sequence[RuntimeResult], target: TargetResult, matrix: Matrix
+) -> list[RuntimeResult]:
+    needed = set(map(id, rows_of(target, matrix)))
+    return [row for row in rows if id(row) in needed]
+
+
+def _remedies(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
+    """Word the remedy for each target, since one may change its release and another may not."""
+
+    def remedy(row: RuntimeResult, *targets: TargetResult) -> str:
+        if row.accepted:
+            return f"Accepted: {sentence(row.accepted)} {statement(hidden_by(row))}".strip()
+        if targets and matrix.targets[1:] and row.findings:
+            return with_remedy(row.findings[-1], row, replace(matrix, targets=targets)).remedy
+        return row.findings[-1].remedy if row.findings else ""
+
+    needs = [(target, row) for target in matrix.targets for row in _among(rows, target, matrix)]
+    names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for target, row in needs:
+        names[remedy(row, target)][target.name] = None
+    whom = {text: f"For {listing(own)}" for text, own in names.items()}
+    others = (row for row in rows if not any(row is needed for _, needed in needs))
+    for text, own in _grouped(others, remedy).items():
+        whom.setdefault(text, f"On {where(own, matrix)}")
+    return [f"{who}: " * (len(whom) > 1) + text for text, who in whom.items() if text]
