@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 
 from ortmatrix import read_matrix
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 
 ROOT = Path(__file__).parents[1]
 # Written by the first release. It must never be regenerated: every later one has to read it.
@@ -211,4 +211,21 @@ def hostile_matrix():
     ]
     texts = {"metadata": {HOSTILE: HOSTILE}, "operators": {HOSTILE: 1}, "producer": HOSTILE}
     facts = replace(matrix.model, name=HOSTILE, path=HOSTILE, **texts)
-    return conclude(replace(matrix, model=facts, runtimes=tuple(rows)), NEWEST)
+    return gated_again(replace(matrix, model=facts, runtimes=tuple(rows)), NEWEST)
+
+
+# 1.26 fuses this into a kernel that scales the bias by alpha too.
+QDQ_GEMM = """g (float[N, 16] x) => (float[N, 8] y)
+    <float sx = {0.03}, float sw = {0.005}, float sb = {0.00015}, float sy = {0.05}, uint8 mid = {128}> {
+    q = QuantizeLinear(x, sx, mid) a = DequantizeLinear(q, sx, mid)
+    w = DequantizeLinear(wq, sw, mid) b = DequantizeLinear(bq, sb)
+    g = Gemm <alpha = 2.0> (a, w, b)
+    r = QuantizeLinear(g, sy, mid) y = DequantizeLinear(r, sy, mid)
+}"""
+
+
+def quantised_gemm(bias=900):
+    """1.20 to 1.27 forget its alpha for the bias, which moves the output within its tolerance."""
+    random = np.random.default_rng(0)
+    wq, bq = random.integers(64, 192, (16, 8), "uint8"), random.integers(-900, 900, 8, "int32")
+    return model(QDQ_GEMM, weights={"wq": wq, "bq": bq // (900 // bias)})

@@ -48,12 +48,13 @@ def scan_model(
     given = dict(locals())
     # Imported here, so that importing ortmatrix does not load onnx and NumPy.
     from ortmatrix.cli.config import Config
+    from ortmatrix.collect.from_model import scan_model_file
     from ortmatrix.collect.options.acceptances import parse_acceptance
     from ortmatrix.collect.options.names import require_named
     from ortmatrix.collect.options.table import Options
     from ortmatrix.collect.plan import make_plan
     from ortmatrix.collect.prepared_model import prepare_model
-    from ortmatrix.collect.steps import run_scan
+    from ortmatrix.reports.making import matrix_of
     from ortmatrix.runtimes.environments import open_environments
 
     entries = Config(accept=tuple(map(parse_acceptance, accept))).acceptances_for(Path(model))
@@ -62,10 +63,12 @@ def scan_model(
         with open_environments(offline=offline, quiet=True) as environments:
             prepared = prepare_model(Path(model), options, environments)
             require_named([prepared.facts], options.dims, options.shapes, options.limits)
-            scan = run_scan(prepared, make_plan(options, environments.catalogue), environments)
+            scan = scan_model_file(
+                prepared, make_plan(options, environments.catalogue), environments
+            )
+            return matrix_of(scan.evidence, scan.judgement)
     except OSError as error:
         raise from_os_error(error) from error
-    return scan.matrix
 
 
 def save_samples(

@@ -5,7 +5,8 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 # GitHub Actions takes a line that starts with the first, or holds the second, for a command.
@@ -123,3 +124,15 @@ def shape_text(dims: Sequence[int | str | None] | None) -> str:
 def command_words(command: str) -> list[str]:
     """Split a command line where a line may break: not inside quotes."""
     return re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command)
+
+
+def shapes_text(shapes: Mapping[str, Sequence[int]]) -> str:
+    """Write the shapes of several inputs. Those of one shape are named together."""
+    names = defaultdict(list)
+    for name, shape in shapes.items():
+        names[tuple(shape)].append(f"'{name}'")
+    groups = [
+        f"{listing(own, 3)} {shape_text(shape) if shape else '(a scalar)'}"
+        for shape, own in names.items()
+    ]
+    return listing(groups, 4)

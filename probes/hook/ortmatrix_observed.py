@@ -92,7 +92,8 @@ class Observer:
         # Packed first, since an output can be bound to the memory of an input.
         inputs = self._packed(feed, self._takes)
         call = {"names": list(names), "options": self._hook.options.of_run(options)[0]}
-        call["caller"] = os.getpid() * (threading.current_thread() is threading.main_thread())
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        call["caller"] = os.getpid() if is_main_thread else 0
         started = time.perf_counter()
         try:
             results = run()

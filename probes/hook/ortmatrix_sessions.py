@@ -40,7 +40,7 @@ class Hook:
             "path": os.path.abspath(source) if is_path else None,
             "session": session,
             "seed": self._seed,
-            "unsupported": unknown + ["read_config_from_model"] * reads_config,
+            "unsupported": [*unknown, "read_config_from_model"] if reads_config else unknown,
             **more,
         }
         return Channel(self._address, opening, b"" if is_path else source)

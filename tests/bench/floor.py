@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
-from ortmatrix.collect.from_model import scan_for_report
+from ortmatrix.collect.for_folder import collect_for_folder
 from ortmatrix.collect.measure.sweep import NEWEST_OPSET
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import make_plan
@@ -60,9 +60,7 @@ def own_work(paths, environments):
     plan = make_plan(options, environments.catalogue, {})
     with patch.object(Probe, "ask", recorded):
         for path in paths:
-            scan_for_report(
-                prepare_model(Path(path), options, environments), plan, environments, ""
-            )
+            collect_for_folder(prepare_model(Path(path), options, environments), plan, environments)
     environments.pool.empty()
     scripts = defaultdict(list)
     for probe, lines in by_probe.items():

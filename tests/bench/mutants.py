@@ -18,11 +18,11 @@ from small_models import GRAPHS, small_model
 from tabulate import tabulate
 from witness import Search
 
-from ortmatrix.collect.observations import RowMaker
+from ortmatrix.collect.from_model import scan_model_file
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import prepare_model
-from ortmatrix.collect.steps import run_scan
+from ortmatrix.collect.tester import Tester
 from ortmatrix.model.graph import all_bodies, all_nodes, constants_of, copy_of, replace_nodes
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.model import open_model
@@ -79,7 +79,7 @@ def outcomes(name, folder, environments):
     proto = small_model(name) if name in GRAPHS else onnx.load(path_of(name))
     onnx.save(proto, folder / "original.onnx")
     prepared = prepare_model(folder / "original.onnx", Options(sweep=False), environments)
-    measurer = run_scan(prepared, Plan((PRIMARY,)), environments).measurer
+    measurer = scan_model_file(prepared, Plan((PRIMARY,)), environments).measurer
     runtime = environments.prepare(PRIMARY)
     is_small = (
         sum(len(tensor.raw_data) for tensor in proto.graph.initializer) < 1e5 and "OCR" not in name
@@ -92,18 +92,22 @@ def outcomes(name, folder, environments):
         real = (one for one in mutants_of(proto, kind) if search.tells_apart(one[0], tolerance))
         for _, (mutant, op) in zip(range(MOST_COUNTED), real, strict=False):
             onnx.save(mutant, path := environments.workspace.new_path(".onnx"))
-            maker = RowMaker(
+            tester = Tester(
                 open_model(path, environments.workspace),
                 measurer,
                 prepared.prober.for_experiments(),
             )
-            row = maker.measured(PRIMARY, runtime)
-            has_caution = row.seen.found.edges or row.seen.found.drifts
+            found = tester.test(runtime).seen.judgement
+            has_caution = found.edges or found.drifts
             path.unlink()
             yield (
                 kind.__name__,
                 op,
-                "verdict" if row.result.fails else "caution" if has_caution else "missed",
+                "verdict"
+                if found.verdict not in ("ok", "unverified", "unavailable")
+                else "caution"
+                if has_caution
+                else "missed",
             )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ortmatrix.evidence.measurement import InputFacts
-from ortmatrix.judge.gate.losses import shifts
+from ortmatrix.judge.gate.losses import row_changes
 from support import (
     FOREST,
     HOSTILE,
@@ -112,12 +112,14 @@ def test_a_models_text_stays_text_in_a_comment(ortmatrix, pythons):
 )
 def test_only_like_terms_count(was, now, terms, kind):
     new = matrix_of([row(A, now)], measurements=(replace(MACHINES[0], **terms),))
-    assert [shift.kind for shift in shifts(matrix_of([row(A, was)]), new)] == [kind]
+    assert [shift.kind for shift in row_changes(matrix_of([row(A, was)]), new)] == [kind]
 
 
 def test_strict_loses_at_least_as_much():
     old = matrix_of([row(A, caution="edge_input")], strict="met")
-    assert [s.kind for s in shifts(old, matrix_of([row(A, "differs")], strict="met"))] == ["lost"]
+    assert [s.kind for s in row_changes(old, matrix_of([row(A, "differs")], strict="met"))] == [
+        "lost"
+    ]
 
 
 def test_an_export_that_no_longer_runs_is_lost(diff):

@@ -13,7 +13,7 @@ import pytest
 
 import ortmatrix as package
 from ortmatrix.collect.options.table import OPTIONS, Options
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
 
 ONE_MODEL = "models = 'm.onnx'\n"
@@ -125,7 +125,7 @@ def test_a_foreign_platform_is_named_as_not_measured_in_every_report(ortmatrix, 
 def test_a_platform_whose_newest_release_fails_gets_the_pin_that_works(pythons):
     matrix = package.scan_model(save(FOREST), runtimes=[MIDDLE, REGRESSED], sweep=False)
     target = package.TargetResult(name="box", needs=(REGRESSED,), fallbacks=(MIDDLE,))
-    [judged] = conclude(replace(matrix, targets=(target,)), NEWEST).targets
+    [judged] = gated_again(replace(matrix, targets=(target,)), NEWEST).targets
     assert judged.met is False
     assert judged.pin == "onnxruntime>=1.20,<1.21"
 
@@ -173,3 +173,11 @@ def test_a_key_means_what_its_flag_does(scan):
     stored = scan("model.onnx", NEW).json["measurements"][0]
     assert typed["run_flags"] == stored["run_flags"] == list(flags)
     assert typed["inputs"] == stored["inputs"]
+
+
+def test_every_page_of_a_folder_gives_the_same_exit_code(ortmatrix, pythons):
+    save(RELU, "models/old.onnx", ir=10)
+    save(RELU, "models/future.onnx", ir=99)
+    result = ortmatrix("scan", "models", "--runtime", f"{OLD},{NEW}", "--no-sweep", "--out", "r")
+    pages = " ".join(page.read_text() for page in Path("r").rglob("*.html"))
+    assert set(re.findall(r"exit code is (\d)", pages)) == {str(result.code)} == {"1"}

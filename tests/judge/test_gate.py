@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from ortmatrix.evidence.measurement import BaselineFacts, Host, Measurement
-from ortmatrix.reports.matrix.conclusions import conclude
-from ortmatrix.reports.matrix.matrix import Acceptance, TargetResult
-from ortmatrix.reports.matrix.row import Caution, Finding
+from ortmatrix.evidence.measurement import BaselineFacts, Host
+from ortmatrix.evidence.table import OK, Outcome, Run, Table
+from ortmatrix.judge.criteria import Acceptance
+from ortmatrix.reports.making import gated_again
+from ortmatrix.reports.matrix.matrix import MeasurementResult, TargetResult
+from ortmatrix.reports.matrix.row import CautionResult
 from ortmatrix.reports.outline.next_step import next_step
 from support import NEWEST
 from tables import A, B, C, matrix_of, row
@@ -21,7 +23,7 @@ def judged(rows, target=None, **fields):
     targets = (
         (TargetResult(**{"name": "t", "needs": (C,), **target}),) if target is not None else ()
     )
-    return conclude(matrix_of(rows, targets=targets, **fields), NEWEST)
+    return gated_again(matrix_of(rows, targets=targets, **fields), NEWEST)
 
 
 @pytest.mark.parametrize(
@@ -107,12 +109,12 @@ def test_the_pin_admits_only_what_ran(rows, supported):
 
 
 def test_under_no_run_a_load_is_enough_for_the_pin():
-    matrix = matrix_of([row(C, "never_ran")], measurements=(Measurement(run_asked=False),))
-    assert conclude(matrix, NEWEST).supported == ">=1.32"
+    matrix = matrix_of([row(C, "never_ran")], measurements=(MeasurementResult(run_asked=False),))
+    assert gated_again(matrix, NEWEST).supported == ">=1.32"
 
 
 def baseline(**facts):
-    how = Measurement(
+    how = MeasurementResult(
         host=Host(os="Linux", arch="x86_64"), baseline=BaselineFacts(name="B", **facts)
     )
     return {"measurements": (how,)}
@@ -158,7 +160,7 @@ def test_the_next_step(rows, words):
 def test_the_next_step_fixes_every_target_that_fails_before_one_in_doubt():
     targets = tuple(TargetResult(name=release, needs=(release,)) for release in (C, A, B))
     rows = [row(A, "load_failed"), row(B, "load_failed"), row(C, "unavailable")]
-    step = next_step(conclude(matrix_of(rows, targets=targets), NEWEST))
+    step = next_step(gated_again(matrix_of(rows, targets=targets), NEWEST))
     assert step.command == f"ortmatrix fix m.onnx --target {A} --target {B} -o m-fixed.onnx"
 
 
@@ -166,9 +168,9 @@ def test_the_next_step_fixes_every_target_that_fails_before_one_in_doubt():
     ("limits", "flag"), [({}, "--tolerance 0.005"), ({"y": {"top1": 0.9}}, "--limit l2=0.005")]
 )
 def test_the_step_after_a_drift_tightens_what_judges_the_output(limits, flag):
-    drift = Caution(kind="drift", when="", summary="", size=0.01)
+    drift = CautionResult(kind="drift", when="", summary="", size=0.01)
     rows = [replace(row(C), cautions=(drift,))]
-    step = next_step(judged(rows, measurements=(Measurement(limits=limits),)))
+    step = next_step(judged(rows, measurements=(MeasurementResult(limits=limits),)))
     assert step.command.endswith(flag)
 
 
@@ -190,8 +192,8 @@ def test_an_accepted_refusal_says_that_it_hides_later_failures():
 
 def test_an_accepted_error_does_not_excuse_a_crash_on_another_sample():
     def failing(*statuses):
-        findings = (Finding(cause="run_error", summary="It fails."),)
-        return replace(row(C), verdict="run_failed", findings=findings, run_failures=statuses)
+        runs = tuple(Run(sample=n, outcome=Outcome(status=one)) for n, one in enumerate(statuses))
+        return row(C, table=Table(load=OK, outputs=("y",), runs=runs))
 
     assert accepting("run_error", failing("error")).exit_code == 0
     assert accepting("run_error", failing("error", "crash")).exit_code == 1

@@ -6,7 +6,7 @@ import pytest
 
 from ortmatrix.evidence.rules import Rule, Rules, Traits
 from ortmatrix.evidence.table import OK, SKIPPED, Cell, Outcome, Placement, Run, Table
-from ortmatrix.judge.verdict import judge
+from ortmatrix.judge.verdict import judge_table
 from tables import RULES
 
 ERROR, CRASH = Outcome(status="error"), Outcome(status="crash")
@@ -91,14 +91,14 @@ def behind(cell):
     ],
 )  # fmt: skip
 def test_no_verdict_says_more_than_its_evidence(table, expected):
-    found = judge(table, RULES)
+    found = judge_table(table, RULES)
     assert f"{found.verdict} {found.level} {found.reason}" == expected
 
 
 def test_the_judge_asks_for_a_further_measurement_only_where_it_could_matter():
-    assert judge(seen(ran(off(1e-6))), RULES).ask is None
+    assert judge_table(seen(ran(off(1e-6))), RULES).request is None
     table, asked = seen(ran(), ran(off(1))), []
-    while ask := judge(table, RULES).ask:
+    while ask := judge_table(table, RULES).request:
         asked.append((ask.reference, ask.samples))
         table = table.with_cells(ask.reference, ())
     assert asked == [
@@ -111,14 +111,14 @@ def test_the_judge_asks_for_a_further_measurement_only_where_it_could_matter():
 
 def test_a_sample_whose_difference_is_explained_is_measured_no_further():
     explained = ran(off(1), cells={"exact": off(1), "rounding": off(1)})
-    ask = judge(seen(explained, ran(off(1))), RULES).ask
+    ask = judge_table(seen(explained, ran(off(1))), RULES).request
     assert (ask.reference, ask.samples) == ("more_rounding", (1,))
 
 
 @pytest.mark.parametrize(("gap", "verdict"), [(1e-6, "ok"), (0.1, "differs")])
 def test_another_label_passes_only_at_a_tie(gap, verdict):
     rules = Rules(Rule(tolerance=1e-4, traits=Traits(is_label=True)))
-    assert judge(seen(ran(LABELS, cells={"ties": off(gap)})), rules).verdict == verdict
+    assert judge_table(seen(ran(LABELS, cells={"ties": off(gap)})), rules).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -131,19 +131,19 @@ def test_another_label_passes_only_at_a_tie(gap, verdict):
     ],
 )
 def test_an_edge_counts_only_when_it_goes_grossly_wrong(edge, is_a_caution):
-    assert bool(judge(seen(ran(), edge), RULES).edges) == is_a_caution
+    assert bool(judge_table(seen(ran(), edge), RULES).edges) == is_a_caution
 
 
 @pytest.mark.parametrize(("headroom", "verdict"), [(2, "unverified"), (500, "run_failed")])
 def test_a_timeout_is_a_hang_only_where_the_limit_left_room(headroom, verdict):
     table = seen(ran(), ran(None, outcome=Outcome(status="timeout"), headroom=headroom))
-    assert judge(table, RULES).verdict == verdict
+    assert judge_table(table, RULES).verdict == verdict
 
 
 @pytest.mark.parametrize(("first", "verdict"), [(CRASH, "ok"), (OK, "run_failed")])
 def test_a_crash_is_put_down_to_small_sizes_only_if_none_as_small_ran(first, verdict):
     runs = ran(sizes=(1, 8), outcome=first), ran(sizes=(2, 67)), ran(sizes=(16, 8), outcome=CRASH)
-    assert judge(seen(*runs), RULES).verdict == verdict
+    assert judge_table(seen(*runs), RULES).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_drift_needs_a_quiet_model_and_a_build_that_is_closer(
     size, noise, peer, is_default, expected
 ):
     table = seen(ran(off(size), cells={"jitter": off(noise), "other_level": off(size)}))
-    found = judge(
+    found = judge_table(
         replace(table, peers={"y": peer}), Rules(Rule(tolerance=0.15, is_default=is_default))
     )
     assert (found.verdict, bool(found.drifts)) == expected

@@ -8,16 +8,17 @@ import pytest
 from ortmatrix.judge.gate.pins import newest_stretch
 from ortmatrix.reports.formats.plots import difference_plots
 from ortmatrix.reports.formats.terminal import render_terminal
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import TargetResult
-from ortmatrix.reports.matrix.row import Finding, Gap
+from ortmatrix.reports.matrix.row import Finding, GapResult
 from ortmatrix.reports.outline.headline import headline
-from ortmatrix.reports.outline.next_step import next_step, step_after
+from ortmatrix.reports.outline.next_step import next_step
 from ortmatrix.reports.outline.overview import Entry
 from ortmatrix.reports.outline.pins import pin_lines
 from ortmatrix.reports.outline.problems import problems_in
 from ortmatrix.reports.outline.series import series_in
-from ortmatrix.reports.tool_results import Explanation
+from ortmatrix.reports.tools.explain import step_after
+from ortmatrix.reports.tools.results import Explanation
 from support import NEWEST, RELU, save
 from tables import MACHINES, A, B, C, matrix_of, row
 
@@ -26,7 +27,7 @@ def scanned(rows, *targets, **fields):
     named = tuple(
         TargetResult(name=name, needs=(need,), closed=closed) for name, need, closed in targets
     )
-    return conclude(matrix_of(rows, targets=named, **fields), NEWEST)
+    return gated_again(matrix_of(rows, targets=named, **fields), NEWEST)
 
 
 def words(matrix):
@@ -36,7 +37,11 @@ def words(matrix):
 @pytest.mark.parametrize(
     ("doubtful", "first", "action"),
     [
-        (row(C, gaps=(Gap(kind="unreached", what="No sample ran it."),)), "not tested", "--inputs"),
+        (
+            row(C, gaps=(GapResult(kind="unreached", what="No sample ran it."),)),
+            "not tested",
+            "--inputs",
+        ),
         (row(C, caution="edge_input"), "a caution", "ortmatrix explain"),
         (row(C, caution="frozen_axis"), "a caution", "accept it"),
         (row(C, "unverified"), "Not verified", "--expect"),
@@ -60,7 +65,7 @@ def test_one_cause_is_said_once_and_each_target_keeps_its_remedy():
     assert problem.targets == ["server", "app"]
     shared = scanned([rows[0], row(C)], ("server", A, True), ("app", A, False))
     assert [text[:8] for text in problems_in(shared)[0].remedies] == ["For serv", "For app:"]
-    assert words(matrix).count("load_failed") == 1
+    assert words(matrix).count("IR 9 is too new") == 1
     server, app, _ = problem.remedies
     assert server.startswith("For server: No release tested for the target works")
     assert app.startswith(f"For app: Use a release that was tested and works: {C}")

@@ -6,7 +6,7 @@ import pytest
 
 from ortmatrix import read_matrix
 from ortmatrix.evidence.measurement import Host
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import TargetResult
 from ortmatrix.reports.matrix.merge import merge
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, STORED, save
@@ -62,7 +62,7 @@ def test_platforms_stay_apart_and_a_target_is_judged_on_its_own(shard):
             TargetResult(name="any", needs=(NEW,)),
         ),
     )
-    merged = conclude(merge([here, there]), NEWEST)
+    merged = gated_again(merge([here, there]), NEWEST)
     assert len(merged.runtimes) == 2
     assert merged.supported is None
     assert {t.name: t.met for t in merged.targets} == {"own": True, "far": False, "any": False}

@@ -10,11 +10,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from ortmatrix import read_matrix
+from ortmatrix.evidence.model_run import Cost
 from ortmatrix.evidence.table import Outcome
+from ortmatrix.judge.criteria import Acceptance
 from ortmatrix.reports.formats.page import render_page
-from ortmatrix.reports.matrix.conclusions import conclude
-from ortmatrix.reports.matrix.matrix import Acceptance
-from ortmatrix.reports.matrix.row import Cost, Finding
+from ortmatrix.reports.making import gated_again
+from ortmatrix.reports.matrix.row import Finding
 from support import NEWEST, OLD, RELU, STORED, hostile_matrix, normal, save
 from tables import MACHINES, matrix_of, row
 
@@ -34,9 +35,9 @@ def every_feature():
     rows += [row("1.31.1", caution="edge_input"), row("1.32.0", cpu="cortex-a72")]
     rows = [replace(one, reason="off") if one.fails else one for one in rows]
     accept = (Acceptance(runtime="1.16", reason="Known.", ids=("1.16.0",)),)
-    how = replace(MACHINES[0], not_exercised=("The else branch.",))
+    how = replace(MACHINES[0], left_out=("The else branch.",))
     matrix = matrix_of(rows, accept=accept, measurements=(how,), model=read_matrix(STORED).model)
-    return conclude(matrix, NEWEST)
+    return gated_again(matrix, NEWEST)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,7 @@ def show(browser):
 
 def test_the_answer_is_on_the_first_screen_of_a_phone(show):
     page = show(read_matrix(STORED), viewport=PHONE)
-    for text in ("Not ready for 1.26.", "1.26: NOT MET", "Next", "How far it was", "on WebGPU"):
+    for text in ("Not ready for 1.26.", "1.26: NOT MET", "Next", "How far it was"):
         assert page.get_by_text(text).first.bounding_box()["y"] < PHONE["height"]
     assert page.locator(".grid").is_hidden()
 
@@ -168,7 +169,8 @@ def test_sixty_runtimes_take_less_than_500_kb():
     matrix = read_matrix(STORED)
     rows = [replace(matrix.runtimes[n % 4], id=f"1.{n}.0", version=f"1.{n}.0") for n in range(60)]
     assert (
-        len(render_page(conclude(replace(matrix, runtimes=tuple(rows)), NEWEST)).encode()) < 500_000
+        len(render_page(gated_again(replace(matrix, runtimes=tuple(rows)), NEWEST)).encode())
+        < 500_000
     )
 
 
@@ -195,7 +197,7 @@ def test_no_flag_is_broken_on_a_phone_at_any_width(show):
     )
     how = replace(MACHINES[0], command="ortmatrix scan 'my model.onnx' --no-sweep --no-edges")
     rows = [replace(row("1.30.0", "load_failed"), findings=(cure,))]
-    page = show(conclude(matrix_of(rows, measurements=(how,)), NEWEST))
+    page = show(gated_again(matrix_of(rows, measurements=(how,)), NEWEST))
     for width in range(320, 420, 10):
         page.set_viewport_size({"width": width, "height": 640})
         for word in ("--session", "'my model.onnx'", "--no-edges"):

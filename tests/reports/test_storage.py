@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 import ortmatrix as package
 from ortmatrix import OrtmatrixError, read_matrix
 from ortmatrix.reports.matrix.storage import to_json
-from support import FOREST, STORED, save
+from support import FOREST, MIDDLE, PAD_THEN_POOL, STORED, save
 
 
 def holds(whole, part):
@@ -35,7 +36,7 @@ def test_format_1_opens_with_nothing_lost():
     assert holds(json.loads(to_json(matrix)), json.loads(STORED.read_text()))
 
 
-@pytest.mark.parametrize("release", ["f9fa09c", "88015a8"])
+@pytest.mark.parametrize("release", ["f9fa09c", "88015a8", "cc23f78"])
 @pytest.mark.parametrize("flags", [(), ("--target", "1.20.1")])
 def test_later_releases_reports_open_whole_and_keep_their_verdicts(ortmatrix, release, flags):
     path = STORED.with_name(f"matrix-{release}.json")
@@ -43,6 +44,24 @@ def test_later_releases_reports_open_whole_and_keep_their_verdicts(ortmatrix, re
     drawn = ortmatrix("report", path, "--format", "json", *flags)
     assert drawn.verdicts == ["load_failed", "differs", "ok"]
     assert drawn.code == 1
+
+
+def test_a_stored_programs_report_opens_whole_and_its_faults_can_be_accepted(ortmatrix):
+    path = STORED.with_name("program-cc23f78.json")
+    assert holds(json.loads(to_json(read_matrix(path))), json.loads(path.read_text()))
+    assert ortmatrix("report", path).code == 1
+    for cause, code in (("optimizer", 0), ("crash", 1)):
+        entry = f"{{runtime = '1.20', cause = '{cause}', reason = 'Known.'}}"
+        Path("pyproject.toml").write_text(f"[tool.ortmatrix]\naccept = [{entry}]")
+        assert ortmatrix("report", path).code == code
+
+
+def test_a_stored_recording_is_scanned_with_its_samples_and_its_session(scan):
+    shutil.copytree(STORED.with_name("recording-cc23f78"), "calls/pool")
+    save(PAD_THEN_POOL, "pool.onnx")
+    result = scan("calls", MIDDLE)
+    assert result.verdicts == ["differs"]
+    assert result.rows[MIDDLE]["session"] == {"inter_op_threads": 1}
 
 
 @pytest.mark.parametrize("output_format", ["table", "json", "markdown", "junit"])

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from ortmatrix.evidence.measurement import BaselineFacts, Measurement
+from ortmatrix.evidence.measurement import BaselineFacts
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.evidence.rules import Rule, Rules, Traits
 from ortmatrix.reports.formats.layout import wrapped
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
+from ortmatrix.reports.matrix.matrix import MeasurementResult
 from ortmatrix.reports.outline import extent
 from ortmatrix.reports.outline.headline import headline
 from ortmatrix.reports.outline.pins import pin_lines
@@ -59,14 +60,14 @@ def test_a_caution_that_all_releases_share_names_the_axis_and_no_release(ortmatr
 def test_a_rejected_sample_names_the_axis_by_its_input():
     tokens = ValueInfo(name="tokens", elem_type="INT64", dims=("batch", "unk__67"))
     facts = ModelFacts(name="m.onnx", sha256="0", ir_version=8, inputs=(tokens,))
-    measurement = Measurement(not_exercised=("Rejected where unk__67 is 0, batch is 2.",))
+    measurement = MeasurementResult(left_out=("Rejected where unk__67 is 0, batch is 2.",))
     assert extent.left_out_lines(matrix_of([], model=facts, measurements=(measurement,))) == [
         "Rejected where axis 1 of tokens (unk__67) is empty, axis 0 of tokens (batch) has size 2."
     ]
 
 
 def test_what_differs_and_what_was_not_measured_are_in_the_first_words():
-    matrix = conclude(matrix_of([row(A, "differs"), row(B, "unavailable")]), NEWEST)
+    matrix = gated_again(matrix_of([row(A, "differs"), row(B, "unavailable")]), NEWEST)
     assert headline(matrix)[1:] == [
         f"It gives different answers on {A}.",
         "1 more could not be tested here.",
@@ -86,7 +87,7 @@ def test_a_command_is_never_broken():
 
 def test_a_quantised_output_explains_only_its_own_tolerance():
     wide = Rule(tolerance=0.15, traits=Traits(is_quantised=True))
-    measurement = Measurement(
+    measurement = MeasurementResult(
         baseline=BaselineFacts(name="1.20.1", version="1.20.1"),
         tolerances={"y": 1e-4, "z": 0.15},
         rules=Rules(wide, {"z": wide}),

@@ -13,7 +13,7 @@ from ortmatrix import read_matrix
 from ortmatrix.reports.formats.junit import render_junit
 from ortmatrix.reports.formats.markdown import render_markdown
 from ortmatrix.reports.formats.terminal import render_terminal
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.row import Finding
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.reports.outline.headline import headline
@@ -42,7 +42,7 @@ def test_neighbours_fold_but_never_across_an_unmeasured_minor():
     matrix = read_matrix(STORED)
     versions = ["1.18.1", "1.19.2", "1.20.1", "1.25.1"]
     rows = tuple(replace(matrix.runtimes[-1], id=v, version=v) for v in versions)
-    [series] = series_in(conclude(replace(matrix, runtimes=rows), NEWEST))
+    [series] = series_in(gated_again(replace(matrix, runtimes=rows), NEWEST))
     assert [span.releases for span, _ in verdict_spans(series, [])] == ["1.18.1 - 1.20.1, 1.25.1"]
 
 
@@ -58,7 +58,7 @@ def test_a_models_text_gives_github_actions_no_command(render):
         failed = replace(
             row(A, "load_failed"), findings=(Finding(cause="unknown", summary=summary),)
         )
-        text = render(conclude(matrix_of([failed]), NEWEST))
+        text = render(gated_again(matrix_of([failed]), NEWEST))
         assert "forged" in text
         assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
 

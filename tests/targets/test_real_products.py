@@ -8,7 +8,7 @@ import pytest
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.judge.gate.apis import APIS
 from ortmatrix.reports.formats.terminal import render_terminal
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import TargetResult
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
 from tables import C, matrix_of, row
@@ -67,7 +67,7 @@ def test_what_each_api_can_pass(api, role, kind, is_met):
         name="m", sha256="", **{role: (ValueInfo(name="v", elem_type=kind, dims=None),)}
     )
     targets = tuple(TargetResult(name=use, needs=(C,), apis={api: use}) for use in ("yes", "maybe"))
-    sure, unsure = conclude(matrix_of([row(C)], model=model, targets=targets), NEWEST).targets
+    sure, unsure = gated_again(matrix_of([row(C)], model=model, targets=targets), NEWEST).targets
     assert (sure.met, unsure.met, bool(unsure.caveat)) == (is_met, True, not is_met)
     assert APIS[api].source
 
@@ -93,7 +93,7 @@ def test_a_release_below_1_19_needs_numpy_1(ortmatrix, pythons, files, is_met):
 
 def test_a_range_that_merely_allows_such_a_release_is_a_caveat_and_so_is_a_pin(target):
     assert "numpy<2" in target(write({"requirements.txt": "onnxruntime>=1.17"})).json["note"]
-    old, new = (conclude(matrix_of([row(release)]), NEWEST) for release in (OLD, NEW))
+    old, new = (gated_again(matrix_of([row(release)]), NEWEST) for release in (OLD, NEW))
     assert (old.pins[0].also, new.pins[0].also) == ("numpy<2", None)
     assert "numpy<2" in render_terminal(old)
 

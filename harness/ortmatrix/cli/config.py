@@ -14,7 +14,7 @@ from ortmatrix.collect.options.acceptances import parse_acceptance
 from ortmatrix.collect.options.session import flattened
 from ortmatrix.collect.options.table import OPTIONS
 from ortmatrix.errors import OrtmatrixError, refuse_unknown_keys
-from ortmatrix.reports.matrix.matrix import Acceptance
+from ortmatrix.judge.criteria import Acceptance
 from ortmatrix.wording import as_list, did_you_mean
 from ortmatrix.workspace.files import read_text, read_toml
 

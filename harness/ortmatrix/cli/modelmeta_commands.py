@@ -8,11 +8,13 @@ from pathlib import Path
 from onnx import ModelProto
 
 from ortmatrix.cli.parser import DEFAULT_OUT
-from ortmatrix.collect.measure.hand_over import hand_over, opset_range, runtime_inputs
+from ortmatrix.collect.measure.hand_over import hand_over, runtime_inputs
 from ortmatrix.collect.measure.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.collect.samples.signature import graph_from_ports
 from ortmatrix.errors import OrtmatrixError, UnsafeWeightsError
 from ortmatrix.evidence.deployment import CPU
+from ortmatrix.evidence.hand_over import opset_range
+from ortmatrix.evidence.model_run import Sweep
 from ortmatrix.evidence.table import Outcome
 from ortmatrix.model.checking import check
 from ortmatrix.model.facts import node_types, required_inputs, value_info
@@ -22,7 +24,6 @@ from ortmatrix.model.reading import read_graph
 from ortmatrix.model.writing import write_stamp
 from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.formats.hand_over import render_hand_over
-from ortmatrix.reports.matrix.row import Sweep
 from ortmatrix.runtimes.environments import Environments, open_environments
 from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped
 from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT, Prober, Slots

@@ -56,7 +56,7 @@ def _add_shared(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    about = "Ask one onnxruntime about one model. The answer is one JSON object."
+    about = "CellRequest one onnxruntime about one model. The answer is one JSON object."
     examples = ("modelmeta info model.onnx", "modelmeta load model.onnx --runtime 1.16")
     parser = _Parser(prog="modelmeta", **help_text(about, *examples, ending=_EXIT_CODES))
     _add_shared(parser, None)

@@ -8,7 +8,7 @@ from ortmatrix.cli.config import Config
 from ortmatrix.cli.options import options_for
 from ortmatrix.collect.plan import resolver_for, with_ids
 from ortmatrix.evidence.session import DEFAULT_SESSION, session_of
-from ortmatrix.reports.matrix.conclusions import conclude
+from ortmatrix.reports.making import gated_again, target_result
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.merge import merge
 from ortmatrix.runtimes.catalogue import Catalogue
@@ -29,7 +29,9 @@ def judged_again(
     session = options.session or (sessions.pop() if len(sessions) == 1 else DEFAULT_SESSION)
     if wanted := arguments.targets or ([] if targets else config.options_for(model)["targets"]):
         resolver = resolver_for(options, catalogue, config.target_names)
-        targets = tuple(resolver.resolve(text).unjudged(provider, session) for text in wanted)
+        targets = tuple(
+            target_result(resolver.resolve(text).unjudged(provider, session)) for text in wanted
+        )
     elif arguments.provider or arguments.session:
         targets = tuple(
             replace(t, provider=provider or t.provider, session=session.as_dict()) for t in targets
@@ -47,4 +49,4 @@ def judged_again(
         matrix = replace(matrix, strict="met")
     if matrix == parts[0]:
         return matrix
-    return conclude(matrix, catalogue.newest({row.package for row in matrix.runtimes}))
+    return gated_again(matrix, catalogue.newest({row.package for row in matrix.runtimes}))

@@ -1,60 +1,38 @@
-"""The record of how a scan was measured, and of what it left out."""
+"""The record of how a model was measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.baseline.fingerprint import fingerprints
 from ortmatrix.collect.measure.measurer import Measurer
+from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.collect.samples.data_files import saved_suffix
 from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.evidence.measurement import BaselineFacts, InputFacts, Measurement
+from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.session import Session
-from ortmatrix.evidence.versions import minor_of
-from ortmatrix.reports.matrix.row import RuntimeResult
-from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.version import VERSION
-from ortmatrix.wording import did_you_mean, every, listing
+from ortmatrix.wording import did_you_mean
 from ortmatrix.workspace.files import digest_of
 from ortmatrix.workspace.machine import this_host
 from ortmatrix.workspace.paths import MATRIX
 
 
-def measurement_of(
-    prepared: PreparedModel,
-    measurer: Measurer,
-    rows: Sequence[RuntimeResult],
-    command: str,
-    notes: Sequence[str],
-) -> Measurement:
-    baseline, rules, options = measurer.baseline, measurer.rules, prepared.options
-    notes = [*notes, *prepared.source.notes, *_unknown_optimizers(options.session)]
-    notes += _baseline_notes(baseline, rows) if baseline else []
-    behind = baseline.behind if baseline else {}
-    inner = list(dict.fromkeys(name for names in behind.values() for name in names))
-    rules = rules.only_for([*measurer.outputs, *inner])
-    if inner:
-        notes.append(
-            f"On these samples, nothing varies in {listing(behind)}, so the tensors before that "
-            f"were compared too: {listing(inner)}."
-        )
-    gaps = (gap.what for row in rows for gap in row.gaps)
+def measurement_of(options: Options, rules: Rules | None, notes: Iterable[str]) -> Measurement:
+    """Describe a measurement made now and here. `rules` is None if no outputs were compared."""
     return Measurement(
         tool_version=VERSION,
-        command=command,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         host=this_host(),
         run_asked=options.run,
-        inputs=_input_facts(baseline, prepared) if baseline else None,
-        baseline=_baseline_facts(baseline, measurer) if baseline else None,
-        tolerance=rules.other.tolerance if baseline else None,
-        tolerances={name: rule.tolerance for name, rule in rules.by_value.items() if baseline},
-        limits=rules.limits if baseline else {},
-        rules=rules if baseline else None,
+        tolerance=rules.other.tolerance if rules else None,
+        tolerances={name: rule.tolerance for name, rule in rules.by_value.items()} if rules else {},
+        limits=rules.limits if rules else {},
+        rules=rules,
         run_flags=options.run_flags(),
-        notes=tuple(dict.fromkeys(notes)),
-        not_exercised=(*dict.fromkeys(gaps), *(baseline.rejections if baseline else ())),
+        notes=(*notes, *_unknown_optimizers(options.session)),
     )
 
 
@@ -72,7 +50,7 @@ def _unknown_optimizers(session: Session) -> Iterator[str]:
             )
 
 
-def _input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
+def input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
     ordinary = baseline.ordinary
     return InputFacts(
         source=baseline.source,
@@ -85,7 +63,7 @@ def _input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
     )
 
 
-def _baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | None:
+def baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | None:
     if not baseline.has_outputs:
         return None
     build = baseline.reference.environment.build if baseline.reference else None
@@ -99,26 +77,3 @@ def _baseline_facts(baseline: Baseline, measurer: Measurer) -> BaselineFacts | N
         ran_on=build.version if build and is_a_release else None,
         fingerprints=fingerprints(baseline, measurer.rules),
     )
-
-
-def _baseline_notes(baseline: Baseline, rows: Sequence[RuntimeResult]) -> list[str]:
-    if baseline.has_one_refusal and baseline.soundness == "sound":
-        return [
-            "No release runs the generated samples, and onnx.reference does, so they are valid."
-        ]
-    if not baseline.has_outputs:
-        rejected = [row for row in rows if row.works and row.run.failed][-1:]
-        return [f"{r.id} said of the generated inputs: {gist(r.run.message)}." for r in rejected]
-    build = baseline.reference.environment.build if baseline.reference else None
-    if baseline.expected:
-        return []
-    own = minor_of(build.version) if build else None
-    ran = [row for row in rows if row.output_group is not None]
-    others = [row for row in ran if row.output_group or row.cpu or minor_of(row.version) != own]
-    if len(others) < 2 or any(row.verdict != "differs" for row in others):
-        return []
-    if any(finding.cause == "unstable" for row in others for finding in row.findings):
-        return []
-    together = ", and agree with each other" if len({r.output_group for r in others}) == 1 else ""
-    which = every(len(others), "other runtime")
-    return [f"The baseline stands alone: {which} differ from it{together}."]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ortmatrix.collect.options.table import Options
 from ortmatrix.evidence.deployment import EMULATED_PLATFORM, WEBGPU, Deployment
-from ortmatrix.reports.matrix.matrix import Acceptance, TargetResult
+from ortmatrix.judge.criteria import Acceptance, Criteria
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
 from ortmatrix.targets.resolve import TargetResolver
@@ -21,23 +21,10 @@ class Plan:
     # Emulated only for a target's sake: not swept, and left out where no emulator can be had.
     implied: tuple[Deployment, ...] = ()
 
-    def under(self, options: Options) -> "Plan":
-        """Apply the user's provider, session and adapter."""
-
-        def with_settings(deployments: Sequence[Deployment]) -> tuple[Deployment, ...]:
-            return tuple(
-                replace(
-                    one.on(options.full_provider), session=options.session, adapter=options.adapter
-                )
-                for one in deployments
-            )
-
-        return Plan(with_settings(self.deployments), self.targets, with_settings(self.implied))
-
-    def unjudged_targets(self, options: Options) -> tuple[TargetResult, ...]:
-        return tuple(
-            target.unjudged(options.full_provider, options.session) for target in self.targets
-        )
+    def criteria(self, options: Options, catalogue: Catalogue) -> Criteria:
+        targets = (one.unjudged(options.full_provider, options.session) for one in self.targets)
+        accept = with_ids(options.accept, catalogue)
+        return Criteria(targets=tuple(targets), accept=accept, strict=options.strict)
 
 
 def resolver_for(

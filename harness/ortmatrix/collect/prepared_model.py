@@ -1,7 +1,6 @@
 """A model made ready to be measured: vetted, and with its inputs."""
 
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +25,6 @@ from ortmatrix.runtimes.probing.protocol import Trial
 from ortmatrix.runtimes.probing.store import Store
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.workspace.machine import default_jobs, default_memory_limit
-from ortmatrix.workspace.paths import PROBES
 
 _EXTRA_SECONDS_PER_GB = 60
 # ELF, Windows, and Mach-O for one CPU or several.
@@ -45,13 +43,6 @@ class PreparedModel:
     rules: Rules
     is_random: bool
     prober: Prober
-
-    @property
-    def local_folders(self) -> list[Path]:
-        """The folders that a runtime's message can name."""
-        files = [*(file.absolute() for file in self.model.files), self.model.path.resolve()]
-        ours = [self.prober.workspace.cache.folder, PROBES, Path(sys.prefix), Path.home()]
-        return [file.parent for file in files] + ours
 
     @property
     def files(self) -> list[Path]:

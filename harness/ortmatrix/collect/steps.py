@@ -1,215 +1,193 @@
-"""A scan, step by step."""
+"""Collecting the evidence on a model or a program, step by step.
 
-from collections.abc import Mapping, Sequence
+Only the `Source` differs between the two. All else is written once, here.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Protocol, Self
 
-from ortmatrix.collect.baseline.choice import find_baseline
-from ortmatrix.collect.baseline.search import BaselineSearch
-from ortmatrix.collect.description import measurement_of
-from ortmatrix.collect.measure.costs import Bench, largest_sample
-from ortmatrix.collect.measure.measurer import Measurer
-from ortmatrix.collect.measure.sweep import NEWEST_OPSET, Sweeper
-from ortmatrix.collect.observations import Row, RowMaker
-from ortmatrix.collect.plan import Plan, with_ids
-from ortmatrix.collect.prepared_model import PreparedModel
+from ortmatrix.collect.groups import number_output_groups
+from ortmatrix.collect.measure.costs import Bench
+from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.plan import Plan
+from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtime_facts
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import Deployment
-from ortmatrix.evidence.measurement import Measurement
-from ortmatrix.judge.gate.targets import older_releases_to_emulate
-from ortmatrix.reports.matrix.conclusions import conclude
-from ortmatrix.reports.matrix.local_paths import without_local_paths
-from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.sentences.cautions import cost_cautions
+from ortmatrix.evidence.evidence import Evidence
+from ortmatrix.evidence.runtime import RuntimeFacts
+from ortmatrix.judge.criteria import Criteria
+from ortmatrix.judge.judgement import Judgement
+from ortmatrix.judge.requests import (
+    ComparePeers,
+    MoreRuntimes,
+    RepeatProgram,
+    Request,
+    SeekCure,
+    requests_of,
+)
+from ortmatrix.judge.rows import JudgedRow, judge_runtime
+from ortmatrix.judge.steps import judge
 from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
-from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.wording import count
+from ortmatrix.workspace.paths import PROBES
 
-# Older releases to emulate in search of a pin, where an Arm target's own one fails.
-_MOST_OLDER_RELEASES = 3
 Runtimes = dict[Deployment, EnvironmentOrError]
 
 
-@dataclass(frozen=True)
-class Scan:
-    prepared: PreparedModel
-    # With its rows judged, and with no remedy, pin or gate yet.
-    unconcluded: Matrix
-    # The newest known release of each package.
-    newest: Mapping[str, str]
-    measurer: Measurer
-    # By id.
-    rows: dict[str, Row]
-    # False where an Arm target had to do without its emulator.
-    has_every_row: bool
+class Source(Protocol):
+    """Where the samples come from: from_model.py, or program/source.py."""
 
-    @cached_property
-    def matrix(self) -> Matrix:
-        return conclude(self.unconcluded, self.newest)
+    options: Options
+    # How many runtimes are measured at once.
+    jobs: int
 
-    @property
-    def environments(self) -> list[Environment]:
-        return [row.environment for row in self.rows.values() if row.environment]
+    def start(self, environments: Sequence[Environment]) -> None:
+        """Settle the samples and the baseline, given the selected runtimes that can be had."""
 
+    def title(self, runtimes: int) -> str:
+        """Say, for the progress, what is about to be done on so many runtimes."""
 
-def run_scan(
-    prepared: PreparedModel, plan: Plan, environments: Environments, command: str = ""
-) -> Scan:
-    steps = _Steps(prepared, plan.under(prepared.options), environments)
-    runtimes = steps.prepare_runtimes(steps.plan.deployments, steps.plan.implied)
-    maker = steps.find_baseline(runtimes)
-    rows = steps.measure(runtimes, maker)
-    rows = steps.emulate_older_releases(rows, maker)
-    rows = maker.among_peers(rows)
-    rows = steps.diagnose(rows, maker)
-    rows = steps.measure_costs(rows, maker)
-    matrix = steps.record(rows, maker, command)
-    newest = environments.catalogue.newest({row.package for row in matrix.runtimes})
-    by_id = {row.result.id: row for row in rows}
-    return Scan(prepared, matrix, newest, maker.measurer, by_id, steps.has_every_row)
+    def measure(self, environment: Environment) -> RuntimeTest:
+        """Put the samples to one runtime. Raises UnavailableError."""
 
+    def is_deterministic(self) -> bool:
+        """Tell whether the same samples come each time."""
 
-def measurer_for(prepared: PreparedModel, plan: Plan, environments: Environments) -> Measurer:
-    """Take only the steps of a scan that settle its samples and its baseline."""
-    steps = _Steps(prepared, plan.under(prepared.options), environments)
-    return steps.find_baseline(steps.prepare_runtimes(steps.plan.deployments, ())).measurer
+    def describe(self) -> Evidence:
+        """Return all the evidence that belongs to no one runtime."""
 
 
 @dataclass
-class _Steps:
-    prepared: PreparedModel
+class Collector:
+    """One model's or program's measurements, as they are being made."""
+
+    source: Source
     plan: Plan
     environments: Environments
-    notes: list[str] = field(default_factory=list)
-    has_every_row: bool = True
+    tests: dict[Deployment, RuntimeTest] = field(default_factory=dict)
+    # The ids of emulated runtimes that were wanted only for a target, and could not be had.
+    declined: set[str] = field(default_factory=set)
+    _notes: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self._model, self._options = self.prepared.model, self.prepared.options
-        self._prober, self._workspace = self.prepared.prober, self.environments.workspace
-        self._accept = with_ids(self._options.accept, self.environments.catalogue)
+    def run(self) -> Self:
+        runtimes = self._prepare_runtimes(self.plan.deployments, self.plan.implied)
+        self.source.start([one for one in runtimes.values() if isinstance(one, Environment)])
+        self._measure(runtimes)
+        self._answer_the_judge()
+        self._group_outputs()
+        self._measure_costs()
+        return self
 
-    def prepare_runtimes(
+    @cached_property
+    def criteria(self) -> Criteria:
+        return self.plan.criteria(self.source.options, self.environments.catalogue)
+
+    def evidence(self) -> Evidence:
+        common, workspace = self.source.describe(), self.environments.workspace
+        notes = [*self.environments.catalogue.notes, *self._notes, *common.measurement.notes]
+        ours = (workspace.cache.folder, PROBES, sys.prefix, Path.home())
+        return replace(
+            common,
+            runtimes=tuple(test.evidence for test in self.tests.values()),
+            measurement=replace(common.measurement, notes=tuple(dict.fromkeys(notes))),
+            scratch=str(workspace.scratch),
+            local_folders=(*common.local_folders, *map(str, ours)),
+        )
+
+    def judgement(self) -> Judgement[JudgedRow]:
+        evidence = self.evidence()
+        newest = self.environments.catalogue.newest({one.package for one in evidence.runtimes})
+        return judge(evidence, self.criteria, newest)
+
+    def test_of(self, row: RuntimeFacts) -> RuntimeTest:
+        return self.tests[row.deployment]
+
+    def _prepare_runtimes(
         self, chosen: Sequence[Deployment], implied: Sequence[Deployment]
     ) -> Runtimes:
         """Build or find each environment. Emulated ones come first, since they take longest."""
+        options = self.source.options
         deployments = sorted([*chosen, *implied], key=lambda deployment: not deployment.cpu)
-        found = self.environments.prepare_all(deployments, self._options.jobs)
-        runtimes = dict(zip(deployments, found, strict=True))
-        for deployment in implied:
-            if isinstance(error := runtimes[deployment], UnavailableError):
-                self.notes.append(f"{deployment.release} was not measured on Arm. {error}")
-                self.has_every_row = False
-                del runtimes[deployment]
+        found = self.environments.prepare_all(
+            [options.applied_to(d) for d in deployments], options.jobs
+        )
+        runtimes = {}
+        for deployment, environment in zip(deployments, found, strict=True):
+            if deployment in implied and isinstance(environment, UnavailableError):
+                self._notes.append(f"{deployment.release} was not measured on Arm. {environment}")
+                self.declined.add(deployment.id)
+            else:
+                runtimes[options.applied_to(deployment)] = environment
         return runtimes
 
-    def find_baseline(self, runtimes: Runtimes) -> RowMaker:
-        """Settle the samples, and the outputs to compare with."""
-        model, source = self._model, self.prepared.source
-        search = BaselineSearch(
-            prober=self._prober,
-            model=as_shipped(model),
-            source=source,
-            options=self._options,
-            is_random=self.prepared.is_random,
-        )
-        usable = [one for one in runtimes.values() if isinstance(one, Environment)]
-        baseline = (
-            None if source.not_run else find_baseline(model, search, self.environments, usable)
-        )
-        if baseline and (baseline.cut_ordinary or baseline.cut_edges):  # No row on these is whole.
-            self._prober = replace(self._prober, store=None)
-        measurer = Measurer(
-            model=model,
-            baseline=baseline,
-            rules=self.prepared.rules,
-            prober=self._prober,
-            outputs=tuple(output.name for output in self.prepared.facts.outputs),
-        )
-        return RowMaker(model, measurer, self._prober, not_run=source.not_run)
+    def _measure(self, runtimes: Runtimes) -> None:
+        workspace = self.environments.workspace
 
-    def measure(self, runtimes: Runtimes, maker: RowMaker) -> list[Row]:
-        """Run the samples on each runtime. The same start of it then serves its sweep."""
-        model, jobs = self._model, self._prober.jobs
-        swept = [one for one in runtimes if one in self.plan.deployments]
-        is_sweeping = swept and self._options.sweep and not model.is_ort_format
-        sweeper = Sweeper(model, self._prober) if is_sweeping else None
-        # The last runtimes share the cores that would otherwise stand idle.
-        last = [one for one in list(runtimes)[len(runtimes) // jobs * jobs :] if not one.cpu]
+        def measure(deployment: Deployment) -> RuntimeTest:
+            try:
+                if isinstance(environment := runtimes[deployment], UnavailableError):
+                    raise environment
+                test = self.source.measure(environment)
+            except UnavailableError as error:
+                test = RuntimeTest(replace(runtime_facts(deployment), obstacle=obstacle_of(error)))
+            workspace.progress.item(deployment.id, judge_runtime(test.evidence).verdict)
+            return test
 
-        def measure_one(deployment: Deployment) -> Row:
-            row = maker.measured(deployment, runtimes[deployment])
-            lanes = jobs // len(last) if deployment in last else 1
-            return self._swept(row, sweeper, lanes) if sweeper and deployment in swept else row
+        title = self.source.title(len(runtimes))
+        tests = workspace.stage(title, measure, list(runtimes), self.source.jobs)
+        self.tests |= zip(runtimes, tests, strict=True)
 
-        title = f"{model.path.name}: trying the file on {count(len(runtimes), 'runtime')}"
-        title += f", and opset stamps 1 to {NEWEST_OPSET}" if sweeper else ""
-        return self._workspace.stage(title, measure_one, list(runtimes), jobs)
+    def _answer_the_judge(self) -> None:
+        workspace = self.environments.workspace
+        with workspace.progress.if_slow("Looking for causes"):
+            while requests := requests_of(self.judgement(), self.declined):
+                workspace.parallel(self._answer, requests, self.source.jobs)
 
-    def emulate_older_releases(self, rows: list[Row], maker: RowMaker) -> list[Row]:
-        """Look for an older release to pin, where an Arm target's own one fails."""
-        for _ in range(_MOST_OLDER_RELEASES if self.plan.implied else 0):
-            if older := older_releases_to_emulate(
-                self._matrix(rows, Measurement(run_asked=self._options.run))
-            ):
-                deployments = Plan(older).under(self._options).deployments
-                rows = rows + self.measure(self.prepare_runtimes((), deployments), maker)
-        return rows
+    def _answer(self, request: Request) -> None:
+        match request:
+            case MoreRuntimes(deployments):
+                self._measure(self._prepare_runtimes((), deployments))
+            case RepeatProgram():
+                is_deterministic = self.source.is_deterministic()
+                for test in self.tests.values():
+                    if run := test.facts.program:
+                        run = replace(run, is_deterministic=is_deterministic)
+                        test.facts = replace(test.facts, program=run)
+            case ComparePeers(deployment, model, nearest):
+                peers = self._tests_by_model()[model]
+                self.tests[deployment].models[model].compare_with_peers(nearest, peers)
+            case SeekCure(deployment, model):
+                self.tests[deployment].models[model].seek_cure()
 
-    def diagnose(self, rows: list[Row], maker: RowMaker) -> list[Row]:
-        """Find each failure's cause and cure, and which runtimes agree with each other."""
-        with self._workspace.progress.if_slow(f"{self._model.path.name}: looking for causes"):
-            return maker.grouped(self._workspace.parallel(maker.diagnosed, rows, self._prober.jobs))
+    def _group_outputs(self) -> None:
+        for tests in self._tests_by_model().values():
+            number_output_groups(tests)
 
-    def measure_costs(self, rows: list[Row], maker: RowMaker) -> list[Row]:
+    def _measure_costs(self) -> None:
         """Time each runtime under --bench. Times on an emulator or a software adapter mislead."""
-        running = {
-            row.result.id: row.environment
-            for row in rows
-            if row.environment and row.result.run.ok and row.environment.launcher.slowness == 1
-        }
-        if not (self._options.bench and running and (baseline := maker.measurer.baseline)):
-            return rows
-        found = Bench(baseline, self._prober).costs(list(running.values()))
-        costs = dict(zip(running, found, strict=True))
-        self.notes += [f"{name} failed while it was timed." for name in costs if not costs[name]]
-        return [row.changed(cost=costs.get(row.result.id)) for row in rows]
+        for tests in self._tests_by_model().values() if self.source.options.bench else ():
+            timed = [
+                test
+                for test in tests
+                if test.seen.judgement.run.ok and test.seen.environment.launcher.slowness == 1
+            ]
+            if timed and (baseline := timed[0].tester.measurer.baseline):
+                bench = Bench(baseline, timed[0].tester.prober)
+                environments = [test.seen.environment for test in timed]
+                for test, cost in zip(timed, bench.costs(environments), strict=True):
+                    test.add(cost=cost)
+                    if cost is None:
+                        name = test.seen.environment.deployment.id
+                        self._notes.append(f"{name} failed while it was timed.")
 
-    def record(self, rows: list[Row], maker: RowMaker, command: str) -> Matrix:
-        """Put the rows into a matrix, which says how all this was measured."""
-        as_shipped(self._model).require_unchanged()
-        results, baseline = [row.result for row in rows], maker.measurer.baseline
-        notes = [*self.environments.catalogue.notes, *self.notes]
-        measurement = measurement_of(self.prepared, maker.measurer, results, command, notes)
-        if baseline and any(result.cost for result in results):
-            measurement = replace(measurement, timed_on=largest_sample(baseline).shapes)
-        matrix = self._matrix(rows, measurement)
-        costed = (replace(r, cautions=(*r.cautions, *cost_cautions(r, matrix))) for r in results)
-        matrix = replace(matrix, runtimes=tuple(costed))
-        return without_local_paths(matrix, self._workspace.scratch, self.prepared.local_folders)
-
-    def _matrix(self, rows: list[Row], measurement: Measurement) -> Matrix:
-        return Matrix(
-            model=self.prepared.facts,
-            runtimes=tuple(row.result for row in rows),
-            targets=self.plan.unjudged_targets(self._options),
-            measurements=(measurement,),
-            accept=self._accept,
-            strict="met" if self._options.strict else None,
-        )
-
-    def _swept(self, row: Row, sweeper: Sweeper, lanes: int) -> Row:
-        if (environment := row.environment) is None:
-            return row
-        try:
-            sweep = sweeper.sweep(
-                environment,
-                ir_version=min(self._model.proto.ir_version, environment.build.max_ir),
-                max_opset=NEWEST_OPSET,
-                own=row.result.load,
-                lanes=lanes,
-            )
-        except UnavailableError as error:
-            self.notes.append(f"The sweep on {row.result.id} could not be measured. {error}")
-            return row
-        return row.changed(scan=sweep)
+    def _tests_by_model(self) -> dict[str, list[ModelTest]]:
+        by_model = defaultdict(list)
+        for runtime in self.tests.values():
+            for name, test in runtime.models.items():
+                by_model[name].append(test)
+        return by_model

@@ -10,18 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.tool_results import HandOver
+from ortmatrix.evidence.evidence import Evidence
+from ortmatrix.evidence.hand_over import HandOver
+from ortmatrix.judge.criteria import Criteria
 from ortmatrix.workspace.cache import MAX_ENTRY_BYTES, remember
 from ortmatrix.workspace.files import FileState, file_sha256, write_atomically
 from ortmatrix.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportContents:
-    """All that goes into one model's report folder."""
+class Collected:
+    """All that was collected on one model, for the judge and for its report folder."""
 
-    matrix: Matrix
+    evidence: Evidence
+    criteria: Criteria
     hand_over: HandOver | None
     saved_inputs: str | None
     # Only the model names its weights, so their key is kept here, to be checked on recall.
@@ -30,7 +32,7 @@ class ReportContents:
 
     @property
     def weight_files(self) -> list[Path]:
-        model = self.matrix.model
+        model = self.evidence.model
         return [Path(model.path).parent / weights.location for weights in model.weights]
 
 
@@ -41,15 +43,15 @@ class StoredScan:
         self._asked = str(model), model, question, sys.executable
         self._record = workspace.cache.results / workspace.key(self._asked)
 
-    def recall(self, command: str) -> ReportContents | None:
-        scan = self._workspace.cache.use(self._record, ReportContents)
+    def recall(self) -> Collected | None:
+        scan = self._workspace.cache.use(self._record, Collected)
         with suppress(OSError):
             if scan and self._still_holds(scan):
                 self._mark_as_used(scan)
-                return replace(scan, matrix=_as_cached(scan.matrix, command))
+                return replace(scan, evidence=_as_cached(scan.evidence))
         return None
 
-    def remember(self, scan: ReportContents | None) -> None:
+    def remember(self, scan: Collected | None) -> None:
         """Store a scan in place of any earlier one, unless a file changed while it ran."""
         with suppress(OSError):
             self._record.unlink(missing_ok=True)
@@ -58,21 +60,21 @@ class StoredScan:
                 if size <= MAX_ENTRY_BYTES:
                     remember(self._record, self._with_stored_inputs(scan))
 
-    def _with_stored_inputs(self, scan: ReportContents) -> ReportContents:
+    def _with_stored_inputs(self, scan: Collected) -> Collected:
         if scan.saved_inputs is None:
             return scan
         stored = self._record.with_name(f"{file_sha256(Path(scan.saved_inputs))}.inputs")
         write_atomically(stored, Path(scan.saved_inputs))
         return replace(scan, saved_inputs=str(stored))
 
-    def _mark_as_used(self, scan: ReportContents) -> None:
+    def _mark_as_used(self, scan: Collected) -> None:
         cache, files = self._workspace.cache, (Path(file.path) for file in scan.runtime_files)
         for path in (path for path in files if path.is_relative_to(cache.environments)):
             cache.touch(path)
         if scan.saved_inputs:
             cache.touch(Path(scan.saved_inputs))
 
-    def _still_holds(self, scan: ReportContents) -> bool:
+    def _still_holds(self, scan: Collected) -> bool:
         saved = Path(scan.saved_inputs) if scan.saved_inputs else None
         return (
             all(file.still_holds() for file in scan.runtime_files)
@@ -81,9 +83,9 @@ class StoredScan:
         )
 
 
-def _as_cached(matrix: Matrix, command: str) -> Matrix:
-    return replace(
-        matrix,
-        runtimes=tuple(replace(row, cached=True) for row in matrix.runtimes),
-        measurements=(replace(matrix.measurements[0], command=command),),
+def _as_cached(evidence: Evidence) -> Evidence:
+    runtimes = (
+        replace(one, models={name: replace(run, cached=True) for name, run in one.models.items()})
+        for one in evidence.runtimes
     )
+    return replace(evidence, runtimes=tuple(runtimes))

@@ -1,1 +1,1 @@
-"""What a scan found, as frozen types, and their JSON form. Nothing here decides anything."""
+"""What was measured: numbers, kinds and the runtimes' own messages. No verdict, no sentence."""

@@ -70,8 +70,8 @@ class Measurement:
     tolerances: dict[str, float] = field(default_factory=dict, hash=False)
     limits: Figures = field(default_factory=dict, hash=False)
     run_flags: tuple[str, ...] = ()
+    # Warnings about this machine and the user's files, as they were raised.
     notes: tuple[str, ...] = ()
-    not_exercised: tuple[str, ...] = ()
     # The shapes of the sample that --bench timed.
     timed_on: str | None = None
     # What its rows were judged by. `tolerances` and `limits` are taken from these.

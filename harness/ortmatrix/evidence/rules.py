@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, get_args
 
 Metric = Literal["l2", "abs", "cosine", "top1"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
 AT_LEAST: tuple[Metric, ...] = ("cosine", "top1")
 # For each output, a number for each metric: as measured, or the limit. A key can name an axis, as
 # top1@1 does.

@@ -42,3 +42,7 @@ DEFAULT_SESSION = Session()
 
 def session_of(settings: Mapping[str, Setting]) -> Session:
     return DEFAULT_SESSION.changed(settings)
+
+
+# Keeps products of uint8 and int8 from saturating on AVX2 without VNNI.
+EXACT_PRODUCTS = {"session.x64quantprecision": "1"}

@@ -1,4 +1,4 @@
-"""The table of facts: what was measured on one runtime, by output and sample.
+"""The table of facts: what one model did on one runtime, by output and sample.
 
 It holds numbers and kinds. What they mean is for `judge` to say. These types are stored in
 `matrix.json`, under the same rule as those of matrix.py.
@@ -13,8 +13,8 @@ Status = Literal["ok", "error", "crash", "timeout", "skipped"]
 # integers, which can be labels or quantised numbers.
 CellKind = Literal["same", "values", "bytes", "labels", "non_finite", "shape"]
 # Why a cell's values say nothing. "absent": one side has no such output.
-Blank = Literal["empty", "non_finite", "unfetched", "absent"]
-# What a cell compares. The first three are always measured, and the others when the judge asks.
+NoValues = Literal["empty", "non_finite", "unfetched", "absent"]
+# What a cell compares. The first three come with a run, and the others on the judge's request.
 Reference = Literal[
     # The runtime against: the user's values; the baseline; its own first run of the sample.
     "expected", "baseline", "repeat",
@@ -82,7 +82,7 @@ class Cell:
     output: str
     sample: int
     kind: CellKind = "same"
-    blank: Blank | None = None
+    blank: NoValues | None = None
     # The root mean square of the difference, and of the reference.
     error: float = 0
     scale: float = 0
@@ -153,6 +153,10 @@ class Table:
     # The tensors behind each output that is empty or constant, and their own table.
     behind: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     inner: "Table | None" = None
+    # For a program: a cell for each output that sums up the calls which were compared and not kept.
+    unkept: tuple[Cell, ...] = ()
+    # In a program's row of matrix.json: the table of each model, by name.
+    models: dict[str, "Table"] = field(default_factory=dict, hash=False)
 
     def with_cells(self, reference: Reference, cells: Iterable[Cell]) -> "Table":
         return replace(self, cells={**self.cells, reference: tuple(cells)})

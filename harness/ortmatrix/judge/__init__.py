@@ -1,1 +1,1 @@
-"""The one judge: from a table of facts and the rules to a verdict. It is pure."""
+"""From evidence to verdicts, cautions, pins and the exit code. No I/O, no clock, no sentences."""

@@ -1,9 +1,11 @@
 """Where a release costs the model much more than an earlier one, or far more than a later one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ortmatrix.evidence.model_run import Cost
 from ortmatrix.evidence.versions import release_order
+from ortmatrix.judge.judgement import Caution, Judgement, Row
 from ortmatrix.judge.thresholds import (
     LEAK_KB,
     MEMORY_FACTOR,
@@ -14,8 +16,6 @@ from ortmatrix.judge.thresholds import (
     SLOWER_LOAD_STEP_MS,
     SLOWER_STEP_MS,
 )
-from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import Cost, RuntimeResult
 
 
 def is_slower(cost: Cost, than: Cost) -> bool:
@@ -35,27 +35,25 @@ def _is_larger(cost: Cost, than: Cost) -> bool:
     return cost.peak_mb > max(MEMORY_FACTOR * than.peak_mb, than.peak_mb + MEMORY_STEP_MB)
 
 
-def leaks(cost: Cost) -> bool:
-    return (cost.growth_kb or 0) >= LEAK_KB
+_STEPS = {"run": is_slower, "load": _loads_slower, "memory": _is_larger}
 
 
-def quicker_to_load(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
-    return _stepped_from(row, matrix, _loads_slower)
+def cost_cautions(row: Row, judgement: Judgement[Row]) -> Iterator[Caution]:
+    if row.cost is None:
+        return
+    for subject in ("run", "load"):
+        if cheaper_release(row, judgement, subject):
+            yield Caution(kind="slower", subject=subject)
+    if (row.cost.growth_kb or 0) >= LEAK_KB:
+        yield Caution(kind="leak")
+    if cheaper_release(row, judgement, "memory"):
+        yield Caution(kind="memory", subject="memory")
 
 
-def smaller_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
-    return _stepped_from(row, matrix, _is_larger)
-
-
-def faster_release(row: RuntimeResult, matrix: Matrix) -> RuntimeResult | None:
-    return _stepped_from(row, matrix, is_slower)
-
-
-def _stepped_from(
-    row: RuntimeResult, matrix: Matrix, is_step: Callable[[Cost, Cost], bool]
-) -> RuntimeResult | None:
+def cheaper_release(row: Row, judgement: Judgement[Row], subject: str) -> Row | None:
     """Return the last release before a step up in cost, or else the first after a steep fall."""
-    peers, own, reference = _peers(row, matrix), release_order(row.version), None
+    is_step = _STEPS[subject]
+    peers, own, reference = _peers(row, judgement), release_order(row.version), None
     for other in (*(peer for peer in peers if release_order(peer.version) < own), row):
         if not (
             reference and reference.cost and other.cost and is_step(other.cost, reference.cost)
@@ -79,13 +77,14 @@ def _raised(cost: Cost) -> Cost:
     )
 
 
-def _peers(row: RuntimeResult, matrix: Matrix) -> Sequence[RuntimeResult]:
+def _peers(row: Row, judgement: Judgement[Row]) -> Sequence[Row]:
     """Return the releases that were timed beside it and work, oldest first."""
     peers = [
         other
-        for other in matrix.runtimes
+        for other in judgement.runtimes
         if other.cost
         and other.works
-        and (other.measurement, matrix.series_of(other)) == (row.measurement, matrix.series_of(row))
+        and (other.measurement, judgement.series_of(other))
+        == (row.measurement, judgement.series_of(row))
     ]
     return sorted(peers, key=lambda peer: release_order(peer.version))

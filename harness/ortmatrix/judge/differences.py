@@ -1,10 +1,11 @@
-"""A cell, read under its output's rule."""
+"""A cell as a difference: its kind and size, and whether the output's rule allows it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ortmatrix.evidence.rules import Rule
 from ortmatrix.evidence.table import LARGEST_RATIO, Cell, Reference
+from ortmatrix.judge.kinds import DifferenceKind, Excuse
 from ortmatrix.judge.thresholds import (
     GROSS_FACTOR,
     NEAR_ZERO,
@@ -13,7 +14,6 @@ from ortmatrix.judge.thresholds import (
     WIDEST_EDGE_TOLERANCE,
     WIDEST_SLICE_TOLERANCE,
 )
-from ortmatrix.reports.matrix.row import DifferenceKind, Excuse
 
 _SEVERITY = ("values", "labels", "non_finite", "shape")
 
@@ -28,7 +28,7 @@ class Breach:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class Difference:
     """A cell whose two sides are not identical."""
 
     cell: Cell
@@ -64,7 +64,9 @@ def floor_of(rule: Rule, largest: float) -> float:
     return min(NEAR_ZERO, min(NEGLIGIBLE, NEGLIGIBLE_SHARE * largest) / rule.tolerance)
 
 
-def read(cell: Cell, against: Reference, rule: Rule, floor: float, is_edge: bool) -> Reading | None:
+def difference_in(
+    cell: Cell, against: Reference, rule: Rule, floor: float, is_edge: bool
+) -> Difference | None:
     """Say what kind of difference a cell is, and whether the tolerance allows it."""
     if cell.kind == "same":
         return None
@@ -74,7 +76,7 @@ def read(cell: Cell, against: Reference, rule: Rule, floor: float, is_edge: bool
     if kind != "values":
         share = cell.mismatches / (cell.places or 1)
         is_label = rule.traits.is_label
-        return Reading(
+        return Difference(
             cell=cell, against=against, kind=kind, size=share, is_beyond=True, is_label=is_label
         )
     size = min(cell.error / floor, LARGEST_RATIO) if floor > cell.scale else cell.l2
@@ -83,7 +85,7 @@ def read(cell: Cell, against: Reference, rule: Rule, floor: float, is_edge: bool
         is_in_slice = part.size > _widened(rule.tolerance, WIDEST_SLICE_TOLERANCE)
         size = part.size if is_in_slice else size
     most = _widened(rule.tolerance, WIDEST_EDGE_TOLERANCE) if is_edge else rule.tolerance
-    return Reading(
+    return Difference(
         cell=cell,
         against=against,
         kind=kind,
@@ -93,18 +95,25 @@ def read(cell: Cell, against: Reference, rule: Rule, floor: float, is_edge: bool
     )
 
 
-def worst_by_output(readings: Iterable[Reading]) -> tuple[Reading, ...]:
-    """Return each output's worst reading, the worst of them first."""
+def worst_by_output(differences: Iterable[Difference]) -> tuple[Difference, ...]:
+    """Return each output's worst difference, the worst of them first."""
 
-    def rank(one: Reading) -> tuple[bool, int, int, float]:
+    def rank(one: Difference) -> tuple[bool, int, int, float]:
         mismatches = 0 if one.kind == "values" else one.cell.mismatches
         return one.is_fault, _SEVERITY.index(one.kind), mismatches, one.size
 
-    worst: dict[str, Reading] = {}
-    for reading in sorted(readings, key=rank, reverse=True):
-        worst.setdefault(reading.cell.output, reading)
+    worst: dict[str, Difference] = {}
+    for difference in sorted(differences, key=rank, reverse=True):
+        worst.setdefault(difference.cell.output, difference)
     return tuple(worst.values())
 
 
 def _widened(tolerance: float, widest: float) -> float:
     return max(tolerance, min(GROSS_FACTOR * tolerance, widest))
+
+
+def reported_size(difference: Difference) -> float:
+    """Return the size to report. The floor near zero only decides what passes."""
+    cell = difference.cell
+    is_plain = difference.kind == "values" and not difference.is_in_slice and cell.scale
+    return cell.l2 if is_plain and difference.is_beyond else difference.size

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ortmatrix.evidence.rules import AT_LEAST, Figures, Rule, metric_of
 from ortmatrix.evidence.table import Cell
 from ortmatrix.judge.column import Column
-from ortmatrix.judge.differences import Breach, Reading, worst_by_output
+from ortmatrix.judge.differences import Breach, Difference, worst_by_output
 from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE, WORRYING
 
 
@@ -46,25 +46,25 @@ def worrying(metrics: Figures, limits: Figures) -> list[tuple[str, Breach]]:
     ]
 
 
-def under_limits(column: Column, readings: list[Reading]) -> list[Reading]:
-    """Mark the worst reading of an output that breaks a limit, and excuse what the limits allow."""
+def under_limits(column: Column, differences: list[Difference]) -> list[Difference]:
+    """Make the worst difference a fault if it breaks a limit, and excuse what the limits allow."""
     rule = column.rule
     if not rule.limits:
-        return readings
-    together = breaches(metrics_of([cell for _, cell in column.ordinary]), rule.limits)
-    ordinary = (r for r in readings if r.kind == "values" and r.cell.sample not in column.edges)
+        return differences
+    together = breaches(metrics_of(column.counted), rule.limits)
+    ordinary = (r for r in differences if r.kind == "values" and r.cell.sample not in column.edges)
     worst = worst_by_output(ordinary)
 
-    def judged(reading: Reading) -> Reading:
-        found = together if reading in worst else []
-        if reading.cell.sample in column.edges and reading.is_beyond:
-            found = breaches(metrics_of([reading.cell]), rule.limits)
+    def judged(difference: Difference) -> Difference:
+        found = together if difference in worst else []
+        if difference.cell.sample in column.edges and difference.is_beyond:
+            found = breaches(metrics_of([difference.cell]), rule.limits)
         if found:
-            return replace(reading, is_beyond=True, breach=found[0])
-        is_allowed = reading.is_beyond and _is_judged_by_limits(reading.cell, rule)
-        return replace(reading, excuse="limit") if is_allowed else reading
+            return replace(difference, is_beyond=True, breach=found[0])
+        is_allowed = difference.is_beyond and _is_judged_by_limits(difference.cell, rule)
+        return replace(difference, excuse="limit") if is_allowed else difference
 
-    return [judged(one) if one.kind == "values" else one for one in readings]
+    return [judged(one) if one.kind == "values" else one for one in differences]
 
 
 def _is_judged_by_limits(cell: Cell, rule: Rule) -> bool:

@@ -1,65 +1,36 @@
-"""The verdict on one run of a program, from those on its models and from the course it took."""
+"""What a program's run shows beyond its models: its exit code, and the path that it took."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from ortmatrix.judge.verdict import Judgement, verdict_for
-from ortmatrix.reports.matrix.row import EvidenceLevel, Reason, Verdict
-
-
-@dataclass(frozen=True, kw_only=True)
-class Course:
-    """How a run went beside the baseline's, which ended with exit code 0."""
-
-    # None if it was stopped.
-    exit_code: int | None = 0
-    has_hung: bool = False
-    # This machine, or a part of the API that cannot be passed on, was in the way.
-    is_obstructed: bool = False
-    # Other integers, strings or shapes went into a call, or other calls were made.
-    has_turned: bool = False
-    # Whether the program, as it is, takes the same path each time. None until that is measured.
-    repeats_itself: bool | None = None
-    # Calls that could be wrong, and that no table holds.
-    unchecked: int = 0
+from ortmatrix.evidence.model_run import Gap
+from ortmatrix.evidence.program_run import ProgramRun
+from ortmatrix.judge.judgement import Fault
+from ortmatrix.judge.kinds import EvidenceLevel, Reason
 
 
-@dataclass(frozen=True)
-class ProgramJudgement:
-    reason: Reason
-    level: EvidenceLevel
-    # The model whose judgement decided.
-    model: str | None = None
-    # Until the program has been repeated, its path counts for nothing.
-    asks_for_repeats: bool = False
-
-    @property
-    def verdict(self) -> Verdict:
-        return verdict_for(self.reason)
+def program_faults(run: ProgramRun, of_models: Sequence[Fault]) -> Iterator[Fault]:
+    """Yield the program's own faults. The baseline's run ended with exit code 0."""
+    if run.has_hung:
+        yield Fault(reason="program_hangs", causes=("timeout",))
+    elif run.exit_code:
+        yield Fault(reason="exit_code", causes=("run_error",))
+    if run.divergence and run.is_deterministic and not has_met_an_error(of_models):
+        yield Fault(reason="other_path", causes=("output_differs",), model=run.divergence.model)
 
 
-def judge_program(course: Course, models: Mapping[str, Judgement]) -> ProgramJudgement:
-    """Decide the verdict. `models` are those that failed to load or were called."""
+def has_met_an_error(faults: Sequence[Fault]) -> bool:
+    """Whether a model raised. That is reason enough for a program to go another way."""
+    return any(fault.reason in ("refused", "run_failed") for fault in faults)
 
-    def first(verdict: Verdict) -> ProgramJudgement | None:
-        found = ((name, one) for name, one in models.items() if one.verdict == verdict)
-        return next((ProgramJudgement(one.reason, one.level, name) for name, one in found), None)
 
-    if failure := first("load_failed") or first("run_failed"):
-        return failure
-    if course.is_obstructed or first("unavailable"):
-        return first("differs") or first("unavailable") or ProgramJudgement("obstructed", "none")
-    asks = course.has_turned and course.repeats_itself is None
-    if course.has_hung or course.exit_code:
-        return ProgramJudgement(
-            "program_hangs" if course.has_hung else "exit_code", "loads", None, asks
-        )
-    if course.has_turned and course.repeats_itself:
-        return first("differs") or ProgramJudgement("other_path", "runs")
-    found = first("differs") or first("unverified")
-    if found is None and (course.unchecked or course.exit_code is None):
-        found = ProgramJudgement("unchecked", "runs")
-    found = found or (
-        ProgramJudgement("agrees", "agrees") if models else ProgramJudgement("not_run", "loads")
-    )
-    return ProgramJudgement(found.reason, found.level, found.model, asks)
+def program_doubts(run: ProgramRun, *, has_models: bool) -> Iterator[tuple[Reason, EvidenceLevel]]:
+    """Yield what keeps a run from being `ok`, though it is no fault."""
+    if run.unchecked or run.exit_code is None:
+        yield "unchecked", "runs"
+    if not has_models:
+        yield "not_run", "loads"
+
+
+def program_gaps(run: ProgramRun) -> Iterator[Gap]:
+    if run.divergence and run.is_deterministic is False:
+        yield Gap(kind="not_repeated", case="program")

@@ -7,7 +7,7 @@ from ortmatrix.evidence.table import Run, Table
 from ortmatrix.judge.thresholds import HANG_FACTOR
 
 
-def with_runs_sorted(table: Table) -> Table:
+def with_runs_counted(table: Table) -> Table:
     """Count a timeout with little room as a cut, and a crash on small sizes as an edge."""
     cut = [r for r in table.runs if r.headroom is not None and r.headroom < HANG_FACTOR]
     edges = sum(run.is_edge for run in cut)

@@ -73,3 +73,7 @@ SLOWER_LOAD_FACTOR, SLOWER_LOAD_STEP_MS = 4, 500
 OLDER_FACTOR = 2
 # Memory leaks if it grows this much in every stretch of runs. Allocators move by a few pages.
 LEAK_KB = 100
+
+
+# From this rank on, the last axis is seldom that of the classes.
+RANK_OF_IMAGES = 4

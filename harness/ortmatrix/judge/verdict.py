@@ -1,4 +1,4 @@
-"""The verdict on one runtime. A pass is what is left when every output has evidence for it."""
+"""The verdict on one model in one runtime. A pass needs evidence for every output."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,34 +6,17 @@ from functools import cached_property
 
 from ortmatrix.evidence.rules import Figures, Rules
 from ortmatrix.evidence.table import SKIPPED, Outcome, Reference, Run, Table
-from ortmatrix.judge.column import Lookups, columns_of
-from ortmatrix.judge.differences import Reading, worst_by_output
+from ortmatrix.judge.column import columns_of
+from ortmatrix.judge.differences import Difference, worst_by_output
 from ortmatrix.judge.excuses import NOISE
-from ortmatrix.judge.outputs import Lack, OutputJudgement, judge_output
-from ortmatrix.judge.runs import is_blamed, with_runs_sorted
+from ortmatrix.judge.kinds import EvidenceLevel, NoEvidence, Reason, Verdict, verdict_for
+from ortmatrix.judge.outputs import OutputJudgement, judge_output
+from ortmatrix.judge.runs import is_blamed, with_runs_counted
 from ortmatrix.judge.thresholds import NOTICEABLE
-from ortmatrix.reports.matrix.row import EvidenceLevel, Reason, Verdict
-
-_VERDICTS: dict[Reason, Verdict] = {
-    "obstructed": "unavailable",
-    "refused": "load_failed",
-    "run_failed": "run_failed",
-    "idle_provider": "run_failed",
-    "unstable": "differs",
-    "differs": "differs",
-    "agrees": "ok",
-    "exit_code": "run_failed",
-    "program_hangs": "run_failed",
-    "other_path": "differs",
-}
-
-
-def verdict_for(reason: Reason) -> Verdict:
-    return _VERDICTS.get(reason, "unverified")
 
 
 @dataclass(frozen=True)
-class Ask:
+class CellRequest:
     """A further measurement that could change the judgement."""
 
     reference: Reference
@@ -42,19 +25,18 @@ class Ask:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judgement:
+class ModelJudgement:
     reason: Reason
     level: EvidenceLevel
     # With its runs as they count.
     table: Table
-    # The run that decided.
-    sample: Run | None = None
+    deciding_run: Run | None = None
     # By name, with the tensors behind them.
     outputs: Mapping[str, OutputJudgement] = field(default_factory=dict)
     # The outputs that have no evidence, and why.
-    not_compared: Mapping[str, Lack] = field(default_factory=dict)
-    # Until it is None, the rest is what holds if that cannot be measured.
-    ask: Ask | None = None
+    not_compared: Mapping[str, NoEvidence] = field(default_factory=dict)
+    # While there is one, the rest is what holds if that cannot be measured.
+    request: CellRequest | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -74,22 +56,25 @@ class Judgement:
         outcomes = (run.outcome for run in self.ordinary.values())
         return min(outcomes, key=lambda outcome: not outcome.failed, default=SKIPPED)
 
-    def readings_on(self, samples: Iterable[int]) -> list[Reading]:
+    def differences_on(self, samples: Iterable[int]) -> list[Difference]:
         wanted = set(samples)
-        return [r for one in self.outputs.values() for r in one.readings if r.cell.sample in wanted]
+        return [
+            r for one in self.outputs.values() for r in one.differences if r.cell.sample in wanted
+        ]
 
     @cached_property
-    def differences(self) -> tuple[Reading, ...]:
+    def differences(self) -> tuple[Difference, ...]:
         """Each output's worst on an ordinary sample, within the tolerance or not."""
-        return worst_by_output(self.readings_on(self.ordinary))
+        return worst_by_output(self.differences_on(self.ordinary))
 
     @property
-    def faults(self) -> tuple[Reading, ...]:
+    def wrong_outputs(self) -> tuple[Difference, ...]:
+        """Those of `differences` that are faults."""
         return tuple(one for one in self.differences if one.is_fault)
 
-    def fault_on(self, run: Run) -> Reading | None:
+    def fault_on(self, run: Run) -> Difference | None:
         return next(
-            (r for r in worst_by_output(self.readings_on([run.sample])) if r.is_fault), None
+            (r for r in worst_by_output(self.differences_on([run.sample])) if r.is_fault), None
         )
 
     @cached_property
@@ -115,69 +100,77 @@ class Judgement:
     def saturates(self) -> bool:
         return self.table.saturation > NOTICEABLE
 
-    def is_free_of(self, fault: "Judgement") -> bool:
+    def is_free_of(self, fault: "ModelJudgement") -> bool:
         """Whether this run, under other options, shows that a fault is gone."""
         if fault.verdict == "differs":
-            lacks = {self.not_compared.get(one.cell.output) for one in fault.faults}
-            is_compared = lacks.isdisjoint(("absent", "unfetched", "no_baseline"))
+            reasons = {self.not_compared.get(one.cell.output) for one in fault.wrong_outputs}
+            is_compared = reasons.isdisjoint(("absent", "unfetched", "no_baseline"))
             return self.reason in ("agrees", "itself", "not_compared") and is_compared
         if fault.verdict == "load_failed" and self.table.inputs != "sound":
             return self.works  # No runtime has run these inputs, so a load is all that can show.
         return self.works and self.reason not in ("inputs_refused", "cannot_feed")
 
 
-def judge(table: Table, rules: Rules) -> Judgement:
+def judge_table(table: Table, rules: Rules) -> ModelJudgement:
     """Decide the verdict. Each step up, from loading to agreeing, needs evidence of its own."""
     if table.is_obstructed or not table.load.ok:
         reason: Reason = "obstructed" if table.is_obstructed else "refused"
-        return Judgement(reason=reason, level="none", table=table)
-    table, wanted = with_runs_sorted(table), Lookups()
-    columns = columns_of(table, rules, table.runs, wanted)
-    outputs = {column.name: judge_output(column, table) for column in columns}
-    beyond = {r.cell.sample for one in outputs.values() for r in one.readings if r.is_beyond}
-    unsettled = beyond & {sample for _, sample in wanted}
-    found = Judgement(
+        return ModelJudgement(reason=reason, level="none", table=table)
+    table = with_runs_counted(table)
+    outputs = {column.name: judge_output(column) for column in columns_of(table, rules)}
+    judgement = ModelJudgement(
         reason="agrees",
         level="agrees",
         table=table,
         outputs=outputs,
-        not_compared={name: one.lack for name, one in outputs.items() if one.lack},
-        ask=Ask(wanted[0][0], tuple(sorted(unsettled))) if wanted else None,
+        not_compared={name: one.no_evidence for name, one in outputs.items() if one.no_evidence},
+        request=_next_request(outputs.values()),
     )
     if table.inner:
-        found = _with_inner(found, judge(table.inner, rules.without_limits()))
-    if step := _on_running(found):
-        return replace(found, level="loads", reason=step[0], sample=step[1], not_compared={})
-    if step := _on_outputs(found):
-        return replace(found, level="runs", reason=step[0], sample=step[1])
-    return found
+        judgement = _with_inner(judgement, judge_table(table.inner, rules.without_limits()))
+    if step := _on_running(judgement):
+        return replace(
+            judgement, level="loads", reason=step[0], deciding_run=step[1], not_compared={}
+        )
+    if step := _on_outputs(judgement):
+        return replace(judgement, level="runs", reason=step[0], deciding_run=step[1])
+    return judgement
 
 
-def _with_inner(found: Judgement, inner: Judgement) -> Judgement:
-    """Let the tensors behind an output speak for it, where it is empty or constant."""
-    lacks = dict(found.not_compared)
-    for name, tensors in found.table.behind.items():
-        own = {inner.outputs[one].lack for one in tensors if one in inner.outputs}
+def _next_request(outputs: Iterable[OutputJudgement]) -> CellRequest | None:
+    """Request the first reference that is needed, for every sample that may come to need it."""
+    needs = [need for output in outputs for need in output.needs]
+    if not needs:
+        return None
+    samples = {sample for _, sample in needs if sample is not None}
+    return CellRequest(needs[0][0], tuple(sorted(samples)))
+
+
+def _with_inner(judgement: ModelJudgement, inner: ModelJudgement) -> ModelJudgement:
+    """Add the tensors before an empty or constant output, such as the scores before NMS."""
+    reasons = dict(judgement.not_compared)
+    for name, tensors in judgement.table.behind.items():
+        own = {inner.outputs[one].no_evidence for one in tensors if one in inner.outputs}
         if "non_finite" in own:
-            lacks[name] = "non_finite"
-        elif None in own and lacks.get(name) == "empty":
-            del lacks[name]
+            reasons[name] = "non_finite"
+        elif None in own and reasons.get(name) == "empty":
+            del reasons[name]
     tensors_judged = {
-        name: replace(one, readings=tuple(replace(r, is_inner=True) for r in one.readings))
+        name: replace(one, differences=tuple(replace(r, is_inner=True) for r in one.differences))
         for name, one in inner.outputs.items()
     }
-    cut = max(found.table.cut_ordinary, inner.table.cut_ordinary)
+    cut = max(judgement.table.cut_ordinary, inner.table.cut_ordinary)
     return replace(
-        found,
-        table=replace(found.table, cut_ordinary=cut),
-        outputs={**tensors_judged, **found.outputs},
-        not_compared=lacks,
+        judgement,
+        table=replace(judgement.table, cut_ordinary=cut),
+        outputs={**tensors_judged, **judgement.outputs},
+        not_compared=reasons,
     )
 
 
-def _on_running(found: Judgement) -> tuple[Reason, Run | None] | None:
-    """Judge a failure to run. None if the ordinary samples ran, on the provider asked for."""
-    table, runs = found.table, list(found.ordinary.values())
+def _on_running(judgement: ModelJudgement) -> tuple[Reason, Run | None] | None:
+    """Return why it did not run. None if the ordinary samples ran, on the provider asked for."""
+    table, runs = judgement.table, list(judgement.ordinary.values())
     if table.placement and table.placement.total and not table.placement.taken:
         return "idle_provider", None
     if not runs:
@@ -192,28 +185,28 @@ def _on_running(found: Judgement) -> tuple[Reason, Run | None] | None:
     return ("cannot_feed", unfed) if unfed else None
 
 
-def _on_outputs(found: Judgement) -> tuple[Reason, Run | None] | None:
-    """Judge a fault or a doubt. None if there is neither, and every output has its evidence."""
-    table, readings = found.table, found.readings_on(found.ordinary)
-    chosen: dict[Reason, list[Reading]] = {
-        "unstable": [one for one in readings if one.is_fault and one.against == "repeat"],
-        "differs": [one for one in readings if one.is_fault],
-        "noise": [one for one in readings if one.excuse in NOISE],
+def _on_outputs(judgement: ModelJudgement) -> tuple[Reason, Run | None] | None:
+    """Return the worst fault or doubt about the outputs. None if all of them agree."""
+    table, differences = judgement.table, judgement.differences_on(judgement.ordinary)
+    chosen: dict[Reason, list[Difference]] = {
+        "unstable": [one for one in differences if one.is_fault and one.against == "repeat"],
+        "differs": [one for one in differences if one.is_fault],
+        "noise": [one for one in differences if one.excuse in NOISE],
     }
-    lacks = set(found.not_compared.values())
+    reasons = set(judgement.not_compared.values())
     holds: dict[Reason, object] = {
         "unstable": chosen["unstable"],
         "differs": chosen["differs"],
         "out_of_time": table.cut_ordinary,
         "disputed": table.is_disputed,
-        "no_baseline": table.baseline == "none" and lacks == {"no_baseline"},
+        "no_baseline": table.baseline == "none" and reasons == {"no_baseline"},
         "noise": chosen["noise"],
-        "baseline_crashed": not all(run.has_baseline for run in found.ordinary.values()),
-        "itself": lacks == {"itself"},
-        "not_compared": lacks or not table.outputs,
+        "baseline_crashed": not all(run.has_baseline for run in judgement.ordinary.values()),
+        "itself": reasons == {"itself"},
+        "not_compared": reasons or not table.outputs,
         "placement_unknown": table.has_provider and table.placement is None,
     }
     if (reason := next((reason for reason, does in holds.items() if does), None)) is None:
         return None
     worst = worst_by_output(chosen.get(reason, ()))
-    return reason, found.ordinary[worst[0].cell.sample] if worst else None
+    return reason, judgement.ordinary[worst[0].cell.sample] if worst else None

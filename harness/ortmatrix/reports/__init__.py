@@ -1,1 +1,1 @@
-"""Drawing results, one format a file. Nothing here measures or judges."""
+"""From a judgement to words: matrix.json, the outline of an answer, and its formats."""

@@ -8,12 +8,13 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.evidence.hand_over import HandOver
 from ortmatrix.reports.formats.hand_over import HAND_OVER_FILES, render_hand_over
 from ortmatrix.reports.formats.markdown import render_markdown
 from ortmatrix.reports.formats.page import render_page
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.storage import matrix_text, read_matrix
-from ortmatrix.reports.tool_results import HandOver
+from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.workspace.destinations import is_same_file, place_for
 from ortmatrix.workspace.files import file_sha256, remove_leftovers, write_together
 
@@ -76,7 +77,7 @@ def write_scan(
     hand_over: HandOver | None,
     saved_inputs: Path | None,
     sources: Sequence[Path],
-    index: str = "",
+    scope: Scope,
 ) -> Matrix:
     """Replace an earlier scan's files with this one's. The result names its inputs file."""
     old_inputs = _saved_inputs(folder)
@@ -91,9 +92,7 @@ def write_scan(
             saved[path], digest = saved_inputs, file_sha256(saved_inputs)
         inputs = replace(measurement.inputs, file=path.name, file_sha256=digest)
         matrix = replace(matrix, measurements=(replace(measurement, inputs=inputs),))
-    texts = _matrix_texts(matrix, folder.name, index) | (
-        render_hand_over(hand_over) if hand_over else {}
-    )
+    texts = _matrix_texts(matrix, scope) | (render_hand_over(hand_over) if hand_over else {})
     write_reports(folder, texts, saved)
     kept = [*sources, *saved, *(report_path(folder, name) for name in texts)]
     for stale in (file for file in old if not any(is_same_file(file, one) for one in kept)):
@@ -106,7 +105,7 @@ def write_again(out: Path, matrix: Matrix, sources: Sequence[Path]) -> Path:
     # The name comes from a file, so only its last part may become a folder.
     name = folder_names([Path(PureWindowsPath(matrix.model.name).name or "model")])[0]
     endings = itertools.chain(["", "-merged"], (f"-merged-{n}" for n in itertools.count(2)))
-    texts = _matrix_texts(matrix, name)
+    texts = _matrix_texts(matrix, Scope(name))
     while True:
         folder = out / f"{name}{next(endings)}"
         there = _matrix_in(folder)
@@ -120,10 +119,10 @@ def write_again(out: Path, matrix: Matrix, sources: Sequence[Path]) -> Path:
     return folder
 
 
-def _matrix_texts(matrix: Matrix, name: str, index: str = "") -> dict[str, str]:
+def _matrix_texts(matrix: Matrix, scope: Scope) -> dict[str, str]:
     return {
-        "matrix.md": render_markdown(matrix, name),
-        "matrix.html": render_page(matrix, name, index),
+        "matrix.md": render_markdown(matrix, scope),
+        "matrix.html": render_page(matrix, scope),
         "matrix.json": matrix_text(matrix),
     }
 

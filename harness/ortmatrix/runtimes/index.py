@@ -118,7 +118,7 @@ class _WheelIndex:
     def _listed_unless_down(
         self, url: str, name: str, credentials: tuple[str, str] | None
     ) -> list[_File]:
-        with suppress(*[OSError] * self._places.searches_all):
+        with suppress(*([OSError] if self._places.searches_all else [])):
             return self._listed(url, name, credentials)
         return []
 

@@ -68,4 +68,6 @@ def wheel_launcher(deployment: Deployment, folder: Path) -> Launcher:
     """Return a wheel's launcher. Only the CPU's may fork: a GPU's libraries do not survive it."""
     python = next(filter(None, map(python_in, folder.iterdir())), folder / "python")
     launcher = python_launcher(python, can_fork=deployment.package == ONNXRUNTIME)
-    return replace(launcher, tunables=EXECUTABLE_STACK * needs_executable_stack(deployment.version))
+    if needs_executable_stack(deployment.version):
+        return replace(launcher, tunables=EXECUTABLE_STACK)
+    return launcher

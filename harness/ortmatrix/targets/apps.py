@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, Package, released
 from ortmatrix.evidence.versions import minor_of, release_order
-from ortmatrix.reports.matrix.matrix import ApiUse
+from ortmatrix.judge.criteria import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching, no_release, select
 from ortmatrix.targets.target import Target, on_cores, with_lowest

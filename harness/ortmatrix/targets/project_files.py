@@ -186,7 +186,12 @@ def _part(found: Installed, catalogue: Catalogue, all_patches: bool) -> Target:
         obstacle=found.obstacle,
         note=" ".join(
             filter(
-                None, [found.note, stack_note(measured) * is_wheel, *(note for _, note in wheels)]
+                None,
+                [
+                    found.note,
+                    stack_note(measured) if is_wheel else "",
+                    *(note for _, note in wheels),
+                ],
             )
         ),
     )

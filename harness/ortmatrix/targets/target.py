@@ -7,7 +7,7 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.session import DEFAULT_SESSION, Session
 from ortmatrix.evidence.versions import EXECUTABLE_STACK, needs_executable_stack, release_order
-from ortmatrix.reports.matrix.matrix import ApiUse, TargetResult
+from ortmatrix.judge.criteria import ApiUse, TargetVerdict
 from ortmatrix.wording import listing
 from ortmatrix.workspace.machine import this_host
 
@@ -27,7 +27,7 @@ class Target:
     is_closed: bool = False
     # It takes onnxruntime-web/webgpu, and never the package's main entry.
     imports_webgpu_entry: bool = False
-    # By the names of policy/apis.py.
+    # By the names of judge/gate/apis.py.
     apis: Mapping[str, ApiUse] = field(default_factory=dict, hash=False)
     # Why no model runs there.
     obstacle: str = ""
@@ -38,8 +38,8 @@ class Target:
 
     def unjudged(
         self, provider: str | None = None, session: Session = DEFAULT_SESSION
-    ) -> TargetResult:
-        return TargetResult(
+    ) -> TargetVerdict:
+        return TargetVerdict(
             name=self.name,
             needs=tuple(runtime.id for runtime in self.needs),
             fallbacks=tuple(runtime.id for runtime in self.fallbacks),

@@ -64,7 +64,7 @@ def rules_of(graph, tolerance=None):
     ],
 )
 def test_what_counts_as_a_difference(expected, given, kind):
-    found = [one.kind for one in judged(expected, given).faults]
+    found = [one.kind for one in judged(expected, given).wrong_outputs]
     assert found == ([kind] if kind else [])
 
 

@@ -16,19 +16,12 @@ from support import (
     REGRESSED,
     RELU,
     normal,
+    quantised_gemm,
     run_directly,
     save,
 )
 from tables import A, B, C, matrix_of, row
 
-# 1.26 fuses this into a kernel that scales the bias by alpha too.
-QDQ_GEMM = """g (float[N, 16] x) => (float[N, 8] y)
-    <float sx = {0.03}, float sw = {0.005}, float sb = {0.00015}, float sy = {0.05}, uint8 mid = {128}> {
-    q = QuantizeLinear(x, sx, mid) a = DequantizeLinear(q, sx, mid)
-    w = DequantizeLinear(wq, sw, mid) b = DequantizeLinear(bq, sb)
-    g = Gemm <alpha = 2.0> (a, w, b)
-    r = QuantizeLinear(g, sy, mid) y = DequantizeLinear(r, sy, mid)
-}"""
 COARSE = """g (float[N, 3] x) => (float[N, 3] y) <float step = {0.02}, uint8 mid = {128}> {
     q = QuantizeLinear(x, step, mid) y = DequantizeLinear(q, step, mid)
 }"""
@@ -109,16 +102,10 @@ def test_a_limit_that_makes_no_sense_names_the_choices(scan, limit, words):
 
 
 def test_a_small_fault_in_a_quantised_model_is_drift_and_can_be_accepted_up_to_a_size(scan):
-    random = np.random.default_rng(0)
-    weights = {
-        "wq": random.integers(64, 192, (16, 8), "uint8"),
-        "bq": random.integers(-900, 900, 8, "int32"),
-    }
-    large = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}", "--no-edges")
+    large = scan(save(quantised_gemm()), f"{REGRESSED},{NEW}", "--no-edges")
     assert large.verdicts == ["differs", "ok"]
     assert 0.05 < large.rows[REGRESSED]["differences"][0]["size"] < 0.15
-    weights["bq"] //= 4
-    result = scan(save(QDQ_GEMM, weights=weights), f"{REGRESSED},{NEW}", "--no-edges")
+    result = scan(save(quantised_gemm(bias=225)), f"{REGRESSED},{NEW}", "--no-edges")
     assert result.verdicts == ["ok", "ok"]
     [drift] = result.rows[REGRESSED]["cautions"]
     assert drift["kind"] == "drift"

@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 from onnx import numpy_helper
 
-from ortmatrix.collect.program.calls import Spread
+from ortmatrix.collect.program.calls import EvenSelection
 from support import MIDDLE, NEW, PAD_THEN_POOL, RELU, finish, save, start
 
 TWO_MODELS = """
@@ -70,7 +70,7 @@ def test_a_server_that_is_ended_by_ctrl_c_is_recorded(app):
 
 
 def test_a_spread_stays_within_its_number_and_its_bytes():
-    by_number, by_bytes = Spread(8, 10**9), Spread(8, 300)
+    by_number, by_bytes = EvenSelection(8, 10**9), EvenSelection(8, 300)
     for item in range(100_000):
         for spread in (by_number, by_bytes):
             spread.offer(item.__int__, 100)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ortmatrix.reports.matrix.row import Cost
-from ortmatrix.reports.sentences.cautions import cost_cautions
+from ortmatrix.evidence.model_run import Cost
+from ortmatrix.judge.costs import cost_cautions
 from ortmatrix.tools.explain import slowness
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock
 from tables import matrix_of, row

@@ -75,7 +75,7 @@ def test_a_fault_gets_its_verdict_and_cause(scan, proto, runtime, verdict, cause
 
 def test_a_missing_kernel_is_named_with_its_type(scan):
     [finding] = scan(save(unary("Erf", "double")), OLD).rows[OLD]["findings"]
-    assert finding["summary"] == "It has no kernel that runs Erf on DOUBLE."
+    assert finding["summary"] == "This release has no kernel that runs Erf on DOUBLE."
 
 
 def test_a_forest_differs_on_one_release_with_no_input_from_the_user(scan):

@@ -7,17 +7,20 @@ from pathlib import Path
 from ortmatrix.cli.config import Config, find_config
 from ortmatrix.cli.options import options_for, require_flags_named, settings_of
 from ortmatrix.cli.stored import judged_again
+from ortmatrix.collect.from_model import Scan, scan_model_file
 from ortmatrix.collect.plan import Plan, make_plan
 from ortmatrix.collect.prepared_model import prepare_model
-from ortmatrix.collect.steps import Scan, run_scan
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.judge.gate.losses import diff_exit_code
+from ortmatrix.judge.gate.losses import diff_exit_code, row_changes
 from ortmatrix.reports.folder import write_reports
 from ortmatrix.reports.formats.diff import diff_as_markdown, diff_for_terminal
+from ortmatrix.reports.making import gated_again, matrix_of
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.storage import read_matrix, to_json
+from ortmatrix.reports.tools.diff import diff_of
+from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.tools.diff.steps import diff, matrix_of
+from ortmatrix.tools.diff import OutputChange, compare_outputs
 from ortmatrix.wording import listing
 from ortmatrix.workspace.destinations import require_writable
 
@@ -31,16 +34,30 @@ def run(arguments: argparse.Namespace) -> int:
         require_writable(arguments.out)
     with open_environments(offline=bool(arguments.offline)) as environments:
         sides = _measured([old, new], arguments, find_config(), environments)
-        packages = {row.package for side in sides for row in matrix_of(side).runtimes}
-        found = diff(sides[0], sides[1], environments.catalogue.newest(packages))
-    names = [matrix_of(side).model.name for side in sides]
+        outputs = OutputChange("stored")
+        if isinstance(sides[0], Scan) and isinstance(sides[1], Scan):
+            outputs = compare_outputs(sides[0], sides[1])
+        before, after = _for_the_same_targets(sides, environments.catalogue)
+    found, names = diff_of(before, after, outputs), [before.model.name, after.model.name]
     title = f"{names[1]} against " + (names[0] if names[0] != names[1] else "its old version")
     markdown = diff_as_markdown(found, title)
     if arguments.out:
         write_reports(arguments.out, {"diff.md": markdown, "diff.json": to_json(found, indent=1)})
     texts = {"table": diff_for_terminal(found, title), "markdown": markdown, "json": to_json(found)}
     print(texts[arguments.format])
-    return diff_exit_code(found, same_outputs=arguments.same_outputs)
+    status = outputs.status if arguments.same_outputs else "met"
+    return diff_exit_code(list(row_changes(before, after)), after, status)
+
+
+def _for_the_same_targets(sides: list[Scan | Matrix], catalogue: Catalogue) -> list[Matrix]:
+    """Judge both sides for the targets of either."""
+    matrices = [
+        side if isinstance(side, Matrix) else matrix_of(side.evidence, side.judgement)
+        for side in sides
+    ]
+    targets = tuple({target.name: target for one in matrices for target in one.targets}.values())
+    newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
+    return [gated_again(replace(one, targets=targets), newest) for one in matrices]
 
 
 def _file_of(path: Path, other: Path) -> Path:
@@ -86,7 +103,7 @@ def _measured(
 
     def measured(side: Matrix | Path) -> Scan | Matrix:
         if isinstance(side, Path):
-            return run_scan(prepared[side], plan, environments)
+            return scan_model_file(prepared[side], plan, environments)
         rows = tuple(row for row in side.runtimes if row.id in chosen or not is_narrowed)
         return judged_again([replace(side, runtimes=rows)], arguments, config, catalogue)
 

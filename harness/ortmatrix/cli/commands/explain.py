@@ -8,7 +8,7 @@ from ortmatrix.collect.prepared_model import prepare_model
 from ortmatrix.collect.program.recording import model_and_options
 from ortmatrix.reports.formats.explain_and_fix import render_explanation
 from ortmatrix.reports.matrix.storage import to_json
-from ortmatrix.reports.outline.next_step import step_after
+from ortmatrix.reports.tools.explain import explanation_of, step_after
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select_one
 from ortmatrix.tools.explain.steps import explain
@@ -27,7 +27,8 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.reproducer:
             prepared.model.require_graph("cut a reproducer from")
             require_replaceable(arguments.reproducer, prepared.files)
-        explanation = explain(prepared, deployment, environments, arguments.reproducer)
+        found = explain(prepared, deployment, environments, arguments.reproducer)
+        explanation = explanation_of(found, wants_reproducer=bool(arguments.reproducer))
     if arguments.format == "json":
         print(to_json(explanation))
     else:

@@ -10,6 +10,7 @@ from ortmatrix.collect.program.recording import model_and_options
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.reports.formats.explain_and_fix import render_repair
 from ortmatrix.reports.matrix.storage import to_json
+from ortmatrix.reports.tools.fix import repair_of
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.tools.fix.steps import repair
 from ortmatrix.workspace.destinations import is_same_file
@@ -29,6 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
                 "--keep-rejected names OUT, which only a verified copy may be.",
                 "Name another file.",
             )
-        result = repair(prepared, plan, environments, out, rejected, arguments.allow_loss)
+        result = repair_of(
+            repair(prepared, plan, environments, out, rejected, arguments.allow_loss)
+        )
     print(to_json(result) if arguments.format == "json" else render_repair(prepared.facts, result))
     return result.exit_code

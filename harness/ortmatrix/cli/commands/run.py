@@ -1,57 +1,45 @@
 """`ortmatrix run`."""
 
 import argparse
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import command_words, options_for, require_flags_named
-from ortmatrix.cli.printing import print_overview
-from ortmatrix.collect.plan import make_plan, with_ids
+from ortmatrix.cli.printing import overview_of, print_overview
+from ortmatrix.collect.plan import make_plan
+from ortmatrix.collect.program.call_log import CallLog
 from ortmatrix.collect.program.command import Command
+from ortmatrix.collect.program.description import program_name
 from ortmatrix.collect.program.models import ProgramModels
-from ortmatrix.collect.program.steps import run_program
-from ortmatrix.reports.folder import report_path, write_scan
-from ortmatrix.reports.matrix.conclusions import conclude
-from ortmatrix.reports.matrix.local_paths import without_local_paths
-from ortmatrix.reports.outline.overview import Entry, Overview
-from ortmatrix.reports.program_folder import acceptances, matrix_of, write_runs
+from ortmatrix.collect.program.run_folders import write_run_folders
+from ortmatrix.collect.program.source import ProgramSource
+from ortmatrix.collect.steps import Collector
+from ortmatrix.reports.folder import write_scan
+from ortmatrix.reports.making import matrix_of
+from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.workspace.destinations import require_writable
-from ortmatrix.workspace.paths import PROBES
 
 
 def run(arguments: argparse.Namespace) -> int:
     config = find_config()
     words = command_words(arguments, config)
+    folder = arguments.out / program_name(words)
     require_writable(arguments.out)
-    with open_environments(offline=bool(arguments.offline)) as environments:
-        workspace, catalogue = environments.workspace, environments.catalogue
-        options = options_for(None, arguments, config)
-        plan = make_plan(options, catalogue, config.target_names)
+    options = replace(options_for(None, arguments, config), accept=config.accept)
+    with (
+        open_environments(offline=bool(arguments.offline)) as environments,
+        closing(CallLog(environments.workspace.new_path())) as log,
+    ):
+        catalogue, command = environments.catalogue, Command(words, environments.workspace)
+        make_plan(options, catalogue, config.target_names)  # A wrong target is refused at once.
         models = ProgramModels(environments, lambda path: options_for(path, arguments, config))
-        check = partial(require_flags_named, arguments=arguments, config=config)
-        scan = run_program(Command(words, workspace), plan, options, models, environments, check)
-        matrix = matrix_of(scan, words, options, arguments.command_line)
-        folder = arguments.out / matrix.model.name
-        matrix = replace(
-            matrix,
-            runtimes=tuple(write_runs(folder, scan)),
-            targets=plan.unjudged_targets(options),
-            accept=with_ids(
-                acceptances(config.accept, models.all, config.acceptances_for), catalogue
-            ),
-        )
-        local = [
-            workspace.cache.folder,
-            PROBES,
-            Path.home(),
-            *(m.path.parent for m in models.all if m.path),
-        ]
-        matrix = without_local_paths(matrix, workspace.scratch, local)
-        matrix = conclude(matrix, catalogue.newest({row.package for row in matrix.runtimes}))
-        write_scan(folder, matrix, None, None, [])
-    page = report_path(folder, "matrix.html")
-    overview = Overview([Entry(folder, page, matrix)], {}, page)
-    return print_overview(overview, arguments.format, verbose=arguments.verbose)
+        source = ProgramSource(command, options, models, environments, log)
+        require_flags_named([m.prepared.facts for m in models.all if m.prepared], arguments, config)
+        plan = make_plan(source.options, catalogue, config.target_names)
+        collector = Collector(source, plan, environments).run()
+        write_run_folders(folder, source, collector)
+        matrix = matrix_of(collector.evidence(), collector.judgement(), arguments.command_line)
+    write_scan(folder, matrix, None, None, [], Scope(folder.name))
+    return print_overview(overview_of(matrix, folder), arguments.format, verbose=arguments.verbose)

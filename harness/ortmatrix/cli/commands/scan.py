@@ -1,6 +1,7 @@
 """`ortmatrix scan`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.build_mlp import example_model
@@ -8,15 +9,19 @@ from ortmatrix.cli.config import Config, find_config
 from ortmatrix.cli.model_search import models_at
 from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.cli.printing import print_overview
-from ortmatrix.collect.batch import Batch, Request
+from ortmatrix.collect.batch import Batch, ModelToScan
+from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import make_plan
 from ortmatrix.collect.program.recording import is_recording, model_and_options
-from ortmatrix.collect.stored import ReportContents
+from ortmatrix.collect.stored import Collected
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.pins import shared_pins
+from ortmatrix.judge.steps import judge_together
 from ortmatrix.reports.folder import folder_names, report_path, write_reports, write_scan
 from ortmatrix.reports.formats.page import render_index
+from ortmatrix.reports.making import matrix_of
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.reports.outline.overview import Entry, Overview
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.version import VERSION
@@ -35,34 +40,38 @@ def run(arguments: argparse.Namespace) -> int:
             workspace.progress.say(
                 "--runtime and --target replace the runtimes and targets of pyproject.toml."
             )
-        models = _models(arguments, config, workspace)
-        requests = [_request(path, arguments, config, catalogue) for path in models]
-        batch = Batch(workspace, catalogue, arguments.command_line)
-        batch.scan(requests, lambda facts: require_flags_named(facts, arguments, config))
-        entries, index = [], report_path(out, "index.html")
-        for number, (request, name) in enumerate(zip(requests, folder_names(models), strict=True)):
-            contents = batch.results.get(number)
-            matrix = (
-                _save(contents, request, out / name, workspace, index.name if models[1:] else "")
-                if contents
-                else None
-            )
-            page = report_path(out / name, "matrix.html")
-            entries.append(Entry(request.model, page, matrix, batch.errors.get(number)))
-        matrices = [entry.matrix for entry in entries if entry.matrix]
-        newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
-    overview = Overview(entries, shared_pins(matrices, newest), index)
+        paths = _models(arguments, config, workspace)
+        models = [_model_to_scan(path, arguments, config, catalogue) for path in paths]
+        batch = Batch(workspace, catalogue)
+        batch.scan(models, lambda facts: require_flags_named(facts, arguments, config))
+        collected = batch.results.values()
+        newest = catalogue.newest({r.package for one in collected for r in one.evidence.runtimes})
+        judged = judge_together([(one.evidence, one.criteria) for one in collected], newest)
+        matrices = {
+            number: matrix_of(one.evidence, judgement, arguments.command_line)
+            for (number, one), judgement in zip(batch.results.items(), judged, strict=True)
+        }
+        pages = [report_path(out / name, "matrix.html") for name in folder_names(paths)]
+        entries = [
+            Entry(one.model, pages[number], matrices.get(number), batch.errors.get(number))
+            for number, one in enumerate(models)
+        ]
+        overview = Overview(entries, shared_pins(judged, newest), report_path(out, "index.html"))
+        for number, one in batch.results.items():
+            entry = entries[number]
+            saved = _save(entry, one, models[number].options, overview.scope_of(entry), workspace)
+            entries[number] = replace(entry, matrix=saved)
     if len(entries) > 1:
         write_reports(out, {"index.html": render_index(overview)})
     return print_overview(overview, arguments.format, verbose=arguments.verbose)
 
 
-def _request(
+def _model_to_scan(
     path: Path, arguments: argparse.Namespace, config: Config, catalogue: Catalogue
-) -> Request:
+) -> ModelToScan:
     model, recorded = model_and_options(path) if is_recording(path) else (path, {})
     options = options_for(model, arguments, config, recorded=recorded)
-    return Request(model, options, make_plan(options, catalogue, config.target_names))
+    return ModelToScan(model, options, make_plan(options, catalogue, config.target_names))
 
 
 def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace) -> list[Path]:
@@ -84,12 +93,13 @@ def _models(arguments: argparse.Namespace, config: Config, workspace: Workspace)
 
 
 def _save(
-    scan: ReportContents, request: Request, folder: Path, workspace: Workspace, index: str
+    entry: Entry, collected: Collected, options: Options, scope: Scope, workspace: Workspace
 ) -> Matrix:
-    if not scan.hand_over:
+    assert entry.matrix
+    if not collected.hand_over:
         workspace.progress.say(
             "No hand-over files: the installed onnxruntime could not be measured."
         )
-    saved = Path(scan.saved_inputs) if scan.saved_inputs else None
-    sources = [request.model, *scan.weight_files, *request.options.files]
-    return write_scan(folder, scan.matrix, scan.hand_over, saved, sources, index)
+    saved = Path(collected.saved_inputs) if collected.saved_inputs else None
+    sources = [entry.model, *collected.weight_files, *options.files]
+    return write_scan(entry.page.parent, entry.matrix, collected.hand_over, saved, sources, scope)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from ortmatrix.evidence.evidence import Sampling
+from ortmatrix.evidence.model_run import FrozenAxis, Gap, Shapes
 from ortmatrix.evidence.table import Soundness
-from ortmatrix.reports.matrix.row import Gap
 from ortmatrix.runtimes.probing.model_file import ModelFile
 from ortmatrix.runtimes.probing.protocol import Environment, SampleRun, Trial
 from ortmatrix.runtimes.probing.values import Sample, Values
+from ortmatrix.wording import shapes_text
 
 # These change no answer of a sound runtime, so they make it no other one.
 _NEUTRAL_OPTIONS = (
@@ -70,10 +72,9 @@ class Baseline:
     has_one_refusal: bool = False
     # For each generated ordinary sample: its batch, then the other sizes of our choosing.
     sizes: tuple[tuple[int, ...], ...] = ()
-    # Sentences on the samples that it does not accept.
-    rejections: tuple[str, ...] = ()
-    # Each open axis that runs at one size alone: its name, that size, and those that were refused.
-    frozen: tuple[tuple[str, int, tuple[int, ...]], ...] = ()
+    # The samples that it does not accept.
+    sampling: Sampling = Sampling()
+    frozen: tuple[FrozenAxis, ...] = ()
     # How many planned samples a time limit cut.
     cut_ordinary: int = 0
     cut_edges: int = 0
@@ -120,3 +121,8 @@ class Baseline:
 
     def trial(self, samples: tuple[Sample, ...], model: ModelFile | None = None) -> Trial:
         return Trial(model=model or self.model, samples=samples, seed=self.seed)
+
+
+def edge_of_shapes(shapes: Shapes) -> str:
+    """Name an ordinary sample that the baseline refuses, and that so becomes an edge sample."""
+    return f"the inputs have the shapes {shapes_text(shapes)}"

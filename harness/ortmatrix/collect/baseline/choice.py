@@ -10,18 +10,18 @@ import numpy as np
 import onnx
 
 from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
-from ortmatrix.collect.baseline.coverage import gaps_in
+from ortmatrix.collect.baseline.coverage import untried_by
 from ortmatrix.collect.baseline.inner import with_inner_tensors
 from ortmatrix.collect.baseline.search import BaselineSearch
 from ortmatrix.collect.options.table import REFERENCE
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.session import Setting, session_of
 from ortmatrix.evidence.versions import release_order
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.model import Model
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.runtimes.probing.launcher import reference_launcher
 from ortmatrix.runtimes.probing.protocol import Build, Environment
 from ortmatrix.runtimes.probing.values import Values
@@ -81,7 +81,7 @@ def find_baseline(
         found,
         expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
         expected_from=str(options.expect) if expected else None,
-        gaps=tuple(gaps_in(model, found, search.prober)),
+        gaps=tuple(untried_by(model, found, search.prober)),
     )
     return with_inner_tensors(model, found, search.prober)
 

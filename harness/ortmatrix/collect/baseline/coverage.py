@@ -16,46 +16,43 @@ from onnx import (
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.compare.contents import elements, has_one_value
+from ortmatrix.evidence.model_run import Gap
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
-from ortmatrix.reports.matrix.row import Gap
 from ortmatrix.runtimes.probing.model_file import staged
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.values import Array, Values
-from ortmatrix.wording import clip
+from ortmatrix.wording import clip, shapes_text
 
-_PARTS = {
-    "then_branch": "the branch that the If node '{}' takes when its condition is true",
-    "else_branch": "the branch that the If node '{}' takes when its condition is false",
-    "body": "the body of the Loop node '{}'",
-}
 _TRACED = ("If", "Loop")
 _SELECTIONS = ("NonMaxSuppression", "NonZero", "Compress")
 
 
-def gaps_in(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
+def untried_by(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap]:
     for sample in (baseline.samples[number] for number in baseline.crashed):
-        place = (
-            f"when {sample.edge}" if sample.edge else f"on sample {sample.number} ({sample.shapes})"
-        )
-        other = baseline.backup and not sample.edge and f"{baseline.backup.name} gave its outputs"
-        result = other or "no outputs were compared for that case"
-        yield Gap(kind="baseline_crashed", what=f"The baseline crashed {place}, so {result}.")
-    yield from (Gap(kind="unreached", what=what) for what in _unreached(model, baseline, prober))
+        if sample.edge:
+            case, names = "edge", [sample.edge]
+        else:
+            case, names = "ordinary", [shapes_text(sample.values.shapes())]
+        if baseline.backup and not sample.edge:
+            case, names = "backup", [*names, baseline.backup.name]
+        yield Gap(kind="baseline_crashed", case=case, names=tuple(names), sample=sample.number)
+    yield from _unreached(model, baseline, prober)
     inputs = [sample.values for sample in baseline.samples]
-    names = (name for name in inputs[0].names() if has_one_value(inputs, name))
-    yield from (Gap(kind="constant_input", what=_constancy(name, inputs)) for name in names)
+    names = [name for name in inputs[0].names() if has_one_value(inputs, name)]
+    yield from (_constant_input(name, inputs) for name in names)
 
 
-def _constancy(name: str, inputs: Sequence[Values]) -> str:
+def _constant_input(name: str, inputs: Sequence[Values]) -> Gap:
     given = (elements(values[name]) for values in inputs if name in values.names())
     first = next(one for one in given if one.size)
-    value = clip(str(first[0]), 40) if np.all(first == first[0]) else "the same"
-    return f"Input '{name}' was {value} in every sample."
+    if np.all(first == first[0]):
+        return Gap(kind="constant_input", case="value", names=(name, clip(str(first[0]), 40)))
+    return Gap(kind="constant_input", case="tensor", names=(name,))
 
 
-def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
+def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[Gap]:
     """Run a copy in which each body, and each selection that is not empty, marks one output."""
     if baseline.reference is None or model.op_types.isdisjoint(_TRACED + _SELECTIONS):
         return []
@@ -64,19 +61,20 @@ def _unreached(model: Model, baseline: Baseline, prober: Prober) -> list[str]:
     environment = (baseline.backup or baseline.reference).environment
     # The first sample often reaches everything.
     for samples in filter(None, (baseline.samples[:1], baseline.samples[1:])):
-        if not (marks and np.all(marks[0][: len(marker.names)])):
+        if not (marks and np.all(marks[0][: len(marker.gaps)])):
             runs = prober.ask(environment, baseline.trial(samples, file)).runs
             marks += [np.asarray(run.outputs[marker.output]) for run in runs if run.outputs]
     if not marks:
-        return ["Which branches the samples reach could not be measured."]
-    reached = zip(marker.names, np.sum(marks, axis=0), strict=False)
-    return [f"No sample ran {name}." for name, times in reached if not times]
+        return [Gap(kind="unreached", case="unknown")]
+    reached = zip(marker.gaps, np.sum(marks, axis=0), strict=False)
+    return [gap for gap, times in reached if not times]
 
 
 class _Marker:
     def __init__(self, model: ModelProto) -> None:
         self.model = model
-        self.names: list[str] = []
+        # For each mark, the gap that there is if no sample sets it.
+        self.gaps: list[Gap] = []
         self._width = 2 * sum(node.op_type in _TRACED + _SELECTIONS for node in all_nodes(model))
         self._numbers = count()
         self.output = self._mark(model.graph, None)
@@ -104,9 +102,11 @@ class _Marker:
         # A Loop carries the marks as one more of the values that it passes on.
         place = len(node.input) - 2 if node.op_type == "Loop" else len(node.output)
         start = [self._constant(None)] if node.op_type == "Loop" else []
-        for attribute in (a for a in node.attribute if a.name in _PARTS):
-            self.names.append(_PARTS[attribute.name].format(title))
-            body, total = attribute.g, self._mark(attribute.g, len(self.names) - 1)
+        for attribute in (
+            a for a in node.attribute if a.name in ("then_branch", "else_branch", "body")
+        ):
+            self.gaps.append(Gap(kind="unreached", case=attribute.name, names=(title,)))
+            body, total = attribute.g, self._mark(attribute.g, len(self.gaps) - 1)
             if start:
                 body.input.append(self._value(self._name()))
                 body.node.append(
@@ -119,10 +119,10 @@ class _Marker:
         return [*start, node], node.output[place]
 
     def _mark_selection(self, node: NodeProto) -> tuple[list[NodeProto], str]:
-        self.names.append(
-            f"the nodes after {node.op_type} '{_title(node)}' with data: it never selected anything"
+        self.gaps.append(
+            Gap(kind="unreached", case="selection", names=(_title(node), node.op_type))
         )
-        mark = self._constant(len(self.names) - 1)
+        mark = self._constant(len(self.gaps) - 1)
         size = helper.make_node("Size", node.output[:1], [self._name()])
         number = helper.make_node("Cast", size.output, [self._name()], to=TensorProto.FLOAT)
         marks = helper.make_node("Mul", [*mark.output, *number.output], [self._name()])

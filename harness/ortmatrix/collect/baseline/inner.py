@@ -8,7 +8,7 @@ from onnx import ModelProto, TensorProto, TypeProto
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.compare.contents import contents_of, has_one_value
 from ortmatrix.collect.samples.roles import FLOATS
-from ortmatrix.evidence.table import Blank
+from ortmatrix.evidence.table import NoValues
 from ortmatrix.model.extraction import with_only_outputs
 from ortmatrix.model.graph import GraphIndex
 from ortmatrix.model.inference import types_of
@@ -61,8 +61,8 @@ def _silent_outputs(runs: Sequence[Values]) -> list[str]:
     ]
 
 
-def _blanks(runs: Sequence[Values], name: str) -> set[Blank | None]:
-    return {contents_of(run)[name].blank for run in runs}
+def _blanks(runs: Sequence[Values], name: str) -> set[NoValues | None]:
+    return {contents_of(run)[name].blank for run in runs if name in run.names()}
 
 
 def _varies(runs: Sequence[Values], name: str) -> bool:

@@ -6,14 +6,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice
 
+from ortmatrix.collect.baseline.baseline import edge_of_shapes
 from ortmatrix.collect.compare.contents import contents_of, with_nan
 from ortmatrix.collect.samples.generator import Generator
 from ortmatrix.collect.samples.recipes import Edge, Recipe, later_choices
-from ortmatrix.runtimes.probing.gist import gist
+from ortmatrix.evidence.evidence import DroppedSamples, Sampling
+from ortmatrix.evidence.gist import gist
+from ortmatrix.evidence.model_run import FrozenAxis, Shapes
 from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.protocol import SampleRun, is_host_fault
 from ortmatrix.runtimes.probing.values import Sample
-from ortmatrix.wording import count, listing
 
 MIN_SAMPLES = 3
 _ADDED_SAMPLE_BYTES = 32 << 20
@@ -24,10 +26,10 @@ _MOST_ALIKE = 2
 @dataclass(frozen=True)
 class ChosenSamples:
     recipes: tuple[Recipe, ...] = ()
-    rejections: tuple[str, ...] = ()
+    sampling: Sampling = Sampling()
     # The places in `recipes` of those on which the baseline died.
     crashed: tuple[int, ...] = ()
-    frozen: tuple[tuple[str, int, tuple[int, ...]], ...] = ()
+    frozen: tuple[FrozenAxis, ...] = ()
     cut_ordinary: int = 0
     cut_edges: int = 0
     has_loaded: bool = False
@@ -48,7 +50,7 @@ class SampleSearch:
         self.kept: dict[Recipe, tuple[Sample, SampleRun]] = {}
         self._generator, self._live, self._make = generator, live, make
         self._tried: dict[Hashable, SampleRun] = {}
-        self._dropped: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._dropped: defaultdict[str, list[tuple[Shapes, str]]] = defaultdict(list)
         self._refused_edges: list[str] = []
         self._set_aside: list[tuple[Recipe, SampleRun]] = []
         # By open axis and size: whether any sample with it ran.
@@ -66,13 +68,17 @@ class SampleSearch:
             for recipe in self._generator.edges(base) if with_edges else ():
                 self._add_edge(recipe)
             # The refused ones come last, since a runtime that takes them may damage its memory.
-            for recipe, run in sorted(self._set_aside * with_edges, key=lambda p: p[0].is_refused):
+            set_aside = self._set_aside if with_edges else []
+            for recipe, run in sorted(set_aside, key=lambda p: p[0].is_refused):
                 self.kept[recipe] = self._make(recipe, len(self.kept)), run
         outcomes = [run.run for run in self._tried.values()]
         is_host_bound = any(o.status == "timeout" or is_host_fault(o) for o in outcomes)
         return ChosenSamples(
             recipes=tuple(self.kept),
-            rejections=tuple(self._rejections()),
+            sampling=Sampling(
+                dropped=tuple(self._dropped_samples()),
+                refused_edges=tuple(dict.fromkeys(self._refused_edges)),
+            ),
             crashed=tuple(s.number for s, run in self.kept.values() if run.run.status == "crash"),
             frozen=tuple(self._frozen()) if base and not self._cut else (),
             cut_ordinary=sum(not recipe.edge for recipe in self._cut),
@@ -133,13 +139,13 @@ class SampleSearch:
                     elif not self._cut:
                         self._try(recipe)
 
-    def _frozen(self) -> Iterator[tuple[str, int, tuple[int, ...]]]:
+    def _frozen(self) -> Iterator[FrozenAxis]:
         for words, sizes in self._sizes.items():
             ran, refused = (
                 [n for n in sorted(sizes) if sizes[n] == does] for does in (True, False)
             )
             if len(ran) == 1 and refused:
-                yield words, ran[0], tuple(refused)
+                yield FrozenAxis(words, ran[0], tuple(refused))
 
     def _add_first_of(self, choices: Iterable[Recipe]) -> None:
         """Keep the first of these recipes that runs.
@@ -206,27 +212,18 @@ class SampleSearch:
 
     def _drop(self, recipe: Recipe, sample: Sample, run: SampleRun) -> None:
         why = gist(run.run.message) if run.outputs is None else ""
-        (alike := self._dropped[re.sub(r"[\d{}\[\],]+", " ", why)]).append((sample.shapes, why))
+        shapes = sample.values.shapes()
+        (alike := self._dropped[re.sub(r"[\d{}\[\],]+", " ", why)]).append((shapes, why))
         if len(alike) <= _MOST_ALIKE:
-            edge = Edge("ordinary", f"the inputs have the shapes {sample.shapes}")
+            edge = Edge("ordinary", edge_of_shapes(shapes))
             self._put_aside(replace(recipe, edge=edge), run)
 
-    def _rejections(self) -> Iterator[str]:
+    def _dropped_samples(self) -> Iterator[DroppedSamples]:
+        ran = [s.values.shapes() for s, run in self.kept.values() if run.run.ok and not s.edge]
         for (shapes, why), *others in self._dropped.values():
-            cause = f"fails with the error '{why}'" if why else "gives NaN"
-            is_usual = any(
-                sample.shapes == shapes
-                for sample, run in self.kept.values()
-                if run.run.ok and not sample.edge
+            yield DroppedSamples(
+                count=1 + len(others), shapes=None if shapes in ran else shapes, message=why
             )
-            which = "some input values" if is_usual else f"inputs of the shapes {shapes}"
-            yield (
-                f"{count(1 + len(others), 'generated sample')} had to be dropped, because the "
-                f"model itself does not take {which}: even the baseline {cause}."
-            )
-        if self._refused_edges:
-            conditions = listing(dict.fromkeys(self._refused_edges), 30)
-            yield f"The baseline itself refuses inputs where {conditions}."
 
 
 def _are_all_blank(run: SampleRun) -> bool:

@@ -101,7 +101,7 @@ class BaselineSearch:
             work=generator.work(chosen.recipes[0]),
             works=tuple(generator.work(r) for r in chosen.recipes if r.edge is None),
             sizes=tuple(generator.extents(r) for r in chosen.recipes if r.edge is None),
-            rejections=chosen.rejections,
+            sampling=chosen.sampling,
             frozen=chosen.frozen,
             crashed=chosen.crashed,
             cut_ordinary=chosen.cut_ordinary,

@@ -1,11 +1,11 @@
-"""The judge's word on two runs, where nothing else is known of them."""
+"""Comparing two runs with the tolerances alone."""
 
 from collections.abc import Sequence
 
 from ortmatrix.collect.compare.cells import cells_between
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import OK, Run, Table
-from ortmatrix.judge.verdict import Judgement, judge
+from ortmatrix.judge.verdict import ModelJudgement, judge_table
 from ortmatrix.runtimes.probing.values import Values
 
 
@@ -14,7 +14,7 @@ def judge_between(
     given: Sequence[Values | None],
     rules: Rules,
     runs: Sequence[Run] = (),
-) -> Judgement:
+) -> ModelJudgement:
     """Judge by the tolerance alone: nothing further is measured, so nothing has an excuse."""
     cells = tuple(cells_between(expected, given))
     table = Table(
@@ -23,8 +23,8 @@ def judge_between(
         runs=tuple(runs) or tuple(Run(sample=number) for number in range(len(given))),
         cells={"baseline": cells},
     )
-    return judge(table, rules.without_limits())
+    return judge_table(table, rules.without_limits())
 
 
 def agree(expected: Sequence[Values | None], given: Sequence[Values | None], rules: Rules) -> bool:
-    return expected == given or not judge_between(expected, given, rules).faults
+    return expected == given or not judge_between(expected, given, rules).wrong_outputs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ortmatrix.evidence.table import Blank
+from ortmatrix.evidence.table import NoValues
 from ortmatrix.runtimes.probing.values import Array, Unfetched, Value, Values, is_float, is_text
 
 # Values are widened this many at a time, so that a large output needs little more memory.
@@ -15,7 +15,7 @@ CHUNK = 1 << 20
 
 
 class Content(NamedTuple):
-    blank: Blank | None
+    blank: NoValues | None
     # The root mean square of its finite numbers.
     scale: float = 0
 

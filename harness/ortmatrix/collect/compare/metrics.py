@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from ortmatrix.collect.compare.contents import elements
-from ortmatrix.collect.options.limits import RANK_OF_IMAGES
 from ortmatrix.evidence.rules import AT_LEAST
 from ortmatrix.evidence.table import Cell
-from ortmatrix.judge.thresholds import MASKED
+from ortmatrix.judge.thresholds import MASKED, RANK_OF_IMAGES
 from ortmatrix.runtimes.probing.values import Array, Value
 
 # Squares of numbers up to this still fit a float64.

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.errors import UnavailableError
+from ortmatrix.evidence.model_run import Cost
 from ortmatrix.model.workload import LIGHT
-from ortmatrix.reports.matrix.row import Cost
 from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.probing.prober import Prober

@@ -1,68 +1,51 @@
-"""The further measurements that the judge can ask for. Those of the baseline are made once."""
+"""The further measurements that the judge can request. Those of the baseline are made once."""
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
 from ortmatrix.collect.compare.cells import cells_between, cells_of
 from ortmatrix.collect.measure.noise import Noise
+from ortmatrix.collect.measure.observation import Observation
 from ortmatrix.collect.measure.saturation import Saturation, measure_saturation
 from ortmatrix.collect.measure.ties import Ties, measure_ties
+from ortmatrix.collect.options.table import REFERENCE
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import Cell
-from ortmatrix.judge.verdict import Ask
+from ortmatrix.judge.verdict import CellRequest
 from ortmatrix.model.model import Model
 from ortmatrix.model.randomness import exposing_draws
 from ortmatrix.runtimes.probing.model_file import staged
 from ortmatrix.runtimes.probing.prober import Prober
-from ortmatrix.runtimes.probing.protocol import Environment, Trial
-from ortmatrix.runtimes.probing.values import Values
 
 
-@dataclass(frozen=True)
-class Subject:
-    """The run that is being judged."""
-
-    environment: Environment
-    trial: Trial
-    # By sample.
-    outputs: Mapping[int, Values]
-
-    @property
-    def despite_refusal(self) -> dict[int, Values]:
-        """Its outputs for the samples that the baseline refuses."""
-        refused = (sample.number for sample in self.trial.samples if sample.kind == "refused")
-        return {number: self.outputs[number] for number in refused if number in self.outputs}
-
-
-class Further:
+class FurtherMeasurements:
     def __init__(self, model: Model, baseline: Baseline, rules: Rules, prober: Prober) -> None:
         self._model, self._baseline, self._rules, self._prober = model, baseline, rules, prober
         self._noise = Noise(model, baseline, prober)
         self._lock = threading.Lock()
 
-    def answer(self, ask: Ask, subject: Subject) -> Iterable[Cell]:
-        """Measure the cells that were asked for. There are none where that cannot be done."""
+    def answer(self, request: CellRequest, seen: Observation) -> Iterable[Cell]:
+        """Measure the cells that were requested. There are none where that cannot be done."""
         baseline = self._baseline
         if (reference := baseline.reference) is None:
             return ()
-        match ask.reference:
+        match request.reference:
             case "random" | "rounding" | "more_rounding" | "sensitive" as kind:
-                return self._noise.on(kind, ask.samples)
+                return self._noise.on(kind, request.samples)
             case "jitter":
                 return self._noise.jitter()
             case "other_level":
-                return self._at_another_level(reference, subject)
+                return self._at_another_level(reference)
             case "draws":
-                return self._draws(reference, subject)
+                return self._draws(reference, seen)
             case "exact":
-                return self.saturation.cells_for(subject.outputs) if self.saturation else ()
+                return self.saturation.cells_for(seen.outputs) if self.saturation else ()
             case "ties":
-                return self._score_gaps(ask, subject)
+                return self._score_gaps(request, seen)
         expected = dict(enumerate(baseline.expected))
-        pairs = ((n, subject.outputs[n], expected[n]) for n in ask.samples if n in expected)
+        pairs = ((n, seen.outputs[n], expected[n]) for n in request.samples if n in expected)
         return (cell for n, ours, theirs in pairs for cell in cells_of(ours, theirs, n))
 
     @property
@@ -70,23 +53,23 @@ class Further:
         with self._lock:
             return self._saturation
 
-    def saturation_in(self, subject: Subject) -> float:
+    def saturation_in(self, seen: Observation) -> float:
         """Return how far saturated products move the outputs, if this run's are those."""
-        found = None if subject.environment.deployment.cpu else self.saturation
-        own = found and subject.outputs.get(found.sample.number)
+        found = None if seen.environment.deployment.cpu else self.saturation
+        own = found and seen.outputs.get(found.sample.number)
         return found.size if found and own and found.shows_in(own) else 0
 
-    def _score_gaps(self, ask: Ask, subject: Subject) -> Iterator[Cell]:
+    def _score_gaps(self, request: CellRequest, seen: Observation) -> Iterator[Cell]:
         with self._lock:
             ties, baseline = self._ties, self._baseline
-        for number in ask.samples:
+        for number in request.samples:
             sides = (baseline.runs[number].outputs, *baseline.expected[number : number + 1])
             # The expected values come last, and so decide wherever they have the output.
             theirs = {name: side for side in sides if side for name in side.names()}
-            yield from ties.gaps(number, theirs, subject.outputs[number]) if ties else ()
+            yield from ties.gaps(number, theirs, seen.outputs[number]) if ties else ()
 
-    def _at_another_level(self, reference: ReferenceRuntime, subject: Subject) -> Iterable[Cell]:
-        if not (reference.is_unoptimised or reference.is_same_as(subject.environment)):
+    def _at_another_level(self, reference: ReferenceRuntime) -> Iterable[Cell]:
+        if reference.environment.deployment.release == REFERENCE:  # It optimises nothing.
             return ()
         own = reference.environment.session.as_dict().get("optimization")
         level = "all" if own in ("off", "basic") else "basic"
@@ -97,17 +80,17 @@ class Further:
         answer = self._prober.ask(other, baseline.trial(baseline.ordinary))
         return cells_between(baseline.outputs, answer.outputs or ())
 
-    def _draws(self, reference: ReferenceRuntime, subject: Subject) -> Iterable[Cell]:
+    def _draws(self, reference: ReferenceRuntime, seen: Observation) -> Iterable[Cell]:
         """Compare the runtime's random numbers with the baseline's, if they can be seen."""
         exposed, names = exposing_draws(self._model.proto)
         # Another model than the baseline's can number its random nodes otherwise.
-        if not names or subject.trial.model != self._baseline.model:
+        if not names or seen.trial.model != self._baseline.model:
             return ()
         model = staged(exposed, self._model, self._prober.workspace)
         trial = self._baseline.trial(self._baseline.ordinary, model)
         theirs, ours = (
             self._prober.ask(one, trial).outputs or ()
-            for one in (reference.environment, subject.environment)
+            for one in (reference.environment, seen.environment)
         )
         return (cell for cell in cells_between(theirs, ours) if cell.output in names)
 

@@ -9,26 +9,20 @@ from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.collect.measure.sweep import HAND_OVER_MAX_OPSET, Sweeper
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import CPU
+from ortmatrix.evidence.gist import gist
+from ortmatrix.evidence.hand_over import CheckerGap, ExportReport, HandOver, opset_range
+from ortmatrix.evidence.model_run import RefusedOpset, Sweep
 from ortmatrix.model.checking import write_checkable
 from ortmatrix.model.facts import node_types
 from ortmatrix.model.graph import initializer_names, opsets_of, set_opset, text_of
 from ortmatrix.model.model import Model
-from ortmatrix.reports.matrix.row import Refusal, Sweep
-from ortmatrix.reports.tool_results import CheckerGap, ExportReport, HandOver, OpsetRange
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.runtimes.probing.model_file import as_shipped
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, Trial
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.workspace.workspace import Workspace
 
 _PLAIN = (AttributeProto.INT, AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.STRING)
-
-
-def opset_range(sweep: Sweep | None) -> OpsetRange:
-    if sweep is None:
-        return OpsetRange(min_ok=None, max_ok=None, ok=(), failed=())
-    return OpsetRange(min_ok=sweep.min_ok, max_ok=sweep.max_ok, ok=sweep.ok, failed=sweep.failed)
 
 
 def runtime_inputs(answer: Answer) -> tuple[str, ...] | None:
@@ -91,19 +85,19 @@ def hand_over(
         report=report,
         opsets=opsets,
         load_problem="" if own.load.ok else gist(own.load.message),
-        gap_problem=gap.reason if gap else "",
+        gap_symptom=gap.symptom if gap else None,
     )
 
 
-def _checker_gap(model: Model, sweep: Sweep, workspace: Workspace) -> Refusal | None:
+def _checker_gap(model: Model, sweep: Sweep, workspace: Workspace) -> RefusedOpset | None:
     """Find a stamp that the runtime refused and that the checker passes."""
     refused = [refusal for refusal in sweep.refusals if refusal.status == "error"]
-    if sweep.min_ok is None or sweep.max_ok is None:
+    if not sweep.ok:
         own = model.opsets.get("", 0)
         candidates = sorted(refused, key=lambda refusal: abs(refusal.opset - own))
     else:
-        candidates = [refusal for refusal in reversed(refused) if refusal.opset < sweep.min_ok]
-        candidates += [refusal for refusal in refused if refusal.opset > sweep.max_ok]
+        candidates = [refusal for refusal in reversed(refused) if refusal.opset < min(sweep.ok)]
+        candidates += [refusal for refusal in refused if refusal.opset > max(sweep.ok)]
     path = write_checkable(model.proto, workspace)
     stamp = ModelProto.FromString(path.read_bytes())
     if "" not in model.opsets:

@@ -1,6 +1,6 @@
 """Running a model on one runtime, and recording how that went beside the baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,27 +10,17 @@ from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.baseline.inner import returning
 from ortmatrix.collect.compare.cells import Wanted, cells_of
 from ortmatrix.collect.compare.contents import nan_made
-from ortmatrix.collect.measure.further import Further, Subject
+from ortmatrix.collect.measure.further import FurtherMeasurements
+from ortmatrix.collect.measure.observation import Observation
 from ortmatrix.collect.measure.repeats import repeats_for, scatters
 from ortmatrix.evidence.deployment import CPU
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import Cell, Independence, Placement, Run, Table
-from ortmatrix.judge.verdict import Judgement, judge
 from ortmatrix.model.model import Model
 from ortmatrix.runtimes.probing.model_file import ModelFile, staged
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, SampleRun, Trial, is_host_fault
 from ortmatrix.runtimes.probing.values import Sample, Values
-
-
-@dataclass(frozen=True)
-class Observation:
-    """One trial on one runtime: its answer, the facts drawn from that, and the judge's word."""
-
-    subject: Subject
-    answer: Answer
-    table: Table
-    found: Judgement
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +35,15 @@ class Measurer:
     outputs: tuple[str, ...]
     # Take the metrics even with no expected values and no limits.
     wants_metrics: bool = False
-    further: Further | None = field(init=False, default=None)
+    further: FurtherMeasurements | None = field(init=False, default=None)
     _inner: "Measurer | None" = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         if (baseline := self.baseline) is None:
             return
-        object.__setattr__(self, "further", Further(self.model, baseline, self.rules, self.prober))
+        object.__setattr__(
+            self, "further", FurtherMeasurements(self.model, baseline, self.rules, self.prober)
+        )
         if baseline.inner:
             names = tuple(dict.fromkeys(n for own in baseline.behind.values() for n in own))
             exposed = replace(self.model, proto=returning(self.model.proto, names))
@@ -74,6 +66,11 @@ class Measurer:
         return repeats_for(baseline, environment, work, thorough=thorough, may_race=self._scatters)
 
     @cached_property
+    def used_rules(self) -> Rules:
+        """The rules of the outputs, and of the tensors behind them that are compared too."""
+        return self.rules.only_for([*self.outputs, *(self._inner.outputs if self._inner else ())])
+
+    @cached_property
     def _scatters(self) -> bool:
         return scatters(self.model.proto)
 
@@ -84,21 +81,25 @@ class Measurer:
         prober: Prober | None = None,
         proto: ModelProto | None = None,
     ) -> Observation:
-        """Run a trial, and measure all that the judge asks for.
+        """Run a trial, and measure all that the judge requests.
 
         `proto` is the trial's graph, where that is not the baseline's own.
         """
         answer = (prober or self.prober).ask(environment, trial)
-        subject, table = self.tabulate(environment, trial, answer)
-        proto = self.model.proto if self.baseline and trial.model == self.baseline.model else proto
-        ordinary = (run for run in table.runs if not run.is_edge)
-        if proto and table.runs and all(run.sample in subject.outputs for run in ordinary):
-            table = self._with_inner(table, subject, proto, prober)
-        return self.judged(subject, answer, table)
+        return self.observe(self.tabulate(environment, trial, answer), prober, proto)
 
-    def tabulate(
-        self, environment: Environment, trial: Trial, answer: Answer
-    ) -> tuple[Subject, Table]:
+    def observe(
+        self, seen: Observation, prober: Prober | None = None, proto: ModelProto | None = None
+    ) -> Observation:
+        """Add the tensors behind the outputs, and all that the judge requests."""
+        trial = seen.trial
+        proto = self.model.proto if self.baseline and trial.model == self.baseline.model else proto
+        ordinary = (run for run in seen.table.runs if not run.is_edge)
+        if proto and seen.table.runs and all(run.sample in seen.outputs for run in ordinary):
+            seen = replace(seen, table=self._with_inner(seen.table, seen, proto, prober))
+        return self.completed(seen)
+
+    def tabulate(self, environment: Environment, trial: Trial, answer: Answer) -> Observation:
         """Compare an answer with the baseline."""
         # What an edge sample lacks memory for, nobody was going to run on this machine.
         pairs = zip(trial.samples, answer.runs, strict=False)
@@ -114,46 +115,59 @@ class Measurer:
             placement=_placement(answer, environment.deployment.provider),
         )
         outputs = {sample.number: run.outputs for sample, run in ran.items() if run.outputs}
-        subject = Subject(environment, trial, outputs)
+        seen = Observation(
+            environment=environment,
+            trial=trial,
+            answer=answer,
+            outputs=outputs,
+            table=table,
+            rules=self.rules,
+        )
         if self.baseline and ran:
-            table = self._filled(table, self.baseline, subject, ran, answer)
-        return subject, table
+            return replace(seen, table=self._filled(self.baseline, seen, ran))
+        return seen
 
-    def beside(
-        self, seen: Observation, peers: Mapping[str, float], others: Sequence[Subject] = ()
+    def among_peers(
+        self, seen: Observation, nearest: Mapping[str, float], others: Sequence[Observation] = ()
     ) -> Observation:
-        """Judge again, knowing how near to the baseline other runtimes come.
+        """Add how near to the baseline other runtimes come.
 
         `others` are compared with on the samples that the baseline refuses.
         """
         cells = (
             cell
-            for number, ours in seen.subject.despite_refusal.items()
-            for theirs in dict.fromkeys(other.outputs.get(number) for other in others)
-            for cell in (cells_of(theirs, ours, number) if theirs and theirs != ours else ())
+            for number, ours in seen.refused_by_baseline.items()
+            for theirs in self._outputs_for(seen.trial.samples[number], others)
+            if theirs != ours
+            for cell in cells_of(theirs, ours, number)
         )
-        table = replace(seen.table, peers=dict(peers)).with_cells("peer", cells)
+        table = replace(seen.table, peers=dict(nearest)).with_cells("peer", cells)
         inner = table.inner and replace(table.inner, peers=table.peers)
-        return self.judged(seen.subject, seen.answer, replace(table, inner=inner))
+        return self.completed(replace(seen, table=replace(table, inner=inner)))
 
-    def judged(self, subject: Subject, answer: Answer, table: Table) -> Observation:
-        """Judge a table, with each further measurement that the judge asks for."""
-        while (found := judge(table, self.rules)).ask and self.further:
-            table = table.with_cells(found.ask.reference, self.further.answer(found.ask, subject))
-        return Observation(subject, answer, table, found)
+    def completed(self, seen: Observation) -> Observation:
+        """Make each further measurement that the judge requests for this table."""
+        while (request := seen.judgement.request) and self.further:
+            cells = self.further.answer(request, seen)
+            seen = replace(seen, table=seen.table.with_cells(request.reference, cells))
+        return seen
+
+    def _outputs_for(self, sample: Sample, others: Sequence[Observation]) -> Iterable[Values]:
+        return dict.fromkeys(
+            outputs
+            for other in others
+            for number, outputs in other.refused_by_baseline.items()
+            if other.trial.samples[number].values == sample.values
+        )
 
     def _filled(
-        self,
-        table: Table,
-        baseline: Baseline,
-        subject: Subject,
-        ran: Mapping[Sample, SampleRun],
-        answer: Answer,
+        self, baseline: Baseline, seen: Observation, ran: Mapping[Sample, SampleRun]
     ) -> Table:
         assert self.further
-        environment, limits = subject.environment, self.rules.limits
+        table, answer = seen.table, seen.answer
+        environment, limits = seen.environment, self.rules.limits
         was_cut = answer.runs[-1].run.status == "timeout"
-        unrun = subject.trial.samples[len(answer.runs) :] if was_cut else ()
+        unrun = seen.trial.samples[len(answer.runs) :] if was_cut else ()
         theirs = {sample.number: baseline.runtime_outputs(sample, environment) for sample in ran}
         # Releases carry a NaN of the model's own making in different ways, which is no fault.
         compared = {
@@ -175,33 +189,35 @@ class Measurer:
                 _run(s, run, baseline, environment, theirs[s.number]) for s, run in ran.items()
             ),
             cells={
-                "expected": tuple(_cells(dict(enumerate(baseline.expected)), subject, wanted)),
-                "baseline": tuple(_cells(compared, subject, wanted)),
+                "expected": tuple(_cells(dict(enumerate(baseline.expected)), seen, wanted)),
+                "baseline": tuple(_cells(compared, seen, wanted)),
                 "repeat": tuple(cell for cell in repeats if cell.kind != "same"),
             },
-            baseline=_independence(baseline, subject),
+            baseline=_independence(baseline, seen),
             inputs=baseline.soundness,
             is_random=baseline.is_random,
             cut_ordinary=baseline.cut_ordinary + sum(not sample.edge for sample in unrun),
             cut_edges=baseline.cut_edges + sum(bool(s.edge) and s.kind != "refused" for s in unrun),
-            saturation=self.further.saturation_in(subject),
+            saturation=self.further.saturation_in(seen),
         )
 
     def _with_inner(
-        self, table: Table, subject: Subject, proto: ModelProto, prober: Prober | None
+        self, table: Table, seen: Observation, proto: ModelProto, prober: Prober | None
     ) -> Table:
         """Run the graph on the same samples, for the tensors behind its outputs."""
         if (inner := self._inner) is None:
             return table
         assert self.baseline
         file = staged(returning(proto, inner.outputs), self.model, self.prober.workspace)
-        samples = tuple(sample for sample in subject.trial.samples if not sample.edge)
-        seen = inner.measure(subject.environment, self.baseline.trial(samples, file), prober)
-        return replace(table, behind=self.baseline.behind, inner=seen.table)
+        samples = tuple(sample for sample in seen.trial.samples if not sample.edge)
+        behind = inner.measure(seen.environment, self.baseline.trial(samples, file), prober)
+        return replace(table, behind=self.baseline.behind, inner=behind.table)
 
 
-def _cells(theirs: Mapping[int, Values | None], subject: Subject, wanted: Wanted) -> Iterator[Cell]:
-    for number, ours in subject.outputs.items():
+def _cells(
+    theirs: Mapping[int, Values | None], seen: Observation, wanted: Wanted
+) -> Iterator[Cell]:
+    for number, ours in seen.outputs.items():
         if expected := theirs.get(number):
             yield from cells_of(expected, ours, number, wanted)
 
@@ -227,10 +243,10 @@ def _run(
     )
 
 
-def _independence(baseline: Baseline, subject: Subject) -> Independence:
+def _independence(baseline: Baseline, seen: Observation) -> Independence:
     if (reference := baseline.reference) is None:
         return "none"
-    if subject.trial.model != baseline.model or not reference.is_same_as(subject.environment):
+    if seen.trial.model != baseline.model or not reference.is_same_as(seen.environment):
         return "other"
     return "itself" if baseline.is_named else "same_build"
 

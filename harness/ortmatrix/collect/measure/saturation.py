@@ -13,6 +13,7 @@ from onnx.numpy_helper import from_array
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.compare.cells import cells_of, distance
+from ortmatrix.evidence.session import EXACT_PRODUCTS
 from ortmatrix.evidence.table import Cell
 from ortmatrix.model.graph import all_tensors
 from ortmatrix.model.model import Model
@@ -23,7 +24,6 @@ from ortmatrix.runtimes.probing.protocol import Environment, Trial
 from ortmatrix.runtimes.probing.values import Sample, Values
 from ortmatrix.workspace.machine import this_host
 
-EXACT_PRODUCTS = {"session.x64quantprecision": "1"}
 _PRODUCT = FLOOR_HEADER + "g (uint8[8, 64] x) => (int32[8, 8] y) { y = MatMulInteger(x, w) }"
 
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from onnx import defs
 
-from ortmatrix.collect.measure.symptoms import read_failure
+from ortmatrix.collect.measure.symptoms import header_of, symptom_of
 from ortmatrix.errors import UnavailableError
+from ortmatrix.evidence.gist import without_padding
+from ortmatrix.evidence.model_run import RefusedOpset, Sweep
 from ortmatrix.evidence.table import Outcome
 from ortmatrix.model.model import Model
-from ortmatrix.reports.matrix.row import Refusal, Sweep
-from ortmatrix.reports.sentences.findings import header_of
-from ortmatrix.runtimes.probing.gist import without_padding
 from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped, staged, whole_copy
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment, Trial
@@ -57,40 +56,39 @@ class Sweeper:
         own_opset = self._model.opsets.get("") if is_own_header else None
         stamps = [(opset, ir_version) for opset in opsets if opset != own_opset]
         # The unstamped skeleton is the control. Where the file opens it is seldom needed.
-        cells = self._load(
+        outcomes = self._load(
             environment, self._skeleton, stamps if own.ok else [*stamps, None], lanes
         )
-        control = None if own.ok else cells.pop()
-        if self._is_misled(environment, own, cells, control):
-            cells = self._load(environment, self._whole_copy(), stamps, lanes)
-            if own.ok and any(_ABOUT_WEIGHTS.search(cell.message) for cell in cells):
+        control = None if own.ok else outcomes.pop()
+        if self._is_misled(environment, own, outcomes, control):
+            outcomes = self._load(environment, self._whole_copy(), stamps, lanes)
+            if own.ok and any(_ABOUT_WEIGHTS.search(outcome.message) for outcome in outcomes):
                 raise UnavailableError("A stamped copy cannot reach the weights on this runtime.")
-        outcomes = {opset: cell for (opset, _), cell in zip(stamps, cells, strict=True)}
-        outcomes = {opset: outcomes.get(opset, own) for opset in opsets}
-        ok = tuple(opset for opset in opsets if outcomes[opset].ok)
-        failed = tuple(opset for opset in opsets if opset not in ok)
+        by_opset = dict.fromkeys(opsets, own)
+        by_opset |= {opset: one for (opset, _), one in zip(stamps, outcomes, strict=True)}
+        failed = (opset for opset in opsets if not by_opset[opset].ok)
         return Sweep(
             ir_version=ir_version,
-            min_ok=min(ok, default=None),
-            max_ok=max(ok, default=None),
-            ok=ok,
-            failed=failed,
-            refusals=tuple(self._refusal(environment, n, ir_version, outcomes[n]) for n in failed),
+            ok=tuple(opset for opset in opsets if by_opset[opset].ok),
+            refusals=tuple(self._refusal(environment, n, ir_version, by_opset[n]) for n in failed),
         )
 
     def _is_misled(
         self,
         environment: Environment,
         own: Outcome,
-        cells: Sequence[Outcome],
+        outcomes: Sequence[Outcome],
         control: Outcome | None,
     ) -> bool:
         if not self._skeleton.weights and not self._model.weight_files:
             return False  # The skeleton is the whole model.
-        if any(cell.status == "crash" or _ABOUT_WEIGHTS.search(cell.message) for cell in cells):
+        if any(
+            outcome.status == "crash" or _ABOUT_WEIGHTS.search(outcome.message)
+            for outcome in outcomes
+        ):
             return True
         # Where the file opens, any stamp that opens shows that the skeleton serves.
-        if control is None and not any(cell.ok for cell in cells):
+        if control is None and not any(outcome.ok for outcome in outcomes):
             control = self._load(environment, self._skeleton, [None], 1)[0]
         return control is not None and control.status != own.status
 
@@ -113,9 +111,9 @@ class Sweeper:
 
     def _refusal(
         self, environment: Environment, opset: int, ir_version: int, outcome: Outcome
-    ) -> Refusal:
+    ) -> RefusedOpset:
         opsets = {**self._header.opsets, "": opset}
         header = replace(self._header, ir_version=ir_version, opsets=opsets)
-        reason = read_failure(outcome, "loading", header, environment.build).summary
+        symptom = symptom_of(outcome, "loading", header, environment.build)
         message = without_padding(outcome.message)
-        return Refusal(opset=opset, status=outcome.status, reason=reason, message=message)
+        return RefusedOpset(opset=opset, status=outcome.status, message=message, symptom=symptom)

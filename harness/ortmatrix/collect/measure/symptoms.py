@@ -1,27 +1,24 @@
-"""Reading onnxruntime's error messages. Exception classes change between releases; text less so."""
+"""Sorting onnxruntime's error messages into symptoms, by their text.
+
+Exception classes change between releases, and the text changes less.
+"""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
-from onnx import defs
+from onnx import ModelProto, defs
 
+from ortmatrix.evidence.gist import gist
+from ortmatrix.evidence.symptom import Cause, Symptom
 from ortmatrix.evidence.table import MEMORY_LIMIT, Outcome
-from ortmatrix.model.graph import domain_key
-from ortmatrix.reports.matrix.row import Cause, Finding
-from ortmatrix.runtimes.probing.gist import gist
+from ortmatrix.model.graph import domain_key, op_types_in, opsets_of, used_domains
+from ortmatrix.model.inference import input_types_of
 from ortmatrix.runtimes.probing.protocol import ADAPTER_FAULT, LOCALE_FAULT, Build, is_host_fault
 from ortmatrix.wording import clip, listing
 
 BUFFER_MISMATCH = "attempting to re-use buffer"
-NO_EXTERNAL_WEIGHTS = "this build cannot read external weights; they must be inside the file"
-FIX_DOES_THAT = "`ortmatrix fix` does that."
-_NO_REASON = "this web build gives no reason"
-_SIGNALS = {
-    "SIGSEGV": "it touched memory that is not its own",
-    "SIGFPE": "a division by zero",
-    "SIGILL": "an instruction that the CPU lacks",
-}
 _NAMED_OPERATOR = (
     r"while running (\w+) node",
     r'In Node, \(".*?", (\w+),',
@@ -50,151 +47,117 @@ class Header:
     input_types: Callable[[str], Sequence[str]]
 
 
-def ir_too_new(ir_version: int, highest: int) -> Finding:
-    summary = f"the file format IR {ir_version} is too new: this release reads up to IR {highest}"
-    return Finding(cause="ir_too_new", summary=summary)
+def header_of(model: ModelProto) -> Header:
+    return Header(
+        ir_version=model.ir_version,
+        opsets=opsets_of(model),
+        used_domains=used_domains(model),
+        op_types=op_types_in(model),
+        input_types=cache(partial(input_types_of, model)),
+    )
 
 
-def import_too_new(domain: str, version: int, highest: int | str, *, is_used: bool) -> Finding:
-    name = f"{domain} opset {version}" if domain else f"opset {version}"
-    if is_used:
-        return Finding(
-            cause="opset_too_new",
-            summary=f"{name} is too new: this release reads up to opset {highest}",
-        )
-    summary = f"the import of {name} is too new (it reads up to {highest}), and no node uses it"
-    return Finding(cause="unused_import", summary=summary)
+def ir_too_new(ir_version: int | str, highest: int | str) -> Symptom:
+    return Symptom("ir_too_new", "ir_too_new", (str(ir_version), str(highest)))
 
 
-def read_failure(outcome: Outcome, phase: str, header: Header, build: Build) -> Finding:
-    """Turn a runtime's error into a finding.
+def import_too_new(
+    domain: str, version: int | str, highest: int | str, *, is_used: bool
+) -> Symptom:
+    cause: Cause = "opset_too_new" if is_used else "unused_import"
+    return Symptom(cause, cause, (f"{domain} opset {version}".strip(), str(highest)))
 
-    `phase` is "loading" or "running". The finding's operator is one of the model's own.
-    """
+
+def symptom_of(outcome: Outcome, phase: str, header: Header, build: Build) -> Symptom:
+    """Sort a failure into its kind. `phase` is "loading" or "running"."""
     text = " ".join(outcome.message.split())
     named = (found[1] for pattern in _NAMED_OPERATOR if (found := re.search(pattern, text)))
     op = next(named, None)
     # Old web builds throw a bare number.
     is_silent = outcome.error_type == "Number"
     if outcome.status == "crash":
-        finding = Finding(cause="crash", summary=f"crashes while {phase}: {_death(text)}")
+        symptom = Symptom("crash", "crash", (phase, clip(text, 100)))
     elif outcome.status == "timeout":
-        workaround = "If it is only slow, raise --timeout."
-        finding = Finding(cause="timeout", summary=f"{text} while {phase}", workaround=workaround)
-    elif outcome.error_type == ADAPTER_FAULT:
-        workaround = "Scan it with --adapter hardware, on a GPU like your users'."
-        finding = Finding(
-            cause="host", summary=f"{text}, which the model needs", workaround=workaround
-        )
-    elif outcome.error_type == MEMORY_LIMIT:
-        workaround = "If the model needs that much, raise --max-memory."
-        finding = Finding(cause="host", summary=text, workaround=workaround)
+        symptom = Symptom("timeout", "timeout", (phase, text))
     elif is_host_fault(outcome):
-        finding = _host_fault(text)
+        symptom = _host_fault(outcome, text)
     elif phase == "running":
-        finding = _run_error(text, op if op in header.op_types else None, is_silent)
+        symptom = _run_error(text, op if op in header.op_types else None, is_silent)
     else:
-        finding = _header_refusal(text, header, build, is_silent) or _graph_refusal(
+        symptom = _header_refusal(text, header, build, is_silent) or _graph_refusal(
             text, op, header, is_silent
         )
-    return finding if finding.op in header.op_types else replace(finding, op=None)
+    # A message can name a fused operator that the model does not have.
+    return symptom if symptom.op in header.op_types else replace(symptom, op=None)
 
 
-def _death(text: str) -> str:
-    meaning = next((f" ({words})" for name, words in _SIGNALS.items() if name in text), "")
-    return clip(text, 100) + meaning
-
-
-def _run_error(text: str, op: str | None, is_silent: bool) -> Finding:
+def _run_error(text: str, op: str | None, is_silent: bool) -> Symptom:
     if re.search("[Nn]on.tensor type", text):
-        return Finding(
-            cause="run_error",
-            op="ZipMap",
-            summary="the JavaScript API cannot return an output that is a sequence or a map",
-            workaround="Export with tensor outputs only; in skl2onnx, options={'zipmap': False}.",
-        )
+        return Symptom("run_error", "non_tensor", op="ZipMap")
     if "Dilation not supported for AutoPadType" in text:
-        return Finding(
-            cause="bad_attribute",
-            op=op or "Conv",
-            summary="it cannot run a convolution that has both dilations and auto_pad SAME",
-            workaround=f"Spell out the padding: {FIX_DOES_THAT}",
-        )
-    why = _NO_REASON if is_silent else gist(text)
-    return Finding(cause="run_error", op=op, summary=f"{op or 'it'} fails at run time: {why}")
+        return Symptom("bad_attribute", "dilated_same", op=op or "Conv")
+    if is_silent:
+        return Symptom("run_error", "silent_run", op=op)
+    return Symptom("run_error", "run_error", (gist(text),), op)
 
 
-def _host_fault(text: str) -> Finding:
+def _host_fault(outcome: Outcome, text: str) -> Symptom:
+    if outcome.error_type == ADAPTER_FAULT:
+        return Symptom("host", "adapter", (text,))
+    if outcome.error_type == MEMORY_LIMIT:
+        return Symptom("host", "memory_limit", (text,))
     if locale := LOCALE_FAULT.search(text):
-        return Finding(
-            cause="host",
-            op="StringNormalizer",
-            summary=f"this machine lacks the locale {locale[1]}, which StringNormalizer needs",
-            workaround=f"Install the locale here and where you deploy (`locale-gen {locale[1]}` on "
-            f"Ubuntu), or set the model's locale to C.UTF-8: {FIX_DOES_THAT}",
-        )
-    workaround = "Free some memory, raise the limit, lower --jobs, or use smaller inputs."
-    return Finding(cause="host", summary="this machine ran out of memory", workaround=workaround)
+        return Symptom("host", "locale", (locale[1],), "StringNormalizer")
+    return Symptom("host", "out_of_memory")
 
 
-def _header_refusal(text: str, header: Header, build: Build, is_silent: bool) -> Finding | None:
+def _header_refusal(text: str, header: Header, build: Build, is_silent: bool) -> Symptom | None:
     # Old builds name no number, or say nothing at all; the canary has measured their ceilings.
     is_silent |= "Unknown model file format" in text
     if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", text):
-        return ir_too_new(int(found[1]), int(found[2]))
+        return ir_too_new(found[1], found[2])
     if (is_silent or "IR version" in text) and header.ir_version > build.max_ir:
         return ir_too_new(header.ir_version, build.max_ir)
     if found := re.search(r"Opset (\d+) is under.*? for domain (\S*) is till opset (\d+)", text):
         domain = domain_key(found[2])
-        is_used = domain in header.used_domains
-        return import_too_new(domain, int(found[1]), found[3], is_used=is_used)
+        return import_too_new(domain, found[1], found[3], is_used=domain in header.used_domains)
     if is_silent and header.opsets.get("", 0) > build.max_opset:
         is_used = "" in header.used_domains
         return import_too_new("", header.opsets[""], build.max_opset, is_used=is_used)
     if found := re.search(r"ORT format model version \[(\d+)\] is not supported", text):
-        return Finding(cause="ir_too_new", summary=f"it does not read .ort format {found[1]}")
+        return Symptom("ir_too_new", "ort_format", found.groups())
     return None
 
 
-def _graph_refusal(text: str, op: str | None, header: Header, is_silent: bool) -> Finding:
-    def finding(cause: Cause, op: str | None, summary: str) -> Finding:
-        return Finding(cause=cause, op=op, summary=summary)
-
+def _graph_refusal(text: str, op: str | None, header: Header, is_silent: bool) -> Symptom:
     if found := _NO_KERNEL.search(text):
-        types = listing(header.input_types(found[1])) or "the data types that it gets here"
-        return finding("no_kernel", found[1], f"it has no kernel that runs {found[1]} on {types}")
+        types = listing(header.input_types(found[1]))
+        kind = "no_kernel" if types else "no_kernel_untyped"
+        return Symptom("no_kernel", kind, (found[1], types), found[1])
     if found := re.search(r"MLDataType for: tensor\((\w+)\) is not currently registered", text):
-        return finding("no_kernel", op, f"it has no kernel for the type {found[1]}")
+        return Symptom("no_kernel", "no_type", found.groups(), op)
     undefined = r"(?:No Op registered for|Op registered for) (\w+) .*?domain_version of (\d+)"
     if found := re.search(undefined, text):
-        if defs.has(found[1]) or defs.has(found[1], "ai.onnx.ml"):
-            return finding("op_undefined", found[1], f"opset {found[2]} has no {found[1]}")
-        return finding("unknown_op", found[1], f"it does not know the operator {found[1]}")
+        is_standard = defs.has(found[1]) or defs.has(found[1], "ai.onnx.ml")
+        cause: Cause = "op_undefined" if is_standard else "unknown_op"
+        return Symptom(cause, cause, found.groups(), found[1])
     if found := re.search(r"Fatal error: (\S*:)?([^\s(]+)(?:\(-?\d+\))? is not a registered", text):
         name = (found[1] or "").lstrip(":") + found[2]
-        return finding("unknown_op", found[2], f"it does not know the operator {name}")
+        return Symptom("unknown_op", "unknown_op", (name,), found[2])
     if found := re.search(r"Unrecognized attribute: (\S+) for operator (\w+)", text):
-        return finding("bad_attribute", found[2], f"its {found[2]} has no attribute '{found[1]}'")
+        return Symptom("bad_attribute", "unknown_attribute", found.groups(), found[2])
     if found := re.search(r"Required attribute \S+ is missing|Mismatched attribute type.*", text):
-        return finding("bad_attribute", op, f"{op or 'a node'}: {gist(found[0])}")
+        return Symptom("bad_attribute", "bad_attribute", (gist(found[0]),), op)
     if "Batchwise recurrent operations" in text:
         op = next((name for name in ("LSTM", "GRU", "RNN") if name in text.upper()), op)
-        summary = f"it has no {op} with the batch first (layout=1)"
-        workaround = f"Transpose it to put time first: {FIX_DOES_THAT}"
-        return Finding(cause="bad_attribute", op=op, summary=summary, workaround=workaround)
+        return Symptom("bad_attribute", "batch_first", op=op)
     if "Cannot parse data from external tensors" in text:
-        return Finding(
-            cause="external_constant",
-            op=op,
-            summary=f"a constant that {op or 'a node'} needs for its shape lies in external data",
-            workaround=f"Keep small tensors in the model's own file: {FIX_DOES_THAT}",
-        )
+        return Symptom("external_constant", "external_constant", op=op)
     if "External data path" in text or "escapes model directory" in text:
-        return finding("unknown", None, "it refuses weights that are reached through a symlink")
+        return Symptom("unknown", "linked_weights")
     if re.search("model_path must not be empty|MountedFiles is not available", text):
-        return finding("unknown", None, NO_EXTERNAL_WEIGHTS)
+        return Symptom("unknown", "no_external_weights")
     if is_silent:
-        return finding("unknown", None, f"it refuses the model: {_NO_REASON}")
-    if _INVALID.search(text):
-        return finding("invalid_model", op, f"rejected as invalid: {gist(text)}")
-    return finding("unknown", op, gist(text))
+        return Symptom("unknown", "silent_load")
+    cause = "invalid_model" if _INVALID.search(text) else "unknown"
+    return Symptom(cause, cause, (gist(text),), op)

@@ -7,8 +7,9 @@ from typing import get_args
 import msgspec
 
 from ortmatrix.errors import OrtmatrixError, refuse_unknown_keys
-from ortmatrix.reports.matrix.matrix import Acceptance
-from ortmatrix.reports.matrix.row import Cause, CautionKind
+from ortmatrix.evidence.symptom import Cause
+from ortmatrix.judge.criteria import Acceptance
+from ortmatrix.judge.kinds import CautionKind
 from ortmatrix.wording import did_you_mean, listing
 
 _KEYS = ("model", "runtime", "cause", "output", "up_to", "reason")

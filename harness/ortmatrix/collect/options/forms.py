@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from ortmatrix.collect.options.limits import METRICS, parse_limits
+from ortmatrix.collect.options.limits import parse_limits
 from ortmatrix.collect.options.providers import provider_named
 from ortmatrix.collect.options.session import parse_session
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import Adapter
+from ortmatrix.evidence.rules import METRICS
 from ortmatrix.wording import as_list, listing
 
 

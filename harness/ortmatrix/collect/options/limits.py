@@ -2,19 +2,18 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.model_facts import ValueInfo
-from ortmatrix.evidence.rules import AT_LEAST, Metric, metric_of
+from ortmatrix.evidence.rules import AT_LEAST, METRICS, Metric
+from ortmatrix.judge.rules import fits
+from ortmatrix.judge.thresholds import RANK_OF_IMAGES
 from ortmatrix.wording import did_you_mean, listing, shape_text
 
 _RANGES: dict[Metric, tuple[float, float]] = {
     "l2": (0, math.inf), "abs": (0, math.inf), "cosine": (-1, 1), "top1": (0, 1),
 }  # fmt: skip
-METRICS = tuple(_RANGES)
-# From this rank on, the last axis is seldom that of the classes.
-RANK_OF_IMAGES = 4
 
 
 def parse_limits(given: object) -> dict[str, float]:
@@ -42,48 +41,6 @@ def parse_limits(given: object) -> dict[str, float]:
             reach = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
             raise OrtmatrixError(f"The limit {key} cannot be {value}.", f"Give a number {reach}.")
     return limits
-
-
-def fits(metric: str, output: ValueInfo, *, is_named: bool) -> bool:
-    """Whether a metric, with or without an axis, can be measured on an output."""
-    kind, dims, (word, _, axis) = output.elem_type, output.dims, metric.partition("@")
-    if not any(number in kind for number in ("FLOAT", "DOUBLE", "INT8")):
-        return False
-    if word not in AT_LEAST or ("MAP" in kind and not axis):
-        return True
-    if "SEQUENCE" in kind or "MAP" in kind:
-        return False
-    if dims is None:
-        return True
-    if axis:
-        return -len(dims) <= int(axis) < len(dims) and dims[int(axis)] != 1
-    # One open axis holds a number for each input, unless the user says that it is a row.
-    is_column = len(dims) == 1 and not isinstance(dims[0], int) and not is_named
-    is_image = word == "top1" and len(dims) >= RANK_OF_IMAGES
-    return dims[-1:] not in ((), (1,)) and not (is_column or is_image)
-
-
-def limits_by_output(
-    limits: Mapping[str, float], outputs: Sequence[ValueInfo], quantised: Collection[str]
-) -> dict[str, tuple[dict[str, float], bool]]:
-    """Give each output its limits, and say whether they replace its tolerance.
-
-    A limit that names no output is for each that it fits, and one that names its output wins.
-    top1 and cosine are blind to much, so they replace the tolerance only of an output that the
-    user is sure to have meant.
-    """
-    found: dict[str, tuple[dict[str, float], bool]] = {}
-    for key in sorted(limits, key=lambda key: ":" in key):
-        name, _, metric = key.rpartition(":")
-        # Bytes are labels or a mask, unless they come from a quantised operator.
-        numbers = (one for one in outputs if "INT8" not in one.elem_type or one.name in quantised)
-        chosen = (one for one in outputs if one.name == name) if name else numbers
-        fitting = [one.name for one in chosen if fits(metric, one, is_named=bool(name))]
-        replaces = len(fitting) == 1 or metric_of(metric) not in AT_LEAST
-        for output in fitting:
-            own, did_replace = found.get(output, ({}, False))
-            found[output] = {**own, metric: limits[key]}, replaces or did_replace
-    return found
 
 
 def require_fitting(limits: Iterable[str], outputs: Sequence[ValueInfo]) -> None:

@@ -4,7 +4,7 @@ A field's name is its key in [tool.ortmatrix] and its argument of `scan_model`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,9 +13,9 @@ from ortmatrix.collect.options.forms import SWITCH, Form, GivenValues, names, nu
 from ortmatrix.collect.options.providers import provider_named
 from ortmatrix.collect.options.session import KEYS
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.evidence.deployment import Adapter
+from ortmatrix.evidence.deployment import Adapter, Deployment
 from ortmatrix.evidence.session import DEFAULT_SESSION, Session
-from ortmatrix.reports.matrix.matrix import Acceptance
+from ortmatrix.judge.criteria import Acceptance
 
 REFERENCE = "reference"
 SELECTOR_HELP = (
@@ -40,10 +40,9 @@ class Option:
     help: str
     # Where its key may stand in [tool.ortmatrix]: also under a model, at the top, or nowhere.
     key: Literal["model", "top"] | None = "top"
-    # "comparison": results with unlike values cannot be compared. Like "run", it is recorded in
-    # the matrix and passed on to the commands that a report offers. "nothing": not even the
-    # cache's key.
-    changes: Literal["comparison", "run", "rows", "nothing"] = "rows"
+    # "run": it is recorded in the matrix, and passed on to the commands that a report offers.
+    # "nothing": not even the cache's key.
+    changes: Literal["run", "rows", "nothing"] = "rows"
 
 
 def _option(default: Any, *declaration: Any, **more: Any) -> Any:
@@ -67,31 +66,31 @@ class Options:
         False, "--bench", SWITCH, _SCAN, "time each release, and measure its memory")
     inputs: Path | GivenValues | None = _option(
         None, "--inputs", forms.DATA, _INPUTS, ".npz, .npy, JSON or a test_data_set folder",
-        key="model", changes="comparison")
+        key="model", changes="run")
     expect: Path | GivenValues | None = _option(
         None, "--expect", forms.DATA, _INPUTS, "the outputs to compare with",
-        key="model", changes="comparison")
+        key="model", changes="run")
     baseline: str | None = _option(
         None, "--baseline", forms.RUNTIME, _INPUTS,
-        "compare with this runtime, or with `reference`", key="model", changes="comparison")
+        "compare with this runtime, or with `reference`", key="model", changes="run")
     samples: int | None = _option(
         None, "--samples", number(int, "N", 1, 1000), _INPUTS,
-        "ordinary ones to generate (default: by the model)", key="model", changes="comparison")
+        "ordinary ones to generate (default: by the model)", key="model", changes="run")
     seed: int = _option(
         0, "--seed", number(int, "N", 0, 2**31), _INPUTS, "for inputs and random operators",
-        key="model", changes="comparison")
+        key="model", changes="run")
     tolerance: float | None = _option(
         None, "--tolerance", number(float, "X", 0), _INPUTS, "relative L2 (default: by precision)",
-        key="model", changes="comparison")
+        key="model", changes="run")
     limits: Mapping[str, float] = _option(
         {}, "--limit", forms.LIMITS, _INPUTS,
         "judge outputs by l2 or abs (at most X), or by cosine or top1 (at least X); top1@1 names "
         "the axis",
-        key="model", changes="comparison")
+        key="model", changes="run")
     dims: Mapping[str, int] = _option(
-        {}, "--dim", forms.DIMS, _INPUTS, "size an open axis", key="model", changes="comparison")
+        {}, "--dim", forms.DIMS, _INPUTS, "size an open axis", key="model", changes="run")
     shapes: Mapping[str, tuple[int, ...]] = _option(
-        {}, "--shape", forms.SHAPES, _INPUTS, "of an input", key="model", changes="comparison")
+        {}, "--shape", forms.SHAPES, _INPUTS, "of an input", key="model", changes="run")
     provider: str | None = _option(
         None, "--provider", forms.PROVIDER, _DEPLOYMENT,
         "an execution provider, such as CUDA or OpenVINO", key="model", changes="run")
@@ -153,12 +152,17 @@ class Options:
         given = (self.inputs, self.expect, self.session.library)
         return [file for file in given if isinstance(file, Path)]
 
+    def applied_to(self, deployment: Deployment) -> Deployment:
+        """Give a deployment the user's provider, session and adapter."""
+        on_provider = deployment.on(self.full_provider)
+        return replace(on_provider, session=self.session, adapter=self.adapter)
+
     def run_flags(self) -> tuple[str, ...]:
         """Return the flags that give another command the same inputs, baseline and session."""
         words, defaults = list[str](), Options()
         for name, option in OPTIONS.items():
             value = getattr(self, name)
-            if option.changes in ("comparison", "run") and value != getattr(defaults, name):
+            if option.changes == "run" and value != getattr(defaults, name):
                 pairs = ((option.flag, word) for word in option.form.words(value))
                 words += [w for pair in pairs for w in pair] if option.form.read else [option.flag]
         return tuple(words)

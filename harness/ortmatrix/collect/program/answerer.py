@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ortmatrix.collect.program.call_log import Route, Trace
+from ortmatrix.collect.program.call_log import CallLog, PathCheck
 from ortmatrix.collect.program.calls import Call
 from ortmatrix.collect.program.channel import Line
-from ortmatrix.collect.program.comparison import Tally
+from ortmatrix.collect.program.comparison import CallComparison
 from ortmatrix.collect.program.models import ProgramModel, ProgramModels
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import CPU, WEB
@@ -41,19 +41,19 @@ class Answerer:
         environment: Environment,
         baseline: Environment,
         models: ProgramModels,
-        trace: Trace,
+        log: CallLog,
         pool: ProbePool,
     ) -> None:
         self.environment, self.baseline = environment, baseline
-        self.route = Route(trace)
-        self.tallies: dict[ProgramModel, Tally] = {}
+        self.path = PathCheck(log)
+        self.comparisons: dict[ProgramModel, CallComparison] = {}
         self.calls: Counter[ProgramModel] = Counter()
         # The last call on the baseline's path, whose outputs can have led off it.
         self.last_on_path: tuple[Call, Reply] | None = None
         self.obstacle: UnavailableError | None = None
         # How many loads and calls have begun, and how many of them have ended.
         self.begun = self.ended = 0
-        self._models, self._trace, self._pool = models, trace, pool
+        self._models, self._log, self._pool = models, log, pool
         self._order = itertools.count()
         self._lock = threading.Lock()
 
@@ -74,11 +74,11 @@ class Answerer:
             _require_none(line.opening.unsupported)
             model, file = self._models.opened_on(line)
             sides = _Sides(model, file, self.environment, self.baseline, self._pool, stack)
-            tally = self._opened(model, sides, line)
+            comparison = self._opened(model, sides, line)
         for message, inputs in line.messages():
             _require_none(message.unsupported)
             with self._working():
-                assert tally
+                assert comparison
                 reply = sides.ours.call(message.names, message.options, inputs)
                 line.answer({} if reply.run.ok else {"error": reply.run}, reply.outputs)
                 with self._lock:
@@ -87,16 +87,16 @@ class Answerer:
                 self._compare(
                     Call(model, *numbers, message.names, message.options, inputs, reply),
                     sides,
-                    tally,
+                    comparison,
                 )
-        if tally and tally.load and tally.load.ok:
+        if comparison and comparison.load and comparison.load.ok:
             if (ending := sides.ours.close()).failed:
                 ending = replace(ending, message=f"{ending.message} (as the session was freed)")
-            tally.placed = tally.placed or sides.ours.opening.placed
-            tally.load = tally.load if ending.ok else ending
+            comparison.placed = comparison.placed or sides.ours.opening.placed
+            comparison.load = comparison.load if ending.ok else ending
 
-    def _opened(self, model: ProgramModel, sides: "_Sides", line: Line) -> Tally | None:
-        load, tally = sides.ours.opening.load, None
+    def _opened(self, model: ProgramModel, sides: "_Sides", line: Line) -> CallComparison | None:
+        load, comparison = sides.ours.opening.load, None
         if load.failed and model.load is None:
             model.load = sides.theirs.opening.load
         if load.ok or (model.load and model.load.ok):
@@ -105,24 +105,26 @@ class Answerer:
                     f"ortmatrix cannot compare {model.name}: {model.problem}",
                     "Open the model by its path, with its weights in its own folder.",
                 )
-            tally = self.tallies.setdefault(
-                model, Tally(model.prepared.rules, self._pool.workspace)
+            comparison = self.comparisons.setdefault(
+                model, CallComparison(model.prepared.rules, self._pool.workspace)
             )
-            tally.load = tally.load if tally.load and tally.load.failed else load
+            comparison.load = (
+                comparison.load if comparison.load and comparison.load.failed else load
+            )
         providers = list(dict.fromkeys([self.environment.deployment.provider, CPU]))
         line.answer(
             {"signature": sides.signature(), "providers": providers} if load.ok else {"error": load}
         )
-        return tally
+        return comparison
 
-    def _compare(self, call: Call, sides: "_Sides", tally: Tally) -> None:
-        self.route.add(call)
+    def _compare(self, call: Call, sides: "_Sides", comparison: CallComparison) -> None:
+        self.path.add(call)
         # Both sessions of a random model have one seed, and must see the same calls to draw alike.
         is_random = call.model.prepared and call.model.prepared.is_random
-        theirs = None if is_random else self._trace.answer_to(call)
+        theirs = None if is_random else self._log.answer_to(call)
         theirs = theirs or sides.baseline_answer(call)
-        tally.add(call, theirs)
-        if theirs and self.route.turn is None:
+        comparison.add(call, theirs)
+        if theirs and self.path.unexpected is None:
             self.last_on_path = call, theirs
 
     @contextmanager

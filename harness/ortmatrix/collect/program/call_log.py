@@ -10,17 +10,17 @@ from pathlib import Path
 import msgspec
 
 from ortmatrix.collect.program.calls import Call
-from ortmatrix.collect.program.exact_inputs import contrasts, outline_of
+from ortmatrix.collect.program.exact_inputs import contrasts, exact_inputs
 from ortmatrix.evidence.table import OK, Outcome
 from ortmatrix.runtimes.probing.protocol import Reply
 
 # Past these, an answer is known only by its hash, and is computed again if another one differs.
 _MOST_BYTES, _MOST_BYTES_EACH = 2 << 30, 256 << 20
-_LONGEST_OUTLINE = 64 << 10
+_MOST_EXACT_BYTES = 64 << 10
 _TABLES = """
     PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA locking_mode = EXCLUSIVE;
     CREATE TABLE answers (call BLOB PRIMARY KEY, failure, seconds, hash, outputs);
-    CREATE TABLE steps (model INT, number INT, step BLOB, outline BLOB);
+    CREATE TABLE steps (model INT, number INT, step BLOB, exact BLOB);
     -- With other types than those of `steps`, a join of the two could not use this key.
     CREATE TABLE untaken (
         run INT, step BLOB, number INT, times INT, PRIMARY KEY (run, step, number)
@@ -30,7 +30,7 @@ _TABLES = """
 
 
 @dataclass(frozen=True)
-class Turn:
+class UnexpectedCall:
     """Where a run first left the baseline's path."""
 
     model: int
@@ -40,7 +40,7 @@ class Turn:
     contrast: tuple[str, str, str] | None = None
 
 
-class Trace:
+class CallLog:
     def __init__(self, path: Path) -> None:
         self.calls: Counter[int] = Counter()
         self._database = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
@@ -52,15 +52,17 @@ class Trace:
         self._callers: dict[int, int] = {}
 
     def add(self, call: Call) -> None:
-        outline, reply = outline_of(call.inputs), call.reply
+        exact, reply = exact_inputs(call.inputs), call.reply
         failure = msgspec.json.encode(reply.run) if reply.run.failed else None
         answer = _hash(call, call.inputs), failure, reply.seconds, _digest(reply.outputs)
-        step = call.model.number, call.number, _hash(call, outline)
-        outline *= len(outline) < _LONGEST_OUTLINE
+        step = call.model.number, call.number, _hash(call, exact)
+        if len(exact) >= _MOST_EXACT_BYTES:
+            exact = b""
         with self._lock:
-            size = len(reply.outputs) + len(outline)
+            size = len(reply.outputs) + len(exact)
             has_room = size < _MOST_BYTES_EACH and self._bytes + size < _MOST_BYTES
-            self._bytes += size * has_room
+            if has_room:
+                self._bytes += size
             self.calls[call.model.number] += 1
             if self._callers.setdefault(call.model.number, call.caller) != call.caller:
                 self._callers[call.model.number] = 0
@@ -69,7 +71,7 @@ class Trace:
                 "INSERT OR IGNORE INTO answers VALUES (?,?,?,?,?)", (*answer, outputs)
             )
             self._database.execute(
-                "INSERT INTO steps VALUES (?,?,?,?)", (*step, outline * has_room)
+                "INSERT INTO steps VALUES (?,?,?,?)", (*step, exact if has_room else b"")
             )
 
     def answer_to(self, call: Call) -> Reply | None:
@@ -96,31 +98,31 @@ class Trace:
             self._database.execute(query, (self._runs,))
             return self._runs
 
-    def take_step(self, run: int, call: Call) -> Turn | None:
+    def take_step(self, run: int, call: Call) -> UnexpectedCall | None:
         """Tick a call off, or say how it departs from the baseline's next one."""
-        outline = outline_of(call.inputs)
+        exact = exact_inputs(call.inputs)
         query = "UPDATE untaken SET times = times - 1 WHERE (run, step, number) = (?,?,?) AND times"
         number = call.number if self._callers.get(call.model.number) else 0
         with self._lock:
-            if self._database.execute(query, (run, _hash(call, outline), number)).rowcount:
+            if self._database.execute(query, (run, _hash(call, exact), number)).rowcount:
                 return None
         _, expected = self._next_step(run, call.model.number) or (0, b"")
-        return Turn(
-            call.model.number, call, next(contrasts(outline, expected), None) if expected else None
+        return UnexpectedCall(
+            call.model.number, call, next(contrasts(exact, expected), None) if expected else None
         )
 
-    def end_run(self, run: int) -> Turn | None:
+    def end_run(self, run: int) -> UnexpectedCall | None:
         """Return the first of the baseline's calls that the run has not made."""
         found = self._next_step(run, None)
         with self._lock:
             self._database.execute("DELETE FROM untaken WHERE run = ?", (run,))
-        return Turn(found[0]) if found else None
+        return UnexpectedCall(found[0]) if found else None
 
     def close(self) -> None:
         self._database.close()
 
     def _next_step(self, run: int, model: int | None) -> tuple[int, bytes] | None:
-        query = """SELECT model, outline FROM steps CROSS JOIN untaken USING (step, number)
+        query = """SELECT model, exact FROM steps CROSS JOIN untaken USING (step, number)
             WHERE run = ?1 AND times AND (?2 IS NULL OR model = ?2) ORDER BY steps.rowid LIMIT 1"""
         with self._lock:
             found: tuple[int, bytes] | None = self._database.execute(query, (run, model)).fetchone()
@@ -137,18 +139,18 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:16]
 
 
-class Route:
+class PathCheck:
     """One later run's path, beside the baseline's."""
 
-    def __init__(self, trace: Trace) -> None:
-        self.turn: Turn | None = None
-        self._trace, self._run = trace, trace.begin_run()
+    def __init__(self, log: CallLog) -> None:
+        self.unexpected: UnexpectedCall | None = None
+        self._log, self._run = log, log.begin_run()
 
     def add(self, call: Call) -> None:
-        if self.turn is None and (turn := self._trace.take_step(self._run, call)):
-            self.turn = self.turn or turn
+        if self.unexpected is None and (unexpected := self._log.take_step(self._run, call)):
+            self.unexpected = self.unexpected or unexpected
 
-    def end(self) -> Turn | None:
-        missing = self._trace.end_run(self._run)
-        self.turn = self.turn or missing
-        return self.turn
+    def end(self) -> UnexpectedCall | None:
+        missing = self._log.end_run(self._run)
+        self.unexpected = self.unexpected or missing
+        return self.unexpected

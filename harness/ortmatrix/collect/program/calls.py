@@ -65,7 +65,7 @@ def _discard(files: Sequence[Values]) -> None:
             values.discard()
 
 
-class Spread(Generic[Item]):
+class EvenSelection(Generic[Item]):
     """Keeps items at even distances from a stream of unknown length, the first among them."""
 
     def __init__(self, most: int, most_bytes: int) -> None:

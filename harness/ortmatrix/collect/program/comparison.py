@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ortmatrix.collect.compare.cells import cell_of
-from ortmatrix.collect.program.calls import Call, SavedCall, Spread, saved
+from ortmatrix.collect.program.calls import Call, EvenSelection, SavedCall, saved
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import SKIPPED, Cell, Outcome, Status
-from ortmatrix.judge.differences import floor_of, read
+from ortmatrix.judge.differences import difference_in, floor_of
 from ortmatrix.judge.limits import metrics_of
 from ortmatrix.runtimes.probing.protocol import Reply
 from ortmatrix.runtimes.probing.values import unpacked
 from ortmatrix.workspace.workspace import Workspace
 
 _MOST_SUSPECTS = 32
+_MOST_REFUSED = 2
 # Enough for a median, by which a drift is told.
 _MOST_SPREAD, _SPREAD_BYTES = 8, 32 << 20
 
 
-class Tally:
+class CallComparison:
     def __init__(self, rules: Rules, workspace: Workspace) -> None:
         self.load: Outcome | None = None
         self.placed: tuple[tuple[str, str], ...] | None = None
@@ -29,11 +30,12 @@ class Tally:
         limits = rules.limits.values()
         self._wanted = frozenset(key for own in limits for key in own) if limits else None
         self._lock = threading.Lock()
-        self._spread = Spread[SavedCall](_MOST_SPREAD, _SPREAD_BYTES)
+        self._spread = EvenSelection[SavedCall](_MOST_SPREAD, _SPREAD_BYTES)
         self._suspects: list[SavedCall] = []
+        self.refused_by_baseline: list[SavedCall] = []
         self._failures: dict[Status, SavedCall] = {}
-        # By output: the first call in which it says something, the worst, and the sum of all.
-        self._telling: dict[str, SavedCall] = {}
+        # By output: the first call in which it holds real values, the worst, and the sum of all.
+        self._with_values: dict[str, SavedCall] = {}
         self._worst: dict[str, tuple[float, SavedCall]] = {}
         self._sums: dict[str, Cell] = {}
 
@@ -45,7 +47,7 @@ class Tally:
     @property
     def kept(self) -> list[SavedCall]:
         calls = {*self._spread.take(), *self._suspects, *self._failures.values()}
-        calls |= {*self._telling.values(), *(call for _, call in self._worst.values())}
+        calls |= {*self._with_values.values(), *(call for _, call in self._worst.values())}
         return sorted(calls, key=lambda call: call.number)
 
     def add(self, call: Call, theirs: Reply | None) -> None:
@@ -63,10 +65,13 @@ class Tally:
                 for cell in self._cells(call, theirs):
                     self._note(cell, save)
                 self._spread.offer(save, len(call.inputs) + len(ours.outputs))
-            elif not ours.run.ok and (theirs.run.ok or ours.run.status in ("crash", "timeout")):
+            elif ours.run.ok:
+                if len(self.refused_by_baseline) < _MOST_REFUSED:
+                    self.refused_by_baseline.append(save())
+            elif theirs.run.ok or ours.run.status in ("crash", "timeout"):
                 self._failures[ours.run.status] = self._failures.get(ours.run.status) or save()
 
-    def others(self, known: Sequence[Cell], sample: int) -> Iterator[Cell]:
+    def unkept(self, known: Sequence[Cell]) -> Iterator[Cell]:
         """Yield a cell for each output that sums up all calls but those with `known` cells."""
         for name, total in self._sums.items():
             figures, rows = dict(total.figures), dict(total.rows)
@@ -77,12 +82,11 @@ class Tally:
                 )
                 if left := rows.pop(key) - sum(cell.rows[key] for cell in own):
                     figures[key], rows[key] = hits / left, left
-            # It is no evidence: a call in which the output says something is among the known.
-            yield replace(total, sample=sample, figures=figures, rows=rows, blank="empty")
+            yield replace(total, figures=figures, rows=rows)
 
     def _cells(self, call: Call, theirs: Reply) -> Iterator[Cell]:
         is_same = call.reply.outputs == theirs.outputs and self._wanted is None
-        names = [name for name in call.names if not (is_same and name in self._telling)]
+        names = [name for name in call.names if not (is_same and name in self._with_values)]
         if names:
             expected, given = unpacked(theirs.outputs), unpacked(call.reply.outputs)
             yield from (cell_of(n, expected.get(n), given.get(n), self._wanted) for n in names)
@@ -90,13 +94,17 @@ class Tally:
     def _note(self, cell: Cell, save: Callable[[], SavedCall]) -> None:
         name, rule = cell.output, self._rules.of(cell.output)
         total = self._sums[name] = _summed(self._sums.get(name, Cell(output=name, sample=0)), cell)
-        if cell.blank is None and name not in self._telling:
-            self._telling[name] = save()
-        if (reading := read(cell, "baseline", rule, floor_of(rule, total.scale), False)) is None:
+        if cell.blank is None and name not in self._with_values:
+            self._with_values[name] = save()
+        if (
+            difference := difference_in(cell, "baseline", rule, floor_of(rule, total.scale), False)
+        ) is None:
             return
-        is_suspect = reading.is_beyond and not (rule.limits_replace and reading.kind == "values")
-        if (is_suspect or rule.limits) and reading.size > self._worst.get(name, (-1,))[0]:
-            self._worst[name] = reading.size, save()
+        is_suspect = difference.is_beyond and not (
+            rule.limits_replace and difference.kind == "values"
+        )
+        if (is_suspect or rule.limits) and difference.size > self._worst.get(name, (-1,))[0]:
+            self._worst[name] = difference.size, save()
         if is_suspect and len(self._suspects) == _MOST_SUSPECTS:
             self.unchecked += 1
         elif is_suspect and save() not in self._suspects:

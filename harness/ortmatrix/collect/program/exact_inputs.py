@@ -15,7 +15,7 @@ _EXACT_TYPES = {n for name, n in TensorProto.DataType.items() if "INT" in name o
 _LONGEST_CACHED_INDEX = 10_000
 
 
-def outline_of(inputs: bytes) -> bytes:
+def exact_inputs(inputs: bytes) -> bytes:
     """Return packed values in which each tensor of floats is a text that gives its shape."""
     index = index_text(inputs)
     ending, pieces = (_cached_plan if len(index) < _LONGEST_CACHED_INDEX else _plan)(index)
@@ -57,7 +57,7 @@ _cached_plan = lru_cache(maxsize=256)(_plan)
 
 
 def contrasts(given: bytes, expected: bytes) -> Iterator[tuple[str, str, str]]:
-    """Yield each input that differs between two outlines, with what each of them has."""
+    """Yield each input that differs between two calls, with what each of them has."""
     ours, theirs = unpacked(given), unpacked(expected)
     for name in ours | theirs:
         if found := _contrast(ours.get(name), theirs.get(name)):

@@ -1,14 +1,15 @@
 """`record`: choosing calls while a program runs, and writing a model's folder of them."""
 
 import itertools
+import json
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from ortmatrix.collect.program.calls import Call, SavedCall, Spread, saved
+from ortmatrix.collect.program.calls import Call, EvenSelection, SavedCall, saved
 from ortmatrix.collect.program.exact_inputs import shapes_of
 from ortmatrix.collect.program.models import ProgramModel
 from ortmatrix.collect.program.recording import (
@@ -20,7 +21,6 @@ from ortmatrix.collect.program.recording import (
 )
 from ortmatrix.collect.samples.data_files import Named, write_data_sets
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.runtimes.probing.values import Unfetched
 from ortmatrix.workspace.files import file_sha256, write_atomically
 from ortmatrix.workspace.workspace import Workspace
@@ -37,8 +37,8 @@ class Recorder:
         self._lock = threading.Lock()
         self._shapes: set[tuple[int, int]] = set()
         # By model: the calls with new shapes, and the others.
-        self._spreads: dict[ProgramModel, list[Spread[SavedCall]]] = defaultdict(
-            lambda: [Spread(2 * samples, MOST_BYTES) for _ in range(2)]
+        self._spreads: dict[ProgramModel, list[EvenSelection[SavedCall]]] = defaultdict(
+            lambda: [EvenSelection(2 * samples, MOST_BYTES) for _ in range(2)]
         )
 
     def add(self, call: Call) -> None:
@@ -64,7 +64,7 @@ class Recorder:
                 found[call.model].append(call)
         return found
 
-    def _wanted(self, spreads: Sequence[Spread[SavedCall]]) -> list[SavedCall]:
+    def _wanted(self, spreads: Sequence[EvenSelection[SavedCall]]) -> list[SavedCall]:
         first = spreads[0].take(self._samples)
         calls = (*first, *spreads[1].take(self._samples - len(first)))
         return list({call.inputs: call for call in calls}.values())
@@ -112,4 +112,4 @@ def write_recording(folder: Path, model: ProgramModel, calls: Sequence[SavedCall
     )
     if library := model.session.library:
         recording = replace(recording, library=whereabouts(library, folder, file_sha256(library)))
-    write_atomically(folder / RECORDING, to_json(recording, indent=2) + "\n")
+    write_atomically(folder / RECORDING, json.dumps(asdict(recording), indent=2) + "\n")

@@ -1,1 +1,1 @@
-"""What follows from the verdicts: the gate, pins, accepted results. It has no I/O and no words."""
+"""From the rows' verdicts to accepted results, targets, pins and the exit code."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
-from ortmatrix.reports.matrix.matrix import TargetResult
+from ortmatrix.judge.criteria import TargetVerdict
 
 _NARROW = frozenset(["FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "STRING"])
 _USUAL = _NARROW | {"FLOAT16", "DOUBLE", "INT16", "UINT16", "BOOL"}
@@ -52,7 +52,7 @@ APIS = {
 
 
 @dataclass(frozen=True)
-class Barred:
+class UnsupportedPort:
     """An input or output that a target's API cannot pass."""
 
     api: Api
@@ -66,9 +66,9 @@ class Barred:
         return self.role == "output" and self.port.elem_type.startswith("SEQUENCE(MAP")
 
 
-def barred_from(target: TargetResult, model: ModelFacts) -> Iterator[Barred]:
+def unsupported_ports(target: TargetVerdict, model: ModelFacts) -> Iterator[UnsupportedPort]:
     ports = [("input", port) for port in model.inputs] + [("output", p) for p in model.outputs]
     for name, use in target.apis.items():
         for role, port in ports if name in APIS else ():
             if not APIS[name].passes(role, port):
-                yield Barred(APIS[name], role, port, use == "yes")
+                yield UnsupportedPort(APIS[name], role, port, use == "yes")

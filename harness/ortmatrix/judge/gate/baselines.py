@@ -1,13 +1,11 @@
 """Whether the baselines of two shards gave the same answers."""
 
 import math
-from dataclasses import replace
 from itertools import combinations
 
 from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.thresholds import FINGERPRINT_FACTOR
-from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import RuntimeResult
 
 
 def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:
@@ -27,16 +25,11 @@ def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:
     return (one.baseline.name, one.host) == (other.baseline.name, other.host) or None
 
 
-def pairs_where(matrix: Matrix, answer: bool | None) -> list[tuple[int, int]]:
-    numbered = combinations(enumerate(matrix.measurements), 2)
+def pairs_where(judgement: Judgement[Row], answer: bool | None) -> list[tuple[int, int]]:
+    numbered = combinations(enumerate(judgement.measurements), 2)
     return [(i, j) for (i, one), (j, other) in numbered if do_baselines_agree(one, other) is answer]
 
 
-def with_disputes(matrix: Matrix) -> Matrix:
-    disputed = {number for pair in pairs_where(matrix, False) for number in pair}
-
-    def marked(row: RuntimeResult) -> RuntimeResult:
-        is_disputed = row.measurement in disputed
-        return replace(row, facts=replace(row.facts, is_disputed=True)) if is_disputed else row
-
-    return replace(matrix, runtimes=tuple(map(marked, matrix.runtimes)))
+def disputed_scans(judgement: Judgement[Row]) -> set[int]:
+    """Return the index of each measurement whose baseline disagrees with another's."""
+    return {number for pair in pairs_where(judgement, False) for number in pair}

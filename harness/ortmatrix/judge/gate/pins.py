@@ -11,35 +11,36 @@ from ortmatrix.evidence.deployment import package_named
 from ortmatrix.evidence.session import DEFAULT_SESSION
 from ortmatrix.evidence.versions import minor_of, needs_numpy_1, release_order
 from ortmatrix.judge.gate.needs import is_proven
-from ortmatrix.reports.matrix.matrix import Matrix, Series
-from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.judge.judgement import Judgement, Row, Series
 
 # Each measured release, ascending, and whether it is admitted.
 Admitted = Mapping[str, bool]
 _MOST_UNTESTED_HOLES = 2
 
 
-def admitted(rows: Iterable[RuntimeResult], matrix: Matrix) -> dict[str, bool]:
+def admitted(rows: Iterable[Row], judgement: Judgement[Row]) -> dict[str, bool]:
     by_version = defaultdict(list)
     for row in sorted(rows, key=lambda row: release_order(row.version)):
         if row.verdict != "unavailable":
             by_version[row.version.partition("+")[0]].append(row)
-    return {v: all(is_proven(row, matrix) for row in own) for v, own in by_version.items()}
+    return {v: all(is_proven(row, judgement) for row in own) for v, own in by_version.items()}
 
 
 def requirement(
-    package: str, rows: Iterable[RuntimeResult], matrix: Matrix, newest: Mapping[str, str]
+    package: str, rows: Iterable[Row], judgement: Judgement[Row], newest: Mapping[str, str]
 ) -> str | None:
-    return requirement_for(package, admitted(rows, matrix), newest.get(package))
+    return requirement_for(package, admitted(rows, judgement), newest.get(package))
 
 
-def shared_pins(matrices: Sequence[Matrix], newest: Mapping[str, str]) -> dict[Series, str | None]:
+def shared_pins(
+    judgements: Sequence[Judgement[Row]], newest: Mapping[str, str]
+) -> dict[Series, str | None]:
     """Return, for each series, the pin that suits every model that was measured in it."""
     by_series: defaultdict[Series, list[Admitted]] = defaultdict(list)
-    for matrix in matrices:
-        for series, rows in groupby(matrix.runtimes, matrix.series_of):
+    for judgement in judgements:
+        for series, rows in groupby(judgement.runtimes, judgement.series_of):
             # One installed release serves models that each have their own session.
-            by_series[series._replace(session=DEFAULT_SESSION)].append(admitted(rows, matrix))
+            by_series[series._replace(session=DEFAULT_SESSION)].append(admitted(rows, judgement))
     pins = {}
     for series, models in by_series.items():
         versions = sorted({version for works in models for version in works}, key=release_order)

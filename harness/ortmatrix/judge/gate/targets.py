@@ -1,65 +1,69 @@
 """Whether a target is met."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Generic
 
-from ortmatrix.evidence.deployment import Deployment, from_id
-from ortmatrix.judge.gate.apis import Barred, barred_from
-from ortmatrix.judge.gate.needs import is_proven, rows_by_need, status_of
+from ortmatrix.judge.criteria import TargetVerdict
+from ortmatrix.judge.gate.apis import UnsupportedPort, unsupported_ports
+from ortmatrix.judge.gate.needs import rows_by_need, status_of
 from ortmatrix.judge.gate.pins import requirement
-from ortmatrix.reports.matrix.matrix import Matrix, TargetResult, TargetStatus
-from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.judge.judgement import AnyRow, Judgement, Row
+from ortmatrix.judge.kinds import TargetStatus
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class TargetStanding(Generic[AnyRow]):
     status: TargetStatus
-    # The rows that speak for it, and those of them that fail it or leave it open.
-    rows: list[RuntimeResult]
-    failing: list[RuntimeResult]
-    doubtful: list[RuntimeResult]
+    # The rows that it needs, and those of them that fail it or leave it open.
+    rows: list[AnyRow]
+    failing: list[AnyRow]
+    doubtful: list[AnyRow]
     # The needs that have no row.
     missing: list[str]
-    barred: list[Barred]
+    unsupported: list[UnsupportedPort]
 
 
-def standing_of(target: TargetResult, matrix: Matrix) -> Standing:
-    by_need = rows_by_need(target, target.needs, matrix)
+def standing_of(target: TargetVerdict, judgement: Judgement[AnyRow]) -> TargetStanding[AnyRow]:
+    by_need = rows_by_need(target, target.needs, judgement)
     rows = [row for found in by_need.values() for row in found]
-    failing = [row for row in rows if status_of(row, matrix) == "not_met"]
-    doubtful = [row for row in rows if status_of(row, matrix) == "unknown"]
+    failing = [row for row in rows if status_of(row, judgement) == "not_met"]
+    doubtful = [row for row in rows if status_of(row, judgement) == "unknown"]
     missing = [need for need, found in by_need.items() if not found]
-    barred = list(barred_from(target, matrix.model))
+    unsupported = list(unsupported_ports(target, judgement.model))
     status: TargetStatus = "unknown" if missing or doubtful else "met"
-    if failing or not target.needs or target.obstacle or any(one.is_sure for one in barred):
+    if failing or is_barred_anyway(target, judgement):
         status = "not_met"
-    return Standing(
+    return TargetStanding(
         status=status,
         rows=rows,
         failing=failing,
         doubtful=doubtful,
         missing=missing,
-        barred=barred,
+        unsupported=unsupported,
     )
 
 
-def older_pin(target: TargetResult, matrix: Matrix, newest: Mapping[str, str]) -> str | None:
+def is_barred_anyway(target: TargetVerdict, judgement: Judgement[Row]) -> bool:
+    """Whether the model cannot run there, whatever its rows show."""
+    is_unsupported = any(one.is_sure for one in unsupported_ports(target, judgement.model))
+    return not target.needs or bool(target.obstacle) or is_unsupported
+
+
+def with_status(
+    target: TargetVerdict, judgement: Judgement[Row], newest: Mapping[str, str]
+) -> TargetVerdict:
+    standing = standing_of(target, judgement)
+    pin = _older_pin(target, judgement, newest) if standing.failing else None
+    return replace(target, met=standing.status == "met", status=standing.status, pin=pin)
+
+
+def _older_pin(
+    target: TargetVerdict, judgement: Judgement[Row], newest: Mapping[str, str]
+) -> str | None:
     """Return the pin for the older releases that a target can install, where any works."""
     if not target.fallbacks:
         return None
-    by_need = rows_by_need(target, (*target.fallbacks, *target.needs), matrix)
+    by_need = rows_by_need(target, (*target.fallbacks, *target.needs), judgement)
     rows = [row for found in by_need.values() for row in found]
-    return requirement(rows[0].package, rows, matrix, newest) if rows else None
-
-
-def older_releases_to_emulate(matrix: Matrix) -> tuple[Deployment, ...]:
-    """Choose, for each Arm target that fails and has no pin yet, the next release to emulate."""
-    ids = {row.id for row in matrix.runtimes}
-    working = {row.id for row in matrix.runtimes if is_proven(row, matrix)}
-    older: list[Deployment] = []
-    for target in matrix.targets:
-        cpus = [from_id(need).cpu for need in target.on_cpus if need in ids]
-        if cpus and standing_of(target, matrix).failing and not older_pin(target, matrix, {}):
-            untried = [r for r in target.fallbacks if r in working and f"{r}@{cpus[0]}" not in ids]
-            older += [from_id(f"{release}@{cpu}") for release in untried[-1:] for cpu in cpus]
-    return tuple(dict.fromkeys(older))
+    return requirement(rows[0].package, rows, judgement, newest) if rows else None

@@ -3,42 +3,17 @@
 from collections import defaultdict
 from pathlib import Path
 
-from ortmatrix.judge.gate.losses import Shift
-from ortmatrix.judge.gate.needs import shortfall_of
 from ortmatrix.reports.formats.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.formats.markdown_text import bullets, escaped, pipe_table
 from ortmatrix.reports.matrix.local_paths import without_folders
-from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.outline.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.sentences.ranges import ids_folded
-from ortmatrix.reports.sentences.targets import shortfall_text
-from ortmatrix.reports.tool_results import ModelDiff
+from ortmatrix.reports.tools.results import ModelDiff
 from ortmatrix.wording import count, listing
 
 _HEADERS = ("runtime", "change", "why")
 _COLOURS = {"LOST": "bad", "gained": "good", "not compared": "doubt", "unchanged": "good"}
 _MOST_CHANGES = 30
-
-
-def shift_text(shift: Shift, old: Matrix, new: Matrix) -> str:
-    """Say why a runtime is lost, kept or not compared."""
-    row = shift.row
-    match shift.why:
-        case "unlike":
-            return f"the two were measured with unlike {listing(shift.unlike)}"
-        case "stopped_running":
-            return "it takes the same inputs, and runs on none that was tried"
-        case "only_new" | "only_old":
-            side = "old" if shift.why == "only_new" else "new"
-            return f"it was not measured with the {side} model"
-        case "old_row" if shift.was:
-            return f"with the old model, it {shortfall_text(shift.was, old)}"
-    if shift.kind == "not_compared":
-        why = shortfall_text(row, new) if shortfall_of(row, new) else f"is unverified: {row.reason}"
-        return f"with the new model, it {why}"
-    if shift.kind == "kept" and row.fails:
-        return f"accepted: {row.accepted}" if row.accepted else "both fail there"
-    return shortfall_text(row, new) if shift.kind == "lost" else ""
 
 
 def diff_for_terminal(found: ModelDiff, title: str) -> str:

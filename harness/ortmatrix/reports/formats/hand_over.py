@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from ortmatrix.evidence.hand_over import HandOver
 from ortmatrix.reports.formats.markdown_text import escaped, paragraph
 from ortmatrix.reports.matrix.storage import to_json
-from ortmatrix.reports.tool_results import HandOver
+from ortmatrix.reports.sentences.symptoms import symptom_text
 from ortmatrix.wording import count, listing, spans
 
 HAND_OVER_FILES = ("opset_range.json", "export_report.json", "export_report.md")
@@ -57,10 +58,10 @@ def _versions(facts: HandOver) -> str:
 
 def _checker_gap(facts: HandOver) -> str:
     general = "whether a runtime has the opset and the kernels."
-    if gap := facts.report.checker_ok_runtime_error:
+    if (gap := facts.report.checker_ok_runtime_error) and facts.gap_symptom:
         return (
             f"{general} Stamped as opset {gap.opset}, this model passes onnx.checker, and "
-            f"{facts.runtime} refuses it: {facts.gap_problem}."
+            f"{facts.runtime} refuses it: {symptom_text(facts.gap_symptom)}."
         )
     return f"{general} For this model, no stamp was found that it passes and the runtime refuses."
 

@@ -1,6 +1,6 @@
 """A matrix for a job summary or a model card."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ortmatrix.reports.formats.markdown_text import (
     bullets,
@@ -13,67 +13,45 @@ from ortmatrix.reports.formats.markdown_text import (
 )
 from ortmatrix.reports.matrix.local_paths import for_others
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.outline import extent, phrases
-from ortmatrix.reports.outline.figures import HEADERS, figure_rows, figures_key
-from ortmatrix.reports.outline.headline import headline
-from ortmatrix.reports.outline.next_step import next_step
-from ortmatrix.reports.outline.pins import pin_lines
-from ortmatrix.reports.outline.problems import Problem, problems_in, verdict_spans
+from ortmatrix.reports.outline import phrases
+from ortmatrix.reports.outline.figures import figures_key
+from ortmatrix.reports.outline.outline import ALONE, Line, Outline, Scope, outline_of
+from ortmatrix.reports.outline.problems import Problem
 from ortmatrix.reports.outline.series import series_in
-from ortmatrix.reports.sentences.ranges import release_name
 from ortmatrix.wording import listing
 
 
-def render_markdown(matrix: Matrix, name: str = "") -> str:
-    matrix = for_others(matrix)
-    problems, step = problems_in(matrix), next_step(matrix, name)
+def render_markdown(matrix: Matrix, scope: Scope = ALONE) -> str:
+    outline = outline_of(for_others(matrix), scope)
+    lines = [*outline.targets, *outline.doubts, *outline.tested, *outline.pins]
     blocks = [
         f"## {escaped(matrix.model.name)} on onnxruntime",
-        paragraph(escaped(" ".join(headline(matrix)))),
-        bullets(_answer(matrix, problems)),
-        *_tables(matrix, problems),
-        *(block for problem in problems for block in _problem(problem)),
+        paragraph(escaped(" ".join(outline.headline))),
+        bullets(map(line_as_markdown, lines)),
+        *_tables(outline),
+        paragraph(figures_key(matrix)),
+        *(block for problem in outline.problems for block in _problem(problem)),
         "### Details",
-        bullets(map(with_code, _details(matrix))),
-        *_sweep(matrix),
+        bullets(map(line_as_markdown, [*outline.notes, *outline.details])),
+        *_sweep(outline.matrix),
         "### Next",
-        paragraph(with_code(step.words)),
-        step.command and code_block(step.command),
+        paragraph(with_code(outline.next.words)),
+        outline.next.command and code_block(outline.next.command),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
-def pin_as_markdown(pin: str, words: str) -> str:
-    return " ".join(filter(None, ("**Pin:**", pin and code(pin), escaped(words))))
+def _tables(outline: Outline) -> Iterator[str]:
+    for verdicts in outline.verdicts:
+        yield f"### {escaped(verdicts.title)}"
+        for grid in (verdicts, *outline.figures, *outline.costs):
+            if grid.title == verdicts.title:
+                yield pipe_table(grid.headers, grid.rows)
 
 
-def _answer(matrix: Matrix, problems: Sequence[Problem]) -> Iterator[str]:
-    for target in matrix.targets:
-        status = f"**Target {escaped(target.name)}: {phrases.STATUS_WORDS[target.status]}.**"
-        yield f"{status} {escaped(phrases.target_line(target, matrix, problems))}"
-    labelled = {
-        "Caution": phrases.caution_lines(matrix),
-        "Untested": extent.gap_lines(matrix.runtimes, matrix, is_whole=True),
-        "Tested": extent.tested_lines(matrix),
-        "Caveat": extent.caveat_lines(matrix),
-    }
-    yield from (f"**{label}:** {with_code(t)}" for label, texts in labelled.items() for t in texts)
-    yield from (pin_as_markdown(pin, words) for pin, words in pin_lines(matrix))
-
-
-def _tables(matrix: Matrix, problems: Sequence[Problem]) -> Iterator[str]:
-    for series in series_in(matrix):
-        yield f"### {escaped(series.title)}"
-        rows = [
-            (span.releases, phrases.VERDICT_WORDS[span.first.verdict], note)
-            for span, note in verdict_spans(series, problems)
-        ]
-        yield pipe_table(["release", "verdict", "note"], rows)
-        if figures := figure_rows(series, matrix):
-            yield pipe_table(HEADERS, figures)
-        if costs := [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]:
-            yield pipe_table(["release", *phrases.COST_HEADERS], costs)
-    yield paragraph(figures_key(matrix))
+def line_as_markdown(line: Line) -> str:
+    parts = f"**{line.label}:**", line.to_copy and code(line.to_copy), with_code(line.text)
+    return " ".join(filter(None, parts))
 
 
 def _problem(problem: Problem) -> list[str]:
@@ -81,20 +59,6 @@ def _problem(problem: Problem) -> list[str]:
     lines += [f"**Why:** {with_code(text)}" for text in problem.causes]
     lines += [f"**Remedy:** {with_code(text)}" for text in problem.remedies]
     return [f"### {problem.name}", paragraph(escaped(problem.what)), bullets(lines)]
-
-
-def _details(matrix: Matrix) -> Iterator[str]:
-    for one in matrix.models or [matrix.model]:
-        yield f"Model {one.name}: {phrases.header_text(one)}; SHA-256 {one.sha256[:16]}."
-    yield from (f"Timed on: {m.timed_on}." for m in matrix.measurements if m.timed_on)
-    yield from (*extent.left_out_lines(matrix), extent.elsewhere_text(matrix))
-    yield from (f"Logged by {text}" for text in phrases.warning_lines(matrix))
-    yield from dict.fromkeys(
-        f"Measured on {m.host.platform} ({m.host.cpu}), {m.date[:10]}, "
-        f"by ortmatrix {m.tool_version}."
-        for m in matrix.measurements
-    )
-    yield from phrases.notes_in(matrix)
 
 
 def _sweep(matrix: Matrix) -> list[str]:

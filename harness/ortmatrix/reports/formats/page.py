@@ -12,16 +12,16 @@ import jinja2
 
 from ortmatrix import wording
 from ortmatrix.evidence.deployment import CPUS
+from ortmatrix.judge.kinds import Verdict
 from ortmatrix.reports.formats import plots
 from ortmatrix.reports.matrix.local_paths import for_others
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import Refusal, Verdict
-from ortmatrix.reports.outline import extent, figures, phrases
-from ortmatrix.reports.outline.headline import headline
-from ortmatrix.reports.outline.next_step import next_step, step_for
+from ortmatrix.reports.matrix.row import Refusal
+from ortmatrix.reports.outline import figures, phrases
+from ortmatrix.reports.outline.next_step import step_for
+from ortmatrix.reports.outline.outline import ALONE, Scope, outline_of
 from ortmatrix.reports.outline.overview import Overview
-from ortmatrix.reports.outline.pins import pin_lines
-from ortmatrix.reports.outline.problems import problems_in, verdict_spans
+from ortmatrix.reports.outline.problems import verdict_spans
 from ortmatrix.reports.outline.series import series_in, where
 from ortmatrix.reports.sentences.ranges import ids_folded, release_name
 
@@ -36,8 +36,7 @@ _MARKS: dict[Verdict, tuple[str, str]] = {
 }
 
 
-def render_page(matrix: Matrix, name: str = "", index: str = "") -> str:
-    """Draw the page. `index` names the page of all models, in the folder above."""
+def render_page(matrix: Matrix, scope: Scope = ALONE) -> str:
     matrix = for_others(matrix)
     sweeps = [row.scan for row in matrix.runtimes if row.scan]
     refusals = [(one.reason, one.message) for sweep in sweeps for one in sweep.refusals]
@@ -46,16 +45,14 @@ def render_page(matrix: Matrix, name: str = "", index: str = "") -> str:
         "page.html",
         title=matrix.model.name,
         matrix=matrix,
-        index=index,
+        index=scope.index,
+        outline=outline_of(matrix, scope),
         model=matrix.model,
         every=series_in(matrix),
-        headline=headline(matrix),
         opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
-        problems=problems_in(matrix),
         refusals={key: f"r{n}" for n, key in enumerate(dict.fromkeys(refusals))},
         refusal_kinds=list(_refusal_kinds(matrix)),
-        step=next_step(matrix, name),
-        target_steps=[None if t.met else step_for(t, matrix, name) for t in matrix.targets],
+        target_steps=[None if t.met else step_for(t, matrix, scope.name) for t in matrix.targets],
         script=script if sweeps else "",
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -103,10 +100,8 @@ def _environment() -> jinja2.Environment:
         },
         # What stands in backticks, or a flag.
         code_pattern=re.compile(r"(`[^`]*`|(?<!\S)--[a-z][a-z-]*)"),
-        extent=extent,
         figures=figures,
         phrases=phrases,
-        pin_lines=pin_lines,
         plots=plots,
         cpus=CPUS,
         release_name=release_name,

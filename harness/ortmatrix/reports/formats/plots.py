@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.rules import AT_LEAST, metric_of
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import Difference, RuntimeResult
-from ortmatrix.reports.outline.figures import MEANINGS, MOST_OUTPUTS, figure_text, metric_name
+from ortmatrix.reports.matrix.row import DifferenceResult, RuntimeResult
+from ortmatrix.reports.outline.figures import MOST_OUTPUTS
 from ortmatrix.reports.outline.series import SeriesView
+from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, metric_name
 from ortmatrix.reports.sentences.ranges import release_name
 from ortmatrix.wording import figure, percent
 
@@ -77,7 +78,7 @@ def _limit_plot(series: SeriesView, output: str, key: str, limit: float) -> Plot
 def _tolerance_plot(series: SeriesView, measurement: Measurement) -> Plot:
     place = _logarithmic(_SMALLEST_DIFFERENCE, _LARGEST_DIFFERENCE)
 
-    def worst(row: RuntimeResult) -> Difference | None:
+    def worst(row: RuntimeResult) -> DifferenceResult | None:
         own = (d for d in row.differences if d.output not in measurement.judged_by_limits)
         return next(own, None)
 
@@ -109,7 +110,8 @@ def _tolerance_plot(series: SeriesView, measurement: Measurement) -> Plot:
         line(span.first, span.releases) for span in spans if span.first.output_group is not None
     ]
     title = "The largest difference of any output, as a share of its size (relative L2)."
-    title += " The dashed line is the most that is allowed." * any(one.limit for one in lines)
+    if any(one.limit for one in lines):
+        title += " The dashed line is the most that is allowed."
     has_dots = any(one.at is not None for one in lines)
     return Plot(
         title, lines, [(place(size), percent(size)) for size in (1e-6, 1e-3, 1) if has_dots]

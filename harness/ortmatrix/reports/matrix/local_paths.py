@@ -8,18 +8,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.table import Cell, Run, Table
 from ortmatrix.reports.matrix.matrix import Matrix
 
 # These are for people to read. Programs act on the others, such as `path` and `id`.
 _PROSE_KEYS = (
     "message", "summary", "reason", "remedy", "workaround", "notes", "not_exercised", "what",
-    "warnings",
+    "warnings", "left_out",
 )  # fmt: skip
 
 
-def without_local_paths(matrix: Matrix, scratch: Path, folders: Iterable[Path]) -> Matrix:
-    """Cut these folders, and those of the scan's flags, out of its messages."""
+def without_local_paths(matrix: Matrix, evidence: Evidence) -> Matrix:
+    """Cut the evidence's folders, and those of the scan's flags, out of the messages."""
+    scratch, folders = Path(evidence.scratch), map(Path, evidence.local_folders)
     stamped_copy = re.compile(re.escape(str(scratch)) + r"\S*?\.onnx")
     flags = (Path(word) for word in matrix.measurements[0].run_flags)
     hide = without_folders([scratch, *folders, *(p.parent for p in flags if p.is_absolute())])

@@ -7,16 +7,18 @@ from functools import partial
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.evidence.session import session_of
-from ortmatrix.judge.gate.baselines import with_disputes
+from ortmatrix.judge.gate.baselines import disputed_scans
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.wording import command_line, listing
 
 # When a runtime was measured twice, a failure outweighs a success, and either outweighs a blank.
 _VERDICTS = ("unavailable", "unverified", "ok", "differs", "run_failed", "load_failed")
 
 
 def merge(parts: Sequence[Matrix]) -> Matrix:
-    """Join the facts of several results, for `conclude` to judge."""
+    """Join the facts of several results, for the gate to judge."""
+    _require_one_program(parts)
     _require_one_model([part.model for part in parts])
     merged = replace(parts[0], runtimes=(), measurements=())
     chosen: dict[Hashable, RuntimeResult] = {}
@@ -40,12 +42,31 @@ def merge(parts: Sequence[Matrix]) -> Matrix:
         accept=tuple(dict.fromkeys(entry for part in parts for entry in part.accept)),
         strict=next((part.strict for part in parts if part.strict), None),
     )
-    return with_disputes(merged)
+    disputed = disputed_scans(merged)
+    rows = (_as_disputed(r) if r.measurement in disputed else r for r in merged.runtimes)
+    return replace(merged, runtimes=tuple(rows))
+
+
+def _as_disputed(row: RuntimeResult) -> RuntimeResult:
+    return replace(row, facts=replace(row.facts, is_disputed=True))
 
 
 def _weight(row: RuntimeResult, matrix: Matrix) -> tuple[int, ...]:
     asked = matrix.measurement_of(row).run_asked
     return _VERDICTS.index(row.verdict), row.run.ok, asked, len(row.cautions)
+
+
+def _require_one_program(parts: Sequence[Matrix]) -> None:
+    """The path of the Python that starts it can differ from one machine to the next."""
+    commands = {(part.model.name, part.command[1:]): part.command for part in parts}
+    if len(commands) > 1 and any(commands.values()):
+        names = (
+            f"`{command_line(words)}`" if words else name for (name, _), words in commands.items()
+        )
+        raise OrtmatrixError(
+            f"These are results of different programs: {listing(names)}.",
+            "Merge the results of one command at a time.",
+        )
 
 
 def _require_one_model(models: Sequence[ModelFacts]) -> None:

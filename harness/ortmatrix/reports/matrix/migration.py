@@ -9,13 +9,17 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ortmatrix.evidence.deployment import from_id
 from ortmatrix.evidence.measurement import Measurement
-from ortmatrix.evidence.table import OK, Outcome, Run, Table
+from ortmatrix.evidence.symptom import Cause
+from ortmatrix.evidence.table import OK, Outcome, Run, Status, Table
 from ortmatrix.evidence.versions import minor_of
-from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
-from ortmatrix.reports.matrix.row import Caution, Difference, EvidenceLevel, Reason, RuntimeResult
+from ortmatrix.judge.judgement import Fault
+from ortmatrix.judge.kinds import EvidenceLevel, Reason
+from ortmatrix.reports.matrix.matrix import Matrix, MeasurementResult, TargetResult
+from ortmatrix.reports.matrix.row import CautionResult, DifferenceResult, RuntimeResult
 
 # A runtime was said to share a difference from --expect if it was this much nearer the baseline.
 _NEARER = 4
+_RUN_CAUSES: dict[Status, Cause] = {"error": "run_error", "crash": "crash", "timeout": "timeout"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class _ObservedSample:
     sample: int
     edge: str | None = None
     run: Outcome = OK
-    on_repeating: tuple[Difference, ...] = ()
+    on_repeating: tuple[DifferenceResult, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,63 @@ def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
     if not all("facts" in row for row in stored["runtimes"]):
         rows = tuple(_with_facts(row, matrix.measurement_of(row)) for row in matrix.runtimes)
         matrix = replace(matrix, runtimes=rows)
+    if not all("faults" in row for row in stored["runtimes"]):
+        matrix = _with_keys(matrix)
     targets = (
         replace(t, apis={"objc": t.objc}) if t.objc != "no" and not t.apis else t
         for t in matrix.targets
     )
     return replace(matrix, targets=tuple(targets))
+
+
+def _with_keys(matrix: Matrix) -> Matrix:
+    """Add what the gate and the reports go by, where earlier releases had only sentences."""
+
+    def keyed(row: RuntimeResult) -> RuntimeResult:
+        cautions = (replace(one, subject=one.when) for one in row.cautions)
+        gaps = (replace(gap, names=(gap.what,)) for gap in row.gaps)
+        faults = tuple(_faults(row))
+        return replace(row, faults=faults, cautions=tuple(cautions), gaps=tuple(gaps))
+
+    gaps = {gap.what for row in matrix.runtimes for gap in row.gaps}
+    measurements = (
+        replace(one, left_out=tuple(text for text in one.not_exercised if text not in gaps))
+        for one in matrix.measurements
+    )
+    return replace(
+        matrix, runtimes=tuple(map(keyed, matrix.runtimes)), measurements=tuple(measurements)
+    )
+
+
+def _faults(row: RuntimeResult) -> Iterator[Fault]:
+    if not row.fails:
+        return
+    if row.calls is not None:
+        for name, part in row.parts.items():
+            yield from (replace(fault, model=name) for fault in _faults(part))
+        for finding in (finding for finding in row.findings if finding.model is None):
+            is_path = finding.cause == "output_differs"
+            model = row.first.model if row.first and is_path else None
+            reason: Reason = "other_path" if is_path else "exit_code"
+            yield Fault(reason=reason, causes=(finding.cause,), model=model)
+        return
+    causes = tuple(dict.fromkeys(finding.cause for finding in row.findings))
+    wrong = [one for one in row.differences if one.is_fault]
+    if row.verdict != "differs" or not wrong:
+        yield Fault(
+            reason=row.reason_kind, causes=causes, op=next((f.op for f in row.findings), None)
+        )
+        for status in row.run_failures[1:]:
+            yield Fault(reason="run_failed", causes=(_RUN_CAUSES[status],))
+    has_race = "unstable" in causes and any(one.is_unsteady for one in wrong)
+    for one in wrong:
+        is_explained = row.verdict == "differs" and (one.is_unsteady or not has_race)
+        yield Fault(
+            reason="differs",
+            causes=causes if is_explained else ("output_differs",),
+            output=one.output,
+            size=one.size if one.kind == "values" else None,
+        )
 
 
 def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
@@ -64,7 +120,7 @@ def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
     ordinary = [one for one in seen.samples if one.edge is None]
     unsteady = {d.output for one in ordinary for d in one.on_repeating}
 
-    def judged(d: Difference) -> Difference:
+    def judged(d: DifferenceResult) -> DifferenceResult:
         tolerance = measurement.tolerances.get(d.output, measurement.tolerance or 0)
         is_beyond = d.kind != "values" or d.limit is not None or (d.size or 0) > tolerance
         is_near = d.kind == "values" and _NEARER * seen.distances.get(d.output, 0) < (d.size or 0)
@@ -75,7 +131,7 @@ def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
             is_shared=seen.baseline == "expected" and is_near,
         )
 
-    def placed(caution: Caution) -> Caution:
+    def placed(caution: CautionResult) -> CautionResult:
         own = next((one for one in seen.samples if one.edge == caution.when), None)
         return replace(caution, sample=own.sample, status=own.run.status) if own else caution
 
@@ -97,7 +153,7 @@ def _with_facts(row: RuntimeResult, measurement: Measurement) -> RuntimeResult:
 
 
 def _with_options(matrix: Matrix) -> Matrix:
-    def with_flag(measurement: Measurement) -> Measurement:
+    def with_flag(measurement: MeasurementResult) -> MeasurementResult:
         has_no_edges = (
             "--no-edges" in measurement.command.split()
             and "--no-edges" not in measurement.run_flags
@@ -140,7 +196,7 @@ def _unscanned(matrix: Matrix) -> Iterator[str]:
             yield f"{major}.{minor}"
 
 
-def _measurement(measurement: Measurement) -> Measurement:
+def _measurement(measurement: MeasurementResult) -> MeasurementResult:
     named, given = (
         "--baseline" in measurement.run_flags,
         {"--inputs", "--expect"} & set(measurement.run_flags),

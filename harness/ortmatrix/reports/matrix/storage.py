@@ -29,7 +29,9 @@ def to_json(result: object, *, indent: int | None = None) -> str:
 
 def matrix_text(matrix: Matrix) -> str:
     """Write JSON with a line for each runtime. Indenting would make it a quarter larger."""
-    text = json.dumps(matrix, separators=(",", ":"), allow_nan=False, default=_every_field)
+    # The format comes first, by which a later scan knows the file as ours.
+    whole = {"format": matrix.format, **_every_field(matrix)}
+    text = json.dumps(whole, separators=(",", ":"), allow_nan=False, default=_every_field)
     return text.replace('{"id":', '\n{"id":')
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from ortmatrix.evidence.deployment import WEB
 from ortmatrix.evidence.measurement import InputFacts, Measurement
+from ortmatrix.evidence.model_run import GapKind
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import Gap, GapKind, RuntimeResult
-from ortmatrix.reports.outline.phrases import plain_name, with_axes_named
+from ortmatrix.reports.matrix.row import GapResult, RuntimeResult
+from ortmatrix.reports.outline.phrases import with_axes_named
+from ortmatrix.reports.sentences.notes import plain_name
 from ortmatrix.wording import count, listing, percent
 
 GAP_ACTIONS: dict[GapKind, str] = {
@@ -19,6 +21,7 @@ GAP_ACTIONS: dict[GapKind, str] = {
     "unreached": "Scan with inputs that reach that part: --inputs FILE.",
     "constant_input": "If that varies in real use, scan with other values too: --inputs FILE.",
     "not_repeated": "",
+    "unavailable": "",
 }
 _MOST_OF_A_KIND = 3
 
@@ -31,10 +34,10 @@ def tested_lines(matrix: Matrix) -> list[str]:
     return list(dict.fromkeys([*texts, *_adapters(matrix)]))
 
 
-def open_gaps(row: RuntimeResult) -> list[Gap]:
+def open_gaps(row: RuntimeResult) -> list[GapResult]:
     """Return a row's gaps, but for a sample that kills it too: a caution says more of that."""
-    crashes = [caution.when for caution in row.cautions if caution.status == "crash"]
-    return [gap for gap in row.gaps if not any(f"when {when}," in gap.what for when in crashes)]
+    crashes = {caution.sample for caution in row.cautions if caution.status == "crash"}
+    return [gap for gap in row.gaps if gap.case != "edge" or gap.sample not in crashes]
 
 
 def gap_lines(
@@ -47,15 +50,15 @@ def gap_lines(
     lines = []
     for kind, found in kinds.items():
         shown = list(found)[: None if is_whole else _MOST_OF_A_KIND]
-        more = [f"And {len(found) - len(shown)} more."] * (len(found) > len(shown))
-        lines.append(" ".join([*shown, *more, GAP_ACTIONS[kind]]).strip())
+        if more := len(found) - len(shown):
+            shown.append(f"And {more} more.")
+        lines.append(" ".join([*shown, GAP_ACTIONS[kind]]).strip())
     return lines
 
 
 def left_out_lines(matrix: Matrix) -> list[str]:
     """List what is not tested and is no gap, such as the samples that the baseline refused."""
-    gaps = {gap.what for row in matrix.runtimes for gap in row.gaps}
-    texts = (text for one in matrix.measurements for text in one.not_exercised if text not in gaps)
+    texts = (text for one in matrix.measurements for text in one.left_out)
     return [with_axes_named(text, matrix.model) for text in dict.fromkeys(texts)]
 
 
@@ -71,7 +74,7 @@ def elsewhere_text(matrix: Matrix) -> str:
         "Arm (`--cpu cortex-a76`)": any("arm" in matrix.platform_of(row) for row in rows),
     }
     places = "".join(f"{place}, " for place, holds in is_tested.items() if not holds)
-    return f"Not tested on {places}{'or on ' * bool(places)}any release that is not shown here."
+    return f"Not tested on {places}{'or on ' if places else ''}any release that is not shown here."
 
 
 def caveat_lines(matrix: Matrix) -> list[str]:
@@ -100,14 +103,14 @@ def _comparison(measurement: Measurement, matrix: Matrix) -> str:
         "framework's outputs with --expect."
     )
     name = plain_name(baseline.name)
-    return f"{ran} with the baseline, {name}. {_allowed(measurement)}{itself * bool(is_own)}"
+    return f"{ran} with the baseline, {name}. {_allowed(measurement)}{itself if is_own else ''}"
 
 
 def _samples(inputs: InputFacts) -> str:
     if not inputs.generated:
         return f"{count(inputs.samples, 'sample')} from {inputs.source}"
     edges = f", and on {count(inputs.edge_samples, 'edge sample')} with extreme sizes or values"
-    return count(inputs.samples, "generated sample") + edges * bool(inputs.edge_samples)
+    return count(inputs.samples, "generated sample") + (edges if inputs.edge_samples else "")
 
 
 def _allowed(measurement: Measurement) -> str:
@@ -120,7 +123,9 @@ def _allowed(measurement: Measurement) -> str:
         link = ". The larger applies where" if values[1:] else ", since"
         return f"{allowed}{link} {why}." if why else f"{allowed}."
     others = "Where no limit replaces it, the" if replaced else "The"
-    return "They must stay within your limits." + f" {others} tolerance is {most}." * bool(values)
+    return "They must stay within your limits." + (
+        f" {others} tolerance is {most}." if values else ""
+    )
 
 
 def _why_so_wide(measurement: Measurement) -> str:
@@ -128,7 +133,7 @@ def _why_so_wide(measurement: Measurement) -> str:
     traits = [rule.traits for rule in rules if rule.is_default]
     if any(one.is_quantised or one.has_integer_weights for one in traits):
         return "the model is quantised"
-    return "the model computes in 16 bits" * any(one.is_half for one in traits)
+    return "the model computes in 16 bits" if any(one.is_half for one in traits) else ""
 
 
 def _adapters(matrix: Matrix) -> Iterator[str]:

@@ -2,22 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from ortmatrix.collect.options.limits import METRICS
-from ortmatrix.evidence.rules import AT_LEAST, Figures, metric_of
+from ortmatrix.evidence.rules import AT_LEAST, METRICS, Figures, metric_of
 from ortmatrix.judge.gate.needs import needed_rows
 from ortmatrix.judge.limits import breaches, worrying, worst_figure
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView
+from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text
 
 HEADERS = ("release", "output", *METRICS)
 MOST_OUTPUTS = 6
-MEANINGS = {
-    "l2": "the size of the difference, as a share of the output's size",
-    "abs": "the largest difference in one value",
-    "cosine": "the lowest cosine similarity of any vector, by default along the last axis",
-    "top1": "the share of positions at which the same class scores highest",
-}
 
 
 def figure_rows(series: SeriesView, matrix: Matrix) -> list[tuple[str, ...]]:
@@ -57,16 +51,6 @@ def _in_columns(texts: Mapping[str, str]) -> list[str]:
         for key in sorted(texts)
     }
     return [by_metric.get(metric, "") for metric in METRICS]
-
-
-def metric_name(key: str) -> str:
-    return key.replace("@", " along axis ")
-
-
-def figure_text(metric: str, value: float) -> str:
-    """Format a figure with enough digits to tell one that is nearly 1 from 1."""
-    is_nearly_one = metric_of(metric) in AT_LEAST and value > 0.99
-    return f"{value:.6g}" if is_nearly_one else f"{value:.3g}"
 
 
 def figures_text(figures: Mapping[str, float]) -> str:

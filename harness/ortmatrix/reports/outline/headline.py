@@ -1,16 +1,16 @@
 """The first words of an answer: does it work where it will be deployed?"""
 
-from ortmatrix.judge.costs import faster_release
-from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.judge.costs import cheaper_release
 from ortmatrix.judge.gate.needs import needed_rows
+from ortmatrix.judge.kinds import EvidenceLevel
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import EvidenceLevel
 from ortmatrix.reports.outline.extent import open_gaps
 from ortmatrix.reports.outline.figures import worry
 from ortmatrix.reports.outline.problems import failures_text
 from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.reports.sentences.remedies import is_the_model_at_fault
-from ortmatrix.wording import count, every, figure, listing
+from ortmatrix.reports.sentences.targets import open_cautions
+from ortmatrix.wording import count, every, figure, listing, statement
 
 _CLAIMS: dict[EvidenceLevel, str] = {
     "agrees": "{} works on {}",
@@ -29,7 +29,9 @@ def headline(matrix: Matrix) -> list[str]:
             "The model's outputs are too far from your expected values.",
             "That is so on every runtime tested, so suspect the export, not onnxruntime.",
         ]
-    facts = [_on_runtimes(matrix), *[f"It {failures_text(failing, matrix)}."] * bool(failing)]
+    facts = [_on_runtimes(matrix)]
+    if failing:
+        facts.append(f"It {failures_text(failing, matrix)}.")
     # Where a target fails, how it fails matters more than how many other runtimes work.
     words += facts[::-1] if matrix.targets and matrix.exit_code else facts
     unavailable = sum(row.verdict == "unavailable" for row in matrix.runtimes)
@@ -79,16 +81,17 @@ def _on_runtimes(matrix: Matrix) -> str:
             is_all = number == len(tested)
             share = f"{every(number, 'runtime')} tested" if is_all else f"{number} of {of_all}"
             text = claim.format(subject, share if tested[1:] else "the one runtime tested")
-            others = len(levels) - number
-            return (
-                text[0].upper() + text[1:] + f", and is unverified on {others}" * bool(others) + "."
-            )
+            if others := len(levels) - number:
+                text += f", and is unverified on {others}"
+            return statement(text)
     where = f"any of the {of_all}" if tested[1:] else "the one runtime tested"
     return f"{subject.capitalize()} does not work on {where}."
 
 
 def _on_speed(matrix: Matrix) -> list[str]:
-    slower = [(row, older) for row in matrix.runtimes if (older := faster_release(row, matrix))]
+    slower = [
+        (row, older) for row in matrix.runtimes if (older := cheaper_release(row, matrix, "run"))
+    ]
     if not slower:
         return []
     (row, older), releases = slower[0], releases_of(row for row, _ in slower)

@@ -6,9 +6,8 @@ from pathlib import PurePath
 
 from ortmatrix.evidence.deployment import from_id
 from ortmatrix.evidence.session import session_of
-from ortmatrix.judge.costs import faster_release
-from ortmatrix.judge.gate.acceptance import open_cautions
-from ortmatrix.judge.gate.apis import barred_from
+from ortmatrix.judge.costs import cheaper_release
+from ortmatrix.judge.gate.apis import unsupported_ports
 from ortmatrix.judge.gate.baselines import pairs_where
 from ortmatrix.judge.gate.needs import needed_rows, rows_by_need, rows_of
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
@@ -16,7 +15,7 @@ from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import GAP_ACTIONS, open_gaps
 from ortmatrix.reports.outline.figures import worry
 from ortmatrix.reports.sentences.remedies import is_fixable, is_the_model_at_fault
-from ortmatrix.reports.tool_results import Explanation
+from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import command_line, path_argument
 
 _TEST = "Test the releases that are still missing:"
@@ -49,12 +48,11 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
         return NextStep("Deploy on a platform that has a wheel.")
     if target.obstacle:
         return NextStep(f"Add numpy<2 to {target.name}, or require onnxruntime>=1.19 there.")
-    if barred := [one for one in barred_from(target, matrix.model) if one.is_sure]:
-        if matrix.model.ir_version is None or not all(one.is_a_zip_map for one in barred):
-            return NextStep(
-                f"Export the model with inputs and outputs that {barred[0].api.title} can pass."
-            )
-        return _fix(
+    if unsupported := [one for one in unsupported_ports(target, matrix.model) if one.is_sure]:
+        if matrix.model.ir_version is None or not all(one.is_a_zip_map for one in unsupported):
+            api = unsupported[0].api.title
+            return NextStep(f"Export the model with inputs and outputs that {api} can pass.")
+        return fix_step(
             _path(matrix), ["--target", target.name], matrix.measurements[0].run_flags, name
         )
     rows = rows_of(target, matrix)
@@ -66,8 +64,8 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
         flags += ["--provider", target.provider] if target.provider else []
         flags += session_of(target.session).flags()
         if matrix.command:
-            return _run(_TEST, "run", *flags, "--", *matrix.command)
-        return _run(_TEST, "scan", _path(matrix), *flags)
+            return command_step(_TEST, "run", *flags, "--", *matrix.command)
+        return command_step(_TEST, "scan", _path(matrix), *flags)
     return _for_rows(rows, target, matrix, name)
 
 
@@ -102,14 +100,16 @@ def _for_rows(
         row, caution = pressing[-1]
         flags = matrix.measurement_of(row).run_flags
         if caution.kind == "cpu" and caution.size and matrix.model.ir_version is not None:
-            return _fix(_path(matrix), _for_targets([target] if target else [], row), flags, name)
-        if faster := faster_release(row, matrix) if caution.kind == "slower" else None:
+            return fix_step(
+                _path(matrix), _for_targets([target] if target else [], row), flags, name
+            )
+        if faster := cheaper_release(row, matrix, "run") if caution.kind == "slower" else None:
             flags = (*flags, "--baseline", faster.id)
         if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
             most, has_limits = f"{caution.size / 2:.1g}", matrix.measurement_of(row).limits
             flags += ("--limit", f"l2={most}") if has_limits else ("--tolerance", most)
         if faster or caution.kind in ("edge_input", "drift"):
-            return _run(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
+            return command_step(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 
 
@@ -122,7 +122,7 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     if matrix.model.ir_version is None or (
         row.load.status == "crash" and not row.python and not row.node
     ):
-        return NextStep(row.findings[-1].remedy)
+        return NextStep(row.main_finding.remedy)
     if is_the_model_at_fault(row, matrix):
         return NextStep(
             "Check that the expected values belong to these inputs. Then compare the exported "
@@ -131,17 +131,19 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     flags = matrix.measurement_of(row).run_flags
     baseline = matrix.measurement_of(row).baseline
     if unfixable or (row.findings[0].pattern == "everywhere" and not baseline):
-        return _run(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
+        return command_step(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     # One copy is shipped, so it should answer every target that a rewrite can.
     targets = [other for other in matrix.targets if _has_a_fix(other, matrix)]
-    return _fix(_path(matrix), _for_targets(targets, failing[0]), flags, name)
+    return fix_step(_path(matrix), _for_targets(targets, failing[0]), flags, name)
 
 
 def _for_program(row: RuntimeResult, matrix: Matrix) -> NextStep:
     if row.samples is None:
         return NextStep(f"Read what the program printed on {row.id}, in the report's folder.")
     flags = (*matrix.measurement_of(row).run_flags, *row.explain_flags)
-    return _run(_EXPLAIN, "explain", path_argument(row.samples), "--runtime", row.id, *flags)
+    return command_step(
+        _EXPLAIN, "explain", path_argument(row.samples), "--runtime", row.id, *flags
+    )
 
 
 def _has_a_fix(target: TargetResult, matrix: Matrix) -> bool:
@@ -187,25 +189,7 @@ def _for_caution(row: RuntimeResult, matrix: Matrix) -> NextStep:
         return NextStep("Deal with the caution first, or accept it in pyproject.toml.")
     flags = matrix.measurement_of(row).run_flags
     purpose = "If the caution can occur in real use, find the nodes that cause it:"
-    return _run(purpose, "explain", _path(matrix), "--runtime", row.id, *flags)
-
-
-def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
-    """Choose what follows `explain`. Whoever has a fault explained has come from a scan."""
-    can_verify = explanation.baseline is not None
-    saturates = any(caution.kind == "cpu" and caution.size for caution in explanation.cautions)
-    if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
-        return _fix(path_argument(model), ["--target", explanation.runtime], flags)
-    if explanation.verdict == "unavailable":
-        return NextStep("Follow the remedy, so that this runtime can be tested here.")
-    if explanation.findings or explanation.cautions:
-        return NextStep(
-            "Avoid this runtime, or change the nodes named above in your export. To report the "
-            "fault to onnxruntime, add --reproducer FILE: it writes a small model that shows it."
-        )
-    cpu = from_id(explanation.runtime).cpu
-    words = (path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
-    return _run("Test the other releases:", "scan", *words)
+    return command_step(purpose, "explain", _path(matrix), "--runtime", row.id, *flags)
 
 
 def _path(matrix: Matrix) -> str:
@@ -223,10 +207,10 @@ def _repeated(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
 
 
-def _fix(path: str, targets: list[str], flags: tuple[str, ...], name: str = "") -> NextStep:
+def fix_step(path: str, targets: list[str], flags: tuple[str, ...], name: str = "") -> NextStep:
     out = path_argument(f"{name or PurePath(path).stem}-fixed.onnx")
-    return _run(_FIX, "fix", path, *targets, "-o", out, *flags)
+    return command_step(_FIX, "fix", path, *targets, "-o", out, *flags)
 
 
-def _run(purpose: str, *words: str) -> NextStep:
+def command_step(purpose: str, *words: str) -> NextStep:
     return NextStep(purpose, command_line(["ortmatrix", *words]))

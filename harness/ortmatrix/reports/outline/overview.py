@@ -5,24 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.judge.gate.acceptance import open_cautions
 from ortmatrix.judge.gate.needs import is_proven, needed_rows
-from ortmatrix.reports.formats.layout import labelled, paint, table, to_copy, wrapped
-from ortmatrix.reports.formats.markdown import pin_as_markdown
-from ortmatrix.reports.formats.markdown_text import bullets, paragraph, pipe_table
+from ortmatrix.judge.judgement import Series, joint_exit_code
 from ortmatrix.reports.matrix.local_paths import for_others, without_folders
-from ortmatrix.reports.matrix.matrix import Matrix, Series
+from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import open_gaps
+from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.reports.outline.phrases import STATUS_WORDS, caution_lines
 from ortmatrix.reports.outline.pins import pin_and_words
 from ortmatrix.reports.outline.problems import failures_text
 from ortmatrix.reports.outline.series import SeriesView, series_in, series_title, where
+from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import count, every, listing, statement
 
 _GATE_WORDS = {0: "works", 1: "FAILS", 2: "UNUSABLE", 3: "could not tell"}
 # By result: its colour in the terminal, and its class on the page.
-_TONES = {
+TONES = {
     "works": ("good", "ok"),
     "check it": ("doubt", "unverified"),
     "could not tell": ("doubt", "unverified"),
@@ -72,7 +71,7 @@ class Entry:
 
     @property
     def tone(self) -> str:
-        return _TONES[self.gate][1]
+        return TONES[self.gate][1]
 
     @property
     def series(self) -> list[SeriesView]:
@@ -95,7 +94,8 @@ class Entry:
         parts = list(filter(None, parts)) or ["was not seen to run"]
         parts += [f"{t.name}: {STATUS_WORDS[t.status]}" for t in matrix.targets]
         doubts = [f"Caution: {text}" for text in caution_lines(matrix)[:1]]
-        doubts += ["Part of it was not tested."] * any(map(open_gaps, rows))
+        if any(map(open_gaps, rows)):
+            doubts.append("Part of it was not tested.")
         return " ".join([statement("; ".join(parts)), *doubts])
 
 
@@ -107,8 +107,10 @@ class Overview:
 
     @property
     def exit_code(self) -> int:
-        codes = {entry.exit_code for entry in self.entries}
-        return next((code for code in (2, 1, 3) if code in codes), 0)
+        return joint_exit_code(entry.exit_code for entry in self.entries)
+
+    def scope_of(self, entry: Entry) -> Scope:
+        return Scope(entry.name, self.page.name if self.entries[1:] else "", self.exit_code)
 
     @property
     def answer(self) -> str:
@@ -124,7 +126,9 @@ class Overview:
         rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
         either = " or, with no --target, ".join(sorted(rules))
         is_lenient = not self.exit_code and any(" on some" in entry.gate for entry in self.entries)
-        advice = " Name a release with --target, and a fault there fails the scan." * is_lenient
+        advice = ""
+        if is_lenient:
+            advice = " Name a release with --target, and a fault there fails the scan."
         code = f"The exit code is {self.exit_code}."
         return f"{code} A model counts as passed if it {either}.{advice}" if rules else ""
 
@@ -150,7 +154,7 @@ class Overview:
         for series, pin in self.pins.items():
             title = series_title(series, self.pins)
             is_named = title != series.package or (not pin and len(self.pins) > 1)
-            whom = self._models_in(series) + f", on {title}" * is_named
+            whom = self._models_in(series) + (f", on {title}" if is_named else "")
             if pin:
                 rows = [row for _, rows in self._rows_in(series) for row in rows]
                 shown, words = pin_and_words(pin, rows)
@@ -208,30 +212,3 @@ def _rule_for(matrix: Matrix) -> str:
 
 def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:
     return (UnavailableError if isinstance(error, UnavailableError) else OrtmatrixError)(problem)
-
-
-def overview_for_terminal(overview: Overview, *, verbose: bool) -> str:
-    colours = {word: colour for word, (colour, _) in _TONES.items()}
-    lines = [paint(overview.answer, "title"), *wrapped(overview.rule), ""]
-    lines += [table(HEADERS, overview.rows(), most=28, colours=colours), ""]
-    for pin, words in overview.pin_lines():
-        lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
-    lines.append(to_copy("Report", str(overview.page)))
-    if overview.next_words:
-        named = (entry for entry in overview.entries if entry.gate != "works")
-        are_below = all(entry.is_printed(verbose=verbose) for entry in named)
-        place = "They are also printed here." if are_below else "--verbose prints them here."
-        lines.append(labelled("Next", f"{overview.next_words} {place}"))
-    return "\n".join(lines)
-
-
-def overview_as_markdown(overview: Overview) -> str:
-    overview = overview.for_others()
-    pins = [pin_as_markdown(pin, words) for pin, words in overview.pin_lines()]
-    blocks = [
-        f"## All {len(overview.entries)} models",
-        paragraph(f"{overview.answer} {overview.rule}"),
-        pipe_table(HEADERS, overview.rows()),
-        bullets(pins),
-    ]
-    return "\n\n".join(blocks)

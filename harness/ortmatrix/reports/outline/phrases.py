@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ortmatrix.evidence.model_facts import ModelFacts
-from ortmatrix.judge.gate.acceptance import open_cautions
+from ortmatrix.evidence.model_run import Cost
 from ortmatrix.judge.gate.baselines import pairs_where
 from ortmatrix.judge.gate.needs import rows_of
 from ortmatrix.judge.gate.pins import beside
+from ortmatrix.judge.gate.targets import is_barred_anyway
+from ortmatrix.judge.kinds import Verdict
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
-from ortmatrix.reports.matrix.row import Caution, Cost, RuntimeResult, Verdict
+from ortmatrix.reports.matrix.row import CautionResult, RuntimeResult
 from ortmatrix.reports.outline.problems import Problem, failures_text, pointer_to
 from ortmatrix.reports.outline.series import SeriesView, Span, series_in, where
+from ortmatrix.reports.sentences.notes import plain_name
 from ortmatrix.reports.sentences.ranges import ids_folded
-from ortmatrix.reports.sentences.targets import how_it_fails
+from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import count, figure, listing, sentence, spans, statement
 
 VERDICT_WORDS: dict[Verdict, str] = {
@@ -30,10 +33,6 @@ SWEEP_PURPOSE = "It helps you choose an opset for your next export, and changes 
 SWEEP_WARNING = (
     "A model that loads under another opset number can compute something else. To lower the opset "
     "safely, use `ortmatrix fix`."
-)
-LENIENT = (
-    "The exit code is 0, because without --target one working release is enough. "
-    "Name the releases that you need with --target, and a fault there gives 1."
 )
 COST_HEADERS = ("load ms", "first run ms", "run ms", "interval", "peak MB")
 _ON_AN_EDGE = {
@@ -61,17 +60,17 @@ def with_axes_named(text: str, model: ModelFacts) -> str:
     return re.sub(rf"(?<!\S)({axes}) is (\d+)\b", named, text)
 
 
-def caution_line(span: Span, cautions: list[Caution], matrix: Matrix) -> str:
+def caution_line(span: Span, cautions: list[CautionResult], matrix: Matrix) -> str:
     running = [row for row in matrix.runtimes if row.run.ok]
     is_everywhere = len(running) > 1 and list(span.rows) == running
     place = "On every runtime tested" if is_everywhere else f"On {where(span.rows, matrix)}"
     when = with_axes_named(" or ".join(caution.when for caution in cautions), matrix.model)
     is_accepted = all(row.accepted and row.works for row in span.rows)
-    accepted = f" Accepted: {span.first.accepted}" * is_accepted
+    accepted = f" Accepted: {span.first.accepted}" if is_accepted else ""
     if cautions[0].kind != "edge_input":
         return f"{place}, when {when}: {cautions[0].summary}{accepted}"
-    whens = {caution.when for caution in cautions}
-    statuses = {one.status for row in span.rows for one in row.cautions if one.when in whens}
+    subjects = {caution.subject for caution in cautions}
+    statuses = {one.status for row in span.rows for one in row.cautions if one.subject in subjects}
     verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fails"]
     action = accepted or " If that can happen in real use, check for it before you call the model."
     return f"{place}, it {' or '.join(verbs)} when {when}.{action}"
@@ -135,13 +134,10 @@ def cache_text(matrix: Matrix) -> str:
     return f"{cached} of {len(matrix.runtimes)} results are cached" if cached else ""
 
 
-def notes_in(matrix: Matrix, *, with_cache: bool = True) -> list[str]:
+def notes_in(matrix: Matrix) -> list[str]:
     notes = [note for measurement in matrix.measurements for note in measurement.notes]
     notes += _baseline_notes(matrix)
-    is_lenient = not (matrix.targets or matrix.strict or matrix.exit_code)
-    if is_lenient and any(row.fails and not row.accepted for row in matrix.runtimes):
-        notes.append(LENIENT)
-    if with_cache and (cached := cache_text(matrix)):
+    if cached := cache_text(matrix):
         notes.append(f"{cached}; --no-cache measures again.")
     if skipped := matrix.unscanned:
         notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
@@ -162,11 +158,6 @@ def _baseline_notes(matrix: Matrix) -> Iterator[str]:
             yield text.format(listing(dict.fromkeys(names)))
 
 
-def plain_name(stored: str) -> str:
-    """Return a baseline's name for a reader, to whom the selector "primary" means nothing."""
-    return stored.replace(" (primary)", "").replace("(primary, ", "(")
-
-
 def target_text(target: TargetResult) -> str:
     return " ".join(filter(None, (sentence(target.reason), target.caveat, _older_pin(target))))
 
@@ -174,7 +165,7 @@ def target_text(target: TargetResult) -> str:
 def target_line(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> str:
     """Say how a target stands. Where a problem is the reason, point to that."""
     failing = [row for row in rows_of(target, matrix) if row.fails and not row.accepted]
-    is_theirs = any(how_it_fails(row) in target.reason for row in failing)
+    is_theirs = failing and not is_barred_anyway(target, matrix)
     pointed = f"it {failures_text(failing, matrix)}; {pointer_to(failing, problems)}"
     return f"{statement(pointed if is_theirs else target.reason)} {_older_pin(target)}".strip()
 

@@ -62,8 +62,10 @@ def _whom(series: SeriesView, matrix: Matrix) -> str:
     if first.provider == WEBGPU:
         main = (row for other in every for row in other.rows if row.provider == JSEP)
         failing = releases_of(row for row in main if row.fails)
-        but = f" The plain import, 'onnxruntime-web', does not work on {failing}." * bool(failing)
-        return f"Only if you import 'onnxruntime-web/webgpu'.{but}"
+        whom = "Only if you import 'onnxruntime-web/webgpu'."
+        if failing:
+            whom += f" The plain import, 'onnxruntime-web', does not work on {failing}."
+        return whom
     has_twin = sum(other.rows[0].package == first.package for other in every) > 1
     is_named = has_twin or first.session or first.emulated
     return f"This pin is only for {series.label or series.title}." if is_named else ""

@@ -1,16 +1,16 @@
 """What goes wrong. Each cause is said once, with all the releases and targets that it touches."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ortmatrix.evidence.symptom import HEADER_CAUSES
 from ortmatrix.judge.gate.needs import rows_of
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView, Span, where
-from ortmatrix.reports.sentences.remedies import HEADER_CAUSES, is_the_model_at_fault, with_remedy
+from ortmatrix.reports.sentences.remedies import is_the_model_at_fault, with_remedy
 from ortmatrix.reports.sentences.targets import hidden_by, how_it_fails
 from ortmatrix.wording import listing, percent, sentence, statement
 
@@ -96,15 +96,15 @@ def _grouped(
 
 
 def _cause_of(row: RuntimeResult) -> Hashable:
-    if cure := row.findings[-1].session if row.findings else None:
+    if row.findings and (cure := row.main_finding.session):
         return row.verdict, str(cure)
-    causes = tuple((finding.cause, finding.op) for finding in row.findings)
-    return how_it_fails(row), causes, _without_figures(row)
+    return _symptom_of(row)
 
 
-def _without_figures(row: RuntimeResult) -> str:
-    # They differ a little from one release to the next, where the finding is the same.
-    return re.sub(r"-?\d[\d.,e%-]*", "", _summary(row))
+def _symptom_of(row: RuntimeResult) -> Hashable:
+    faults = frozenset((f.reason, f.causes, f.op, f.model) for f in row.faults)
+    obstacles = tuple(finding.cause for finding in row.findings if not row.faults)
+    return row.verdict, row.load.status, row.run.status, faults, obstacles
 
 
 def _summary(row: RuntimeResult) -> str:
@@ -114,15 +114,15 @@ def _summary(row: RuntimeResult) -> str:
 
 
 def _causes(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
-    """Word each symptom as its newest release has it. Each ceiling of a header is named."""
-    has_ceilings = any(finding.cause in HEADER_CAUSES for finding in rows[0].findings)
-    symptoms = _grouped(rows, _summary if has_ceilings else _without_figures).values()
-    texts = {
-        _summary(own[-1]): [r for r in own if _summary(r) == _summary(own[-1])] for own in symptoms
-    }
-    return [
-        f"On {where(own, matrix)}: " * (len(own) < len(rows)) + text for text, own in texts.items()
-    ]
+    """Word each symptom as its newest release has it. Each ceiling and obstacle is named."""
+    is_each_named = not rows[0].faults or rows[0].faults[0].causes[0] in HEADER_CAUSES
+    symptoms = _grouped(rows, _summary if is_each_named else _symptom_of).values()
+    lines = []
+    for own in symptoms:
+        text = _summary(own[-1])
+        alike = [row for row in own if _summary(row) == text]
+        lines.append(f"On {where(alike, matrix)}: {text}" if len(alike) < len(rows) else text)
+    return lines
 
 
 def _among(
@@ -139,8 +139,8 @@ def _remedies(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
         if row.accepted:
             return f"Accepted: {sentence(row.accepted)} {statement(hidden_by(row))}".strip()
         if targets and matrix.targets[1:] and row.findings:
-            return with_remedy(row.findings[-1], row, replace(matrix, targets=targets)).remedy
-        return row.findings[-1].remedy if row.findings else ""
+            return with_remedy(row.main_finding, row, replace(matrix, targets=targets)).remedy
+        return row.main_finding.remedy if row.findings else ""
 
     needs = [(target, row) for target in matrix.targets for row in _among(rows, target, matrix)]
     names: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -150,4 +150,4 @@ def _remedies(rows: Sequence[RuntimeResult], matrix: Matrix) -> list[str]:
     others = (row for row in rows if not any(row is needed for _, needed in needs))
     for text, own in _grouped(others, remedy).items():
         whom.setdefault(text, f"On {where(own, matrix)}")
-    return [f"{who}: " * (len(whom) > 1) + text for text, who in whom.items() if text]
+    return [f"{who}: {text}" if len(whom) > 1 else text for text, who in whom.items() if text]

@@ -7,8 +7,9 @@ from itertools import groupby
 
 from ortmatrix.evidence.deployment import CPU, JSEP, ONNXRUNTIME, WEB, WEBGPU
 from ortmatrix.evidence.session import session_of
-from ortmatrix.reports.matrix.matrix import Matrix, Pin, Series
-from ortmatrix.reports.matrix.row import Caution, RuntimeResult
+from ortmatrix.judge.judgement import Pin, Series
+from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import CautionResult, RuntimeResult
 from ortmatrix.reports.sentences.ranges import releases_of
 
 _WEB_TITLES = {
@@ -51,15 +52,16 @@ class SeriesView:
     def folded(self, key: Callable[[RuntimeResult], Hashable]) -> list[Span]:
         return [Span(tuple(rows)) for _, rows in groupby(self.rows, lambda r: (r.cpu, key(r)))]
 
-    def cautions(self) -> list[tuple[Span, list[Caution]]]:
+    def cautions(self) -> list[tuple[Span, list[CautionResult]]]:
         """Group the cautions that concern the same rows, each as its newest row words it."""
-        rows: defaultdict[tuple[str, str], list[RuntimeResult]] = defaultdict(list)
-        newest: dict[tuple[str, str], Caution] = {}
+        rows: defaultdict[tuple[str, ...], list[RuntimeResult]] = defaultdict(list)
+        newest: dict[tuple[str, ...], CautionResult] = {}
         for row in self.rows:
             for caution in row.cautions:
-                rows[caution.kind, caution.when].append(row)
-                newest[caution.kind, caution.when] = caution
-        together: dict[Hashable, tuple[Span, list[Caution]]] = {}
+                key: tuple[str, ...] = caution.kind, caution.subject, caution.model or ""
+                rows[key].append(row)
+                newest[key] = caution
+        together: dict[Hashable, tuple[Span, list[CautionResult]]] = {}
         for key, found in rows.items():
             place = (key[0], tuple(row.id for row in found))
             together.setdefault(place, (Span(tuple(found)), []))[1].append(newest[key])
@@ -85,7 +87,7 @@ def where(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
             cpus[releases_of(on_it).replace(f" on {cpu}", "")].append(cpu)
         for releases, names in cpus.items():
             label = ": ".join(filter(None, (series.label, ", ".join(filter(None, names)))))
-            places.append(releases + f" ({label})" * bool(label))
+            places.append(f"{releases} ({label})" if label else releases)
     return " and on ".join(places)
 
 
@@ -95,7 +97,7 @@ def _series_of(pin: Pin) -> Series:
 
 def series_title(series: Series, among: Collection[Series]) -> str:
     provider = series.provider.removesuffix("ExecutionProvider")
-    name = series.package + f" ({provider})" * (series.provider != CPU)
+    name = series.package if series.provider == CPU else f"{series.package} ({provider})"
     names_platform = len({one.platform for one in among}) > 1
     parts: Sequence[object] = (
         _WEB_TITLES.get(series.provider, name) if series.package == WEB.name else name,

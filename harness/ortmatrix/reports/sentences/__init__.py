@@ -1,1 +1,1 @@
-"""The sentences that go into matrix.json and into the answers of the tools."""
+"""The sentences that go into matrix.json."""

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from ortmatrix.evidence.deployment import JSEP, WEBGPU
+from ortmatrix.evidence.symptom import HEADER_CAUSES, Cause
 from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.gate.needs import is_proven, rows_by_need
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import Cause, Finding, Pattern, RuntimeResult
+from ortmatrix.reports.matrix.row import Finding, Pattern, RuntimeResult
 from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.wording import command_line
 
-HEADER_CAUSES: frozenset[Cause] = frozenset({"ir_too_new", "opset_too_new", "unused_import"})
 _FIXABLE_CAUSES = HEADER_CAUSES | {"op_undefined", "no_kernel", "optimizer"}
 _MODEL_ADVICE: dict[Cause, str] = {
     "ir_too_new": "Export with a lower IR version.",
@@ -115,8 +115,8 @@ def release_advice(
     if _other_entry(row, matrix):
         return pattern, ""
     # The baseline runs with optimisation off, and so says nothing of the optimiser.
-    is_known = ran_on and row.verdict != "differs" and row.findings[-1].cause != "optimizer"
-    known = f"Another release may help, since onnxruntime {ran_on} runs it. " * bool(is_known)
+    is_known = ran_on and row.verdict != "differs" and row.main_finding.cause != "optimizer"
+    known = f"Another release may help, since onnxruntime {ran_on} runs it. " if is_known else ""
     search = f"To find a release of {row.package} that works, scan more of them with --runtime."
     return pattern, known + search + _or_fix(can_fix)
 
@@ -163,7 +163,7 @@ def _use(
         )
     levels = {row.evidence for row in choices}
     proof = "loads it" if "loads" in levels else "runs it" if "runs" in levels else "works"
-    blame = " This is a regression in onnxruntime." * is_regression
+    blame = " This is a regression in onnxruntime." if is_regression else ""
     return f"Use a release that was tested and {proof}: {releases_of(choices)}.{blame}"
 
 
@@ -199,7 +199,7 @@ def _nowhere(
         return "too_old", "Newer releases load it, but none was seen to run it."
     if any(other.verdict == "unavailable" for other in later):
         return "too_old", "Newer releases could not be tested here, and may work."
-    if finding.session or row.findings[-1].session:
+    if finding.session or row.main_finding.session:
         return "everywhere", "No release that was tested is free of this fault." + _or_fix(can_fix)
     search = "Export the model without the nodes at fault."
     advice = "" if finding.workaround else _MODEL_ADVICE.get(finding.cause, search)

@@ -3,28 +3,30 @@
 from collections.abc import Sequence
 
 from ortmatrix.evidence.session import session_of
-from ortmatrix.judge.gate.acceptance import open_cautions
-from ortmatrix.judge.gate.apis import Barred
-from ortmatrix.judge.gate.needs import shortfall_of
-from ortmatrix.judge.gate.targets import Standing
+from ortmatrix.judge.gate.acceptance import is_open
+from ortmatrix.judge.gate.apis import UnsupportedPort
+from ortmatrix.judge.gate.needs import why_unmet
+from ortmatrix.judge.gate.targets import TargetStanding
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
-from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.reports.matrix.row import CautionResult, RuntimeResult
 from ortmatrix.wording import listing, statement
 
 
-def standing_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
+def standing_text(
+    target: TargetResult, standing: TargetStanding[RuntimeResult], matrix: Matrix
+) -> str:
     if not target.needs:
         return "no release can be installed there"
     if target.obstacle:
         return target.obstacle
-    if barred := next((one for one in standing.barred if one.is_sure), None):
-        return barred_text(barred)
+    if unsupported := next((one for one in standing.unsupported if one.is_sure), None):
+        return unsupported_text(unsupported)
     if failing := standing.failing:
         verb = how_it_fails(failing[-1])
         ids = listing(dict.fromkeys(row.id for row in failing if how_it_fails(row) == verb))
-        return f"{verb} on {ids}: {shortfall_text(failing[-1], matrix)}"
+        return f"{verb} on {ids}: {unmet_text(failing[-1], matrix)}"
     doubts = [_missing(need, matrix) for need in standing.missing]
-    doubts += [f"{row.id} {shortfall_text(row, matrix)}" for row in standing.doubtful]
+    doubts += [f"{row.id} {unmet_text(row, matrix)}" for row in standing.doubtful]
     if doubts:
         return doubts[0] + (f" (and {len(doubts) - 1} more)" if doubts[1:] else "")
     return _how_it_is_met(target, standing.rows)
@@ -43,8 +45,8 @@ def how_it_fails(row: RuntimeResult) -> str:
     return verbs.get(outcome.status, "won't run" if row.load.ok else "won't load")
 
 
-def shortfall_text(row: RuntimeResult, matrix: Matrix) -> str:
-    match shortfall_of(row, matrix):
+def unmet_text(row: RuntimeResult, matrix: Matrix) -> str:
+    match why_unmet(row, matrix):
         case "caution":
             return f"a caution, under --strict, when {open_cautions(row, matrix)[0].when}"
         case "unmeasured":
@@ -67,21 +69,24 @@ def hidden_by(row: RuntimeResult) -> str:
     return "" if row.run.ok else "the run stops there, so a second fault would not show"
 
 
-def caveat_text(target: TargetResult, standing: Standing, matrix: Matrix) -> str:
+def caveat_text(
+    target: TargetResult, standing: TargetStanding[RuntimeResult], matrix: Matrix
+) -> str:
     measured_on = {matrix.platform_of(row) for row in standing.rows}
     elsewhere = ""
     if target.platform and measured_on - {target.platform}:
         elsewhere = f"It was tested on {listing(sorted(measured_on))}, not on {target.platform}."
-    unsure = (one for one in standing.barred if not one.is_sure)
+    unsure = (one for one in standing.unsupported if not one.is_sure)
     api = next(
-        (f"{statement(barred_text(one))} Use the C API for this model." for one in unsure), ""
+        (f"{statement(unsupported_text(one))} Use the C API for this model." for one in unsure), ""
     )
     return " ".join(filter(None, (target.note, elsewhere, api)))
 
 
-def barred_text(barred: Barred) -> str:
-    port = barred.port
-    return f"{barred.api.title} cannot pass the {barred.role} '{port.name}' ({port.elem_type})"
+def unsupported_text(unsupported: UnsupportedPort) -> str:
+    port = unsupported.port
+    what = f"the {unsupported.role} '{port.name}' ({port.elem_type})"
+    return f"{unsupported.api.title} cannot pass {what}"
 
 
 def _missing(need: str, matrix: Matrix) -> str:
@@ -107,3 +112,8 @@ def _how_it_is_met(target: TargetResult, rows: Sequence[RuntimeResult]) -> str:
     parts = [text if working else "", accepted and f"what is wrong on {accepted} is accepted"]
     parts += dict.fromkeys(hidden_by(row) for row in rows if row.fails)
     return "; ".join(filter(None, parts))
+
+
+def open_cautions(row: RuntimeResult, matrix: Matrix) -> list[CautionResult]:
+    """Return the cautions that are not accepted."""
+    return [caution for caution in row.cautions if is_open(caution, row, matrix)]

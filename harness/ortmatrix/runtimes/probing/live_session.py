@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from ortmatrix.errors import OptionUnavailableError
+from ortmatrix.evidence.gist import warnings_in
 from ortmatrix.evidence.table import OK, Outcome
-from ortmatrix.runtimes.probing.gist import warnings_in
 from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.probing.process import DiedError, Probe
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, Reply, SampleRun, Trial
@@ -214,7 +214,7 @@ class LiveSession:
             for port in self.opening.takes
             for dim in port.dims[:1] or [None]
         )
-        if len({sample.shapes for sample in samples}) == 1 and any(is_open):
+        if len({str(sample.values.shapes()) for sample in samples}) == 1 and any(is_open):
             self._runs(variant(2))
         return variant(1) if len({sample.values for sample in samples}) == 1 else None
 
@@ -228,7 +228,8 @@ class LiveSession:
         samples = self._trial.samples if self._trial.repeats else ()
         for index, (sample, first) in enumerate(zip(samples, runs, strict=False)):
             if sample.kind == "refused" and first.outputs:
-                again = (self.run(one).outputs for one in (samples[0], sample, samples[1], sample))
+                between = samples[0], samples[1 % len(samples)]
+                again = (self.run(one).outputs for one in (between[0], sample, between[1], sample))
                 later = {one for one in list(again)[1::2] if one and one != first.outputs}
                 runs[index] = replace(first, later=tuple(later))
 

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from ortmatrix.evidence.model_run import SampleFacts
 from ortmatrix.model.weights import element_bits
-from ortmatrix.wording import listing, shape_text
 from ortmatrix.workspace.files import file_sha256
 
 
@@ -83,16 +82,11 @@ class Sample:
     kind: Literal["plain", "plausible", "refused"] = "plain"
 
     @property
-    def shapes(self) -> str:
-        """The inputs' shapes in words. Those of one shape are named together."""
-        names = defaultdict(list)
-        for name, shape in self.values.shapes().items():
-            names[shape].append(f"'{name}'")
-        groups = [
-            f"{listing(own, 3)} {shape_text(shape) if shape else '(a scalar)'}"
-            for shape, own in names.items()
-        ]
-        return listing(groups, 4)
+    def facts(self) -> SampleFacts:
+        is_refused = self.kind == "refused"
+        return SampleFacts(
+            shapes=self.values.shapes(), edge=self.edge, is_refused_by_baseline=is_refused
+        )
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, PACKAGES
-from ortmatrix.reports.matrix.matrix import ApiUse
+from ortmatrix.judge.criteria import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 
 

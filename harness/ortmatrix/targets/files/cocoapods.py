@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from ortmatrix.evidence.deployment import ONNXRUNTIME
-from ortmatrix.reports.matrix.matrix import ApiUse
+from ortmatrix.judge.criteria import ApiUse
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching
 from ortmatrix.targets.files import Installed, latest, uncertain, unmeasurable

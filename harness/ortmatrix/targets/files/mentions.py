@@ -74,7 +74,10 @@ def is_mentioned(text: str) -> bool:
 
 
 def account_for(
-    reading: Reading, found: Sequence[Installed], read: Callable[[], list[Installed]], remedy: str
+    reading: Reading,
+    found: Sequence[Installed],
+    read: Callable[[], list[Installed]],
+    remedy: str,
 ) -> list[str]:
     """Return the places that decide the answer. Raises for a mention that is left over."""
     places = []

@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper
 
-from ortmatrix.collect.measure.symptoms import read_failure
+from ortmatrix.collect.measure.symptoms import header_of, symptom_of
 from ortmatrix.evidence.deployment import ONNXRUNTIME
+from ortmatrix.evidence.symptom import Symptom
 from ortmatrix.model.graph import copy_of, op_types_in, set_opset
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
-from ortmatrix.reports.matrix.row import Finding
-from ortmatrix.reports.sentences.findings import header_of
 from ortmatrix.runtimes.probing.control import FLOOR_IR, FLOOR_OPSET
 from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.model_file import ModelFile, staged
@@ -64,11 +63,11 @@ class Experimenter:
         trial = Trial(model=self.stage(proto), samples=samples, seed=seed, repeats=repeats)
         return self.prober.ask(self.environment, trial)
 
-    def symptom(self, answer: Answer, proto: ModelProto) -> Finding:
-        """Describe the failure in an answer as a finding."""
+    def symptom(self, answer: Answer, proto: ModelProto) -> Symptom:
+        """Sort the failure in an answer into its kind."""
         header = replace(header_of(proto), op_types=self.model.op_types | op_types_in(proto))
         phase = "running" if answer.load.ok else "loading"
-        return read_failure(answer.failure or answer.load, phase, header, self.environment.build)
+        return symptom_of(answer.failure or answer.load, phase, header, self.environment.build)
 
     def defaults_of(self, node: NodeProto) -> dict[str, AttributeProto]:
         """Return each optional attribute in the runtime's own schema.

@@ -9,10 +9,10 @@ from onnx import ModelProto
 
 from ortmatrix.collect.compare.agreement import judge_between
 from ortmatrix.collect.measure.measurer import Measurer
+from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.judge.rules import showing_drift
-from ortmatrix.judge.verdict import Judgement
-from ortmatrix.runtimes.probing.gist import gist
+from ortmatrix.judge.verdict import ModelJudgement
 from ortmatrix.runtimes.probing.protocol import Answer
 from ortmatrix.runtimes.probing.values import Values
 from ortmatrix.tools.explain.experiments import Experimenter
@@ -28,7 +28,7 @@ def signature(answer: Answer) -> Hashable:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class FaultCheck:
     runtime: Experimenter
     # Computes the values at a cut, and the outputs that the runtime's are compared with.
     reference: Experimenter
@@ -44,7 +44,7 @@ class Fault:
     def seen_in(
         cls,
         answer: Answer,
-        found: Judgement,
+        found: ModelJudgement,
         measurer: Measurer,
         runtime: Experimenter,
         reference: Experimenter | None,
@@ -56,7 +56,9 @@ class Fault:
             # With nothing else, the runtime itself can compute what comes before its fault.
             reference=reference or runtime.unoptimised(),
             seed=measurer.baseline.seed if measurer.baseline else 0,
-            rules=showing_drift(rules) if any(one.is_drift for one in found.faults) else rules,
+            rules=showing_drift(rules)
+            if any(one.is_drift for one in found.wrong_outputs)
+            else rules,
             failure=signature(answer),
             needs_inputs=answer.load.ok,
             repeats=measurer.repeats(runtime.environment, thorough=True) if is_unstable else 0,
@@ -83,4 +85,4 @@ class Fault:
             return False
         runs = [*ours.outputs, *ours.runs[0].later]
         found = judge_between(theirs.outputs * len(runs), runs, self.rules)
-        return any(one.cell.output in names for one in found.faults)
+        return any(one.cell.output in names for one in found.wrong_outputs)

@@ -1,19 +1,10 @@
 """Names for the user's nodes that survive inlining and cutting."""
 
-from dataclasses import dataclass
-
 from onnx import ModelProto, NodeProto
 
 from ortmatrix.model.graph import Body, copy_of, subgraphs, text_of
+from ortmatrix.tools.explain.result import Label
 from ortmatrix.wording import listing
-
-
-@dataclass(frozen=True)
-class Label:
-    op: str
-    # The node's name; for one that has none, that of its first output.
-    name: str
-    text: str
 
 
 class Labels:

@@ -2,28 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, defs, helper
 
 from ortmatrix.collect.samples.signature import type_of_port
+from ortmatrix.evidence.symptom import Symptom
 from ortmatrix.model.extraction import extract, with_outputs
 from ortmatrix.model.facts import type_name
 from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
 from ortmatrix.model.inference import schema_at, types_of
-from ortmatrix.reports.matrix.row import Finding
 from ortmatrix.tools.explain.experiments import Experimenter
-from ortmatrix.tools.explain.labels import Label, Labels
-from ortmatrix.wording import count
+from ortmatrix.tools.explain.labels import Labels
+from ortmatrix.tools.explain.result import Blocker, Label
 
 _MEASUREMENTS = (AttributeProto.FLOAT, AttributeProto.FLOATS, AttributeProto.STRINGS)
-
-
-@dataclass(frozen=True)
-class Blocker:
-    finding: Finding
-    # One of its nodes, as a model with the user's own header.
-    alone: ModelProto
 
 
 def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, TypeProto]:
@@ -41,8 +34,8 @@ def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, 
 
 def operator_blockers(
     model: ModelProto, runtime: Experimenter, reference: Experimenter | None, labels: Labels
-) -> list[Blocker]:
-    """Find the operators that the runtime refuses even alone.
+) -> list[tuple[Blocker, ModelProto]]:
+    """Find the operators that the runtime refuses even alone, each with one node as a model.
 
     `reference` is a runtime that opens the whole model, if there is one.
     """
@@ -66,16 +59,13 @@ def operator_blockers(
     if reference:  # What it too refuses alone is spoilt by being cut out, not by the runtime.
         answers = reference.load([alone for _, alone, _ in refused])
         refused = [case for case, answer in zip(refused, answers, strict=True) if answer.load.ok]
-    blockers: dict[Hashable, Blocker] = {}
+    labelled: defaultdict[Blocker, list[Label]] = defaultdict(list)
+    examples: dict[Blocker, ModelProto] = {}
     for nodes, alone, symptom in refused:
-        finding = _restated(symptom, nodes[0], types, runtime)
-        names = tuple(label.name for node in nodes if (label := labels.of(node)))
-        first = labels.of(nodes[0])
-        known = blockers.get(finding, Blocker(finding, alone))
-        summary = known.finding.summary if finding in blockers else _placed(finding, first)
-        merged = replace(finding, summary=summary, nodes=known.finding.nodes + names)
-        blockers[finding] = Blocker(merged, known.alone)
-    return [Blocker(_counted(blocker.finding), blocker.alone) for blocker in blockers.values()]
+        blocker = _blocker(symptom, nodes[0], types, runtime)
+        labelled[blocker] += filter(None, map(labels.of, nodes))
+        examples.setdefault(blocker, alone)
+    return [(replace(one, nodes=tuple(labelled[one])), alone) for one, alone in examples.items()]
 
 
 def kind_of(node: NodeProto, types: Mapping[str, TypeProto]) -> Hashable:
@@ -99,32 +89,29 @@ def _alone(
     return extract(model, [node], outputs=outputs, constants=constants, types=types)
 
 
-def _restated(
-    symptom: Finding, node: NodeProto, types: Mapping[str, TypeProto], runtime: Experimenter
-) -> Finding:
-    """Reword a refusal with the node's types, and with the opset that it needs.
+def _blocker(
+    symptom: Symptom, node: NodeProto, types: Mapping[str, TypeProto], runtime: Experimenter
+) -> Blocker:
+    """Add the node's types to a refusal, and the opset that it needs.
 
     The runtime's message seldom has the types, and knows nothing of the opset we lowered.
     """
     op, domain = node.op_type, domain_key(node.domain)
-    given = ", ".join(type_name(types[name]) for name in node.input if name in types) or "nothing"
+    symptom = replace(symptom, op=op)
     if ceiling := runtime.ceilings.opsets.get(domain):
         own, older = (schema_at(op, domain, n) for n in (runtime.model.opsets[domain], ceiling))
         is_newer = own and own.since_version > ceiling
         if own and is_newer and (older is None or symptom.cause != "no_kernel"):
-            how = op if older is None else f"{op}, as it is used here,"
-            summary = f"{how} needs opset {own.since_version}; this runtime reads up to {ceiling}"
-            return Finding(cause="op_undefined", op=op, summary=summary)
-    if symptom.cause in ("bad_attribute", "op_undefined") and (
-        later := _written_for(node, runtime)
-    ):
-        summary = (
-            f"{symptom.summary}: the model declares too low an opset for it, which needs {later}"
-        )
-        return replace(symptom, op=op, summary=summary)
+            kind = "newer_op" if older is None else "newer_form"
+            return Blocker(
+                Symptom("op_undefined", kind, (str(own.since_version), str(ceiling)), op)
+            )
+    if symptom.cause in ("bad_attribute", "op_undefined"):
+        return Blocker(symptom, written_for=_written_for(node, runtime))
     if symptom.cause == "no_kernel":
-        return replace(symptom, op=op, summary=f"it has no kernel that runs {op} on ({given})")
-    return replace(symptom, op=op)
+        given = ", ".join(type_name(types[name]) for name in node.input if name in types)
+        return Blocker(Symptom("no_kernel", "no_kernel", (op, f"({given or 'nothing'})"), op))
+    return Blocker(symptom)
 
 
 def _written_for(node: NodeProto, runtime: Experimenter) -> int | None:
@@ -136,13 +123,3 @@ def _written_for(node: NodeProto, runtime: Experimenter) -> int | None:
         if schema and all(attribute.name in schema.attributes for attribute in node.attribute):
             return opset if opset > declared else None
     return None
-
-
-def _placed(finding: Finding, label: Label | None) -> str:
-    return f"{finding.summary}. At {label.text}" if label else finding.summary
-
-
-def _counted(finding: Finding) -> Finding:
-    others = len(finding.nodes) - 1
-    more = f" and {count(others, 'other node')}" if others > 0 else ""
-    return replace(finding, summary=finding.summary + more)

@@ -14,9 +14,9 @@ from ortmatrix.model.graph import all_nodes, all_tensors
 from ortmatrix.model.inference import with_types
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import data_bytes, embed
-from ortmatrix.reports.tool_results import Reproducer
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.fault import Fault
+from ortmatrix.tools.explain.fault import FaultCheck
+from ortmatrix.tools.explain.result import Reproducer
 from ortmatrix.wording import command_line, path_argument
 from ortmatrix.workspace.destinations import is_same_file, place_for
 from ortmatrix.workspace.files import write_atomically
@@ -28,7 +28,7 @@ _NUMBER_LISTS = (AttributeProto.FLOATS, AttributeProto.STRINGS)
 def write_reproducer(
     proto: ModelProto,
     inputs: Values | None,
-    fault: Fault,
+    fault: FaultCheck,
     out: Path,
     flags: list[str],
     sources: Sequence[Path],

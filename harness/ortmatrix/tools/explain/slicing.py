@@ -24,7 +24,7 @@ from ortmatrix.model.graph import (
     subgraphs,
 )
 from ortmatrix.runtimes.probing.values import Value, Values
-from ortmatrix.tools.explain.fault import Fault
+from ortmatrix.tools.explain.fault import FaultCheck
 from ortmatrix.tools.explain.operators import known_types
 
 # Up to this many, nodes are also taken out one at a time.
@@ -34,7 +34,7 @@ _MOST_FALSE_LEADS = 3
 
 
 @dataclass(frozen=True)
-class Part:
+class Subgraph:
     proto: ModelProto
     inputs: Values | None
     # In running order, without the Constant nodes that feed them.
@@ -43,7 +43,7 @@ class Part:
     has_successor: bool = False
 
 
-def smallest_part(model: ModelProto, inputs: Values | None, fault: Fault) -> Part | None:
+def smallest_part(model: ModelProto, inputs: Values | None, fault: FaultCheck) -> Subgraph | None:
     """Find the fewest nodes that still show the fault.
 
     None if the fault does not survive in a rebuilt copy of the graph.
@@ -58,7 +58,7 @@ def smallest_part(model: ModelProto, inputs: Values | None, fault: Fault) -> Par
 
 
 class _Slicer:
-    def __init__(self, model: ModelProto, inputs: Values | None, fault: Fault) -> None:
+    def __init__(self, model: ModelProto, inputs: Values | None, fault: FaultCheck) -> None:
         self._model, self._inputs, self._fault = model, inputs, fault
         self._types = known_types(model, fault.reference)
         self._weights = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -73,7 +73,7 @@ class _Slicer:
         self._uses = Counter(name for names in self._reads for name in names)
         self._uses.update(output.name for output in model.graph.output)
 
-    def smallest(self) -> Part | None:
+    def smallest(self) -> Subgraph | None:
         total, first = len(self._nodes), 0
         for _ in range(_MOST_FALSE_LEADS + 1):
             if first == total or not self._showing(range(first, total)):
@@ -111,7 +111,7 @@ class _Slicer:
         one, other = (fault.on_reference(tail.proto, v).outputs for v in (tail.inputs, swapped))
         return not (one and other and agree(one, other, fault.rules))
 
-    def _around(self, first: int, last: int) -> Part | None:
+    def _around(self, first: int, last: int) -> Subgraph | None:
         nearest = [index for index in self._ancestors([last]) if index >= first]
         sizes = [2**power for power in range(len(nearest).bit_length())] + [len(nearest)]
         everything = list(range(last, first - 1, -1))
@@ -135,11 +135,11 @@ class _Slicer:
             seen.update(makers)
         return found
 
-    def _showing(self, indices: Sequence[int]) -> Part | None:
+    def _showing(self, indices: Sequence[int]) -> Subgraph | None:
         part = self._part(indices)
         return part if part and self._fault.shows_in(part.proto, part.inputs) else None
 
-    def _part(self, indices: Sequence[int]) -> Part | None:
+    def _part(self, indices: Sequence[int]) -> Subgraph | None:
         inside = Counter(name for index in indices for name in self._reads[index])
         made = [name for index in sorted(indices) for name in self._nodes[index].output if name]
         outputs = [name for name in made if self._uses[name] > inside[name]]
@@ -149,7 +149,7 @@ class _Slicer:
         inputs = self._feed(proto) if self._fault.needs_inputs else None
         if inputs is None and self._fault.needs_inputs:
             return None
-        return Part(proto, inputs, tuple(self._nodes[index] for index in sorted(indices)))
+        return Subgraph(proto, inputs, tuple(self._nodes[index] for index in sorted(indices)))
 
     def _cut(self, indices: Sequence[int], outputs: Sequence[str]) -> ModelProto | None:
         needed = dict.fromkeys(name for index in sorted(indices) for name in self._reads[index])
@@ -179,7 +179,7 @@ class _Slicer:
         return Values.write(self._fault.runtime.prober.workspace.new_path(), values)
 
 
-def _shows_without(branch: GraphProto, part: Part, fault: Fault) -> bool:
+def _shows_without(branch: GraphProto, part: Subgraph, fault: FaultCheck) -> bool:
     """Tell whether the fault shows without this branch.
 
     With the other branch on both sides: one that fails only when forced to run is innocent.
@@ -194,7 +194,7 @@ def _shows_without(branch: GraphProto, part: Part, fault: Fault) -> bool:
     return fault.shows_in(proto, part.inputs)
 
 
-def _opened_up(part: Part, fault: Fault) -> Iterator[ModelProto]:
+def _opened_up(part: Subgraph, fault: FaultCheck) -> Iterator[ModelProto]:
     """Return the part with its last If or Loop replaced by one of its bodies, run once."""
     holder = part.nodes[-1]
     for body in subgraphs(holder) if holder.op_type in ("If", "Loop") else ():

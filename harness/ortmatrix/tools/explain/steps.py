@@ -3,65 +3,47 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ortmatrix.collect.from_model import Scan, scan_model_file
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel
-from ortmatrix.collect.steps import Scan, run_scan
 from ortmatrix.evidence.deployment import Deployment
-from ortmatrix.reports.matrix.row import Caution, RuntimeResult
-from ortmatrix.reports.sentences.remedies import with_remedy
-from ortmatrix.reports.tool_results import Explanation
+from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.explain.investigation import Investigation
 from ortmatrix.tools.explain.onnx_reference import ask_onnx_reference
 from ortmatrix.tools.explain.reproducer import write_reproducer
+from ortmatrix.tools.explain.result import Explained, ReferenceOpinion, Reproducer, Slowness
 from ortmatrix.tools.explain.slowness import slowness
-from ortmatrix.wording import statement
 
 
 def explain(
     prepared: PreparedModel, deployment: Deployment, environments: Environments, out: Path | None
-) -> Explanation:
+) -> Explained:
     """Find what stands in a model's way on one runtime. `out` is for a reproducer."""
-    scan = run_scan(prepared, Plan((deployment,)), environments)
-    [row], [measurement] = scan.matrix.runtimes, scan.matrix.measurements
-    explanation = Explanation(
-        runtime=row.id,
-        verdict=row.verdict,
-        findings=row.findings,
-        reason=row.reason,
-        baseline=measurement.baseline.name if measurement.baseline else None,
-        notes=measurement.notes,
-        cautions=row.cautions,
-    )
-    if row.works and (slower := _slowness(scan, row)):
-        explanation = replace(explanation, cautions=(*explanation.cautions, slower))
-    investigation = _investigation(scan, row)
-    if investigation is None:
-        nothing = "There is no fault to reproduce, so nothing was written."
-        return _noting(explanation, nothing) if out else explanation
+    scan = scan_model_file(prepared, Plan((deployment,)), environments)
+    [row] = scan.judgement.runtimes
+    slower = _slowness(scan, row) if row.works else None
+    explained = Explained(evidence=scan.evidence, judgement=scan.judgement, slowness=slower)
+    if (investigation := _investigation(scan, row)) is None:
+        return explained
     environments.workspace.progress.say(f"{prepared.model.path.name}: experimenting on {row.id}")
-    if row.fails:
-        found = (replace(f, summary=statement(f.summary)) for f in investigation.findings())
-        explanation = replace(
-            explanation, findings=tuple(with_remedy(f, row, scan.matrix) for f in found)
-        )
-    else:
-        explanation = replace(explanation, cautions=investigation.located(explanation.cautions))
-    explanation = _with_reference_opinion(explanation, investigation, scan)
-    if out:
-        explanation = _with_reproducer(explanation, investigation, scan, out)
-    experiments = len(investigation.runtime.prober.ledger.answers)
-    return _noting(replace(explanation, experiments=experiments), *investigation.notes)
+    investigation.investigate()
+    return replace(
+        explained,
+        blockers=tuple(investigation.blockers),
+        location=investigation.location,
+        sample=investigation.run.sample if investigation.run else None,
+        optimizer=investigation.optimizer,
+        opinion=_reference_opinion(investigation, scan),
+        reproducer=_reproducer(investigation, scan, out) if out else None,
+        experiments=len(investigation.runtime.prober.ledger.answers),
+    )
 
 
-def _noting(explanation: Explanation, *notes: str) -> Explanation:
-    return replace(explanation, notes=(*explanation.notes, *notes))
-
-
-def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
+def _slowness(scan: Scan, row: JudgedRow) -> Slowness | None:
     """Time the runtime beside the baseline's release, with the same session."""
-    runtime, baseline = scan.rows[row.id].environment, scan.measurer.baseline
+    runtime, baseline = scan.environment_of(row), scan.measurer.baseline
     if not (runtime and baseline and baseline.reference and row.run.ok):
         return None
     other = baseline.reference.environment
@@ -74,12 +56,16 @@ def _slowness(scan: Scan, row: RuntimeResult) -> Caution | None:
     return slowness(runtime, other, baseline, scan.prepared.prober.for_experiments())
 
 
-def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
+def _investigation(scan: Scan, row: JudgedRow) -> Investigation | None:
     """Set up the search for the failure, or else for the first edge sample that goes wrong."""
-    model, measured, baseline = scan.prepared.model, scan.rows[row.id], scan.measurer.baseline
-    if measured.seen is None or model.is_ort_format:
+    model, environment, baseline = (
+        scan.prepared.model,
+        scan.environment_of(row),
+        scan.measurer.baseline,
+    )
+    if environment is None or model.is_ort_format:
         return None
-    found, cautioned = measured.seen.found, {caution.sample for caution in row.cautions}
+    found, cautioned = row.parts[0].judgement, {caution.sample for caution in row.cautions}
     edges = [run for run in found.edges if run.sample in cautioned]
     if not row.fails and not edges:
         return None
@@ -88,40 +74,33 @@ def _investigation(scan: Scan, row: RuntimeResult) -> Investigation | None:
     return Investigation(
         row=row,
         found=found,
-        run=found.sample if row.fails else edges[0],
-        runtime=Experimenter(model, measured.seen.subject.environment, prober),
+        run=found.deciding_run if row.fails else edges[0],
+        runtime=Experimenter(model, environment, prober),
         measurer=scan.measurer,
         reference=Experimenter(model, reference.environment, prober) if reference else None,
     )
 
 
-def _with_reference_opinion(
-    explanation: Explanation, investigation: Investigation, scan: Scan
-) -> Explanation:
+def _reference_opinion(investigation: Investigation, scan: Scan) -> ReferenceOpinion | None:
     run, baseline = investigation.run, scan.measurer.baseline
     if run is None or baseline is None or not run.outcome.ok or not baseline.has_outputs:
-        return explanation
+        return None
     sample = baseline.samples[run.sample]
     proto, inputs = investigation.smallest or (None, None)
-    is_expected = any(one.against == "expected" for one in investigation.found.faults)
+    is_expected = any(one.against == "expected" for one in investigation.found.wrong_outputs)
     if proto is None or inputs is None or is_expected:
         proto, inputs = scan.prepared.model.proto, sample.values
     expected = baseline.outputs_for(sample) if is_expected else None
-    opinion = ask_onnx_reference(proto, inputs, expected, investigation.fault())
-    return _noting(replace(explanation, reference_agrees_with=opinion.side), opinion.note)
+    return ask_onnx_reference(proto, inputs, expected, investigation.fault())
 
 
-def _with_reproducer(
-    explanation: Explanation, investigation: Investigation, scan: Scan, out: Path
-) -> Explanation:
+def _reproducer(investigation: Investigation, scan: Scan, out: Path) -> Reproducer | None:
     options, fault = scan.prepared.options, investigation.fault()
-    flags = {"--runtime": explanation.runtime, "--provider": options.provider}
+    flags = {"--runtime": investigation.row.id, "--provider": options.provider}
     if fault.failure is None:  # A part can have another default tolerance than the whole model.
         flags |= {"--baseline": options.baseline, "--tolerance": f"{fault.rules.other.tolerance:g}"}
     words = [word for flag, value in flags.items() if value for word in (flag, value)]
     smallest = investigation.smallest_to_reproduce()
-    if written := smallest and write_reproducer(
+    return smallest and write_reproducer(
         *smallest, fault, out, words + options.session.flags(), scan.prepared.files
-    ):
-        return replace(explanation, reproducer=written)
-    return _noting(explanation, "No smaller model failed the same way, so none was written.")
+    )

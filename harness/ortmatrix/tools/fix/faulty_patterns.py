@@ -9,8 +9,8 @@ from onnx import ModelProto, TensorProto, helper
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.fault import Fault
-from ortmatrix.tools.explain.slicing import Part, smallest_part
+from ortmatrix.tools.explain.fault import FaultCheck
+from ortmatrix.tools.explain.slicing import Subgraph, smallest_part
 from ortmatrix.tools.fix.rewrites import CannotRewriteError
 from ortmatrix.tools.fix.rewrites.barriers import (
     Barrier,
@@ -35,7 +35,7 @@ class PatternBreaker:
     def __init__(self) -> None:
         self._seen: set[tuple[str, ...]] = set()
 
-    def break_up(self, model: ModelProto, inputs: Values | None, fault: Fault) -> list[Step]:
+    def break_up(self, model: ModelProto, inputs: Values | None, fault: FaultCheck) -> list[Step]:
         flat = copy_of(without_local_functions(model))
         make_names_unique(flat)
         part = smallest_part(flat, inputs, fault)
@@ -53,7 +53,7 @@ class PatternBreaker:
         raise CannotRewriteError(_why_not(ops, fault))
 
 
-def _why_not(ops: tuple[str, ...], fault: Fault) -> str:
+def _why_not(ops: tuple[str, ...], fault: FaultCheck) -> str:
     if len(ops) > 1:
         return f"the fault needs {listing(ops)} together, and outlasts every barrier between them"
     how = f"the runtime's own kernel for {ops[0]} goes wrong"
@@ -69,13 +69,13 @@ def _with_an_input(proto: ModelProto) -> ModelProto:
     return copy
 
 
-def _is_cured(proto: ModelProto, part: Part, fault: Fault) -> bool:
+def _is_cured(proto: ModelProto, part: Subgraph, fault: FaultCheck) -> bool:
     if fault.on_runtime(proto, part.inputs).failure:
         return False
     return not fault.differs_in({value.name for value in proto.graph.output}, proto, part.inputs)
 
 
-def _rewrites(part: Part) -> Iterator[Rewrite]:
+def _rewrites(part: Subgraph) -> Iterator[Rewrite]:
     barriers = [partial(_with_barrier, value, barrier) for value, barrier in places_in(part.nodes)]
     replacements = [
         partial(_with_replacement, node.op_type, list(node.output), number)

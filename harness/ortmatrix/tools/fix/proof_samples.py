@@ -75,7 +75,9 @@ def _large(
         if (value.dtype.kind in "iu" and name in changed)
         or (value.dtype.kind == "f" and name in narrowed)
     }
-    groups = [[name] for name in list(arrays)[:_MOST_INPUTS]] + [list(arrays)] * (len(arrays) > 1)
+    groups = [[name] for name in list(arrays)[:_MOST_INPUTS]]
+    if len(arrays) > 1:
+        groups.append(list(arrays))
     for words, size in _SIZES.items():
         for group in groups:
             if moved := {n: np.asarray(arrays[n] + size) for n in group if _holds(arrays[n], size)}:

@@ -8,13 +8,13 @@ from onnx import ModelProto
 
 from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.evidence.session import Setting
-from ortmatrix.judge.verdict import Judgement
+from ortmatrix.judge.verdict import ModelJudgement
 from ortmatrix.model.graph import opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.runtimes.probing.protocol import Answer
 from ortmatrix.tools.explain.experiments import Experimenter
-from ortmatrix.tools.explain.fault import Fault, signature
+from ortmatrix.tools.explain.fault import FaultCheck, signature
 from ortmatrix.tools.explain.operators import known_types
 from ortmatrix.tools.fix.faulty_patterns import PatternBreaker
 from ortmatrix.tools.fix.refused_nodes import replace_refused_nodes
@@ -45,7 +45,7 @@ class Candidate:
 @dataclass(frozen=True)
 class _Problem:
     runtime: Experimenter
-    found: Judgement
+    found: ModelJudgement
     # With only the run that decided.
     answer: Answer
 
@@ -110,10 +110,10 @@ class Search:
         trial = measurer.trial(runtime.stage(self._candidate.proto), environment, thorough=True)
         trial = replace(trial, samples=tuple(s for s in trial.samples if s.edge is None))
         seen = measurer.measure(environment, trial, runtime.prober, self._candidate.proto)
-        found, answer = seen.found, seen.answer
+        found, answer = seen.judgement, seen.answer
         if found.works or found.verdict == "unavailable":
             return None
-        runs = (answer.runs[found.sample.sample],) if found.sample else ()
+        runs = (answer.runs[found.deciding_run.sample],) if found.deciding_run else ()
         return _Problem(runtime, found, replace(answer, runs=runs))
 
     def _rewrites_for(self, problem: _Problem) -> Iterator[list[Step]]:
@@ -164,7 +164,7 @@ class Search:
         return self._problem_on(replace(problem.runtime, environment=environment))
 
     def _shapes(self, problem: _Problem) -> dict[str, tuple[int, ...]]:
-        baseline, result = self._candidate.measurer.baseline, problem.found.sample
+        baseline, result = self._candidate.measurer.baseline, problem.found.deciding_run
         if baseline is None or result is None:
             return {}
         sample = baseline.samples[result.sample]
@@ -172,9 +172,9 @@ class Search:
         return sample.values.shapes() | (outputs.shapes() if outputs else {})
 
     def _break_pattern(self, problem: _Problem) -> list[Step]:
-        measurer, result = self._candidate.measurer, problem.found.sample
+        measurer, result = self._candidate.measurer, problem.found.deciding_run
         assert measurer.baseline
-        fault = Fault.seen_in(
+        fault = FaultCheck.seen_in(
             problem.answer, problem.found, measurer, problem.runtime, self._reference
         )
         inputs = measurer.baseline.samples[result.sample].values if result else None

@@ -13,13 +13,12 @@ from ortmatrix.collect.compare.traits import traits_of
 from ortmatrix.collect.samples.generator import Generator
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.table import Run
+from ortmatrix.judge.copies import Deviation
 from ortmatrix.judge.rules import rules_for_step
 from ortmatrix.model.extraction import up_to
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.inference import types_of
 from ortmatrix.model.randomness import is_random
-from ortmatrix.reports.sentences.reasons import difference_of
-from ortmatrix.runtimes.probing.gist import gist
 from ortmatrix.runtimes.probing.protocol import SampleRun, Trial
 from ortmatrix.runtimes.probing.values import Sample, Values
 from ortmatrix.tools.explain.experiments import Experimenter
@@ -27,18 +26,6 @@ from ortmatrix.tools.explain.operators import kind_of
 from ortmatrix.tools.fix.rewrites.changes import Change, Step
 
 _FEW_ELEMENTS_BYTES = 512
-
-
-@dataclass(frozen=True)
-class Deviation:
-    # Of the whole model, where the node's inputs came from one.
-    sample: Sample
-    # Such as "is 0.5 off" or "crashes".
-    how: str
-    fails: bool = False
-    # onnx.reference gives for the old node what the new ones give: on the runtime if that ran the
-    # old node too, and else on onnx.reference itself.
-    onnx_reference_agrees: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,9 +88,9 @@ class StepProver:
         on_ordinary, on_edges = (judge_between(old, new, rules, runs) for rules in (tight, usual))
         deviations = []
         for number, (sample, run) in enumerate(zip(samples, given, strict=False)):
+            where = Deviation(sample=sample.number, facts=sample.facts)
             if run.outputs is None:
-                how = "crashes" if run.run.status == "crash" else "fails"
-                deviations.append(Deviation(sample, f"{how} ({gist(run.run.message)})", fails=True))
+                deviations.append(replace(where, outcome=run.run))
             elif fault := (on_edges if sample.edge else on_ordinary).fault_on(runs[number]):
                 is_own = truth is self._runtime
                 other = change.before if is_own else change.after.proto
@@ -116,8 +103,7 @@ class StepProver:
                     [replace(runs[number], sample=0)],
                 )
                 agrees = bool(second.outputs) and not found.fault_on(found.table.runs[0])
-                how = f"differs ({difference_of(fault).detail})"
-                deviations.append(Deviation(sample, how, onnx_reference_agrees=agrees))
+                deviations.append(replace(where, difference=fault, onnx_reference_agrees=agrees))
         worst = max((one.size for one in on_ordinary.differences), default=0)
         return StepProof(step, (truth.environment.build.package,), tuple(deviations), worst)
 

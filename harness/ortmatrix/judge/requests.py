@@ -1,0 +1,110 @@
+"""The measurements that the judge still needs, once every runtime has run.
+
+What one table needs on its own is `ModelJudgement.request`.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from ortmatrix.evidence.deployment import Deployment, from_id
+from ortmatrix.judge.gate.needs import is_proven
+from ortmatrix.judge.gate.targets import standing_of
+from ortmatrix.judge.judgement import Judgement, Row
+from ortmatrix.judge.program import has_met_an_error
+from ortmatrix.judge.rows import JudgedRow
+
+# Older releases to emulate in search of a pin, where an Arm target's own one fails.
+_MOST_OLDER_RELEASES = 3
+
+
+@dataclass(frozen=True)
+class MoreRuntimes:
+    deployments: tuple[Deployment, ...]
+
+
+@dataclass(frozen=True)
+class RepeatProgram:
+    """Run the program as it is again, to see whether it makes the same calls each time."""
+
+
+@dataclass(frozen=True)
+class ComparePeers:
+    """Compare a model's run with those on the other runtimes."""
+
+    deployment: Deployment
+    model: str
+    # For each output, the least median distance from the baseline that any runtime has.
+    nearest: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class SeekCure:
+    """Try the session options under which a model's fault may be gone."""
+
+    deployment: Deployment
+    model: str
+
+
+Request = MoreRuntimes | RepeatProgram | ComparePeers | SeekCure
+
+
+def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> list[Request]:
+    """Return the next requests, which can be answered in any order. None if all is measured.
+
+    `declined` are the ids of runtimes that were requested and could not be had.
+    """
+    for kind in (_more_runtimes(judgement, declined), _repeats(judgement), _peers(judgement)):
+        if requests := list(kind):
+            return requests
+    return [
+        SeekCure(row.deployment, part.name)
+        for row in judgement.runtimes
+        for part in row.parts
+        if part.faults and part.run.cures is None
+    ]
+
+
+def _more_runtimes(judgement: Judgement[Row], declined: Collection[str]) -> Iterator[Request]:
+    """Look for an older release to pin, where an Arm target fails on its own one."""
+    ids = {row.id for row in judgement.runtimes}
+    working = {row.id for row in judgement.runtimes if is_proven(row, judgement)}
+    older: list[Deployment] = []
+    for target in judgement.targets:
+        cpus = [from_id(need).cpu for need in target.on_cpus if need in ids]
+        if not cpus or target.pin or not standing_of(target, judgement).failing:
+            continue
+        tried = [one for one in target.fallbacks if f"{one}@{cpus[0]}" in {*ids, *declined}]
+        untried = [one for one in target.fallbacks if one in working and one not in tried]
+        if untried and len(tried) < _MOST_OLDER_RELEASES:
+            older += [from_id(f"{untried[-1]}@{cpu}") for cpu in cpus]
+    if older:
+        yield MoreRuntimes(tuple(dict.fromkeys(older)))
+
+
+def _repeats(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    for row in judgement.runtimes:
+        run = row.source.program
+        is_open = run and run.divergence and run.is_deterministic is None
+        if is_open and not has_met_an_error(row.faults) and not row.source.obstacle:
+            yield RepeatProgram()
+            return
+
+
+def _peers(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    """Request peers where an output could drift, or the baseline refuses a sample that ran."""
+    parts = [(row, part) for row in judgement.runtimes for part in row.parts]
+    nearest: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for _, part in parts:
+        for name, output in part.judgement.outputs.items():
+            if part.judgement.works and output.distance is not None and not output.no_evidence:
+                known = nearest[part.name]
+                known[name] = min(output.distance, known.get(name, output.distance))
+    for row, part in parts:
+        table, samples = part.run.table, part.run.samples
+        could_drift = any("jitter" in one.cells for one in (table, table.inner) if one)
+        took_refused = any(
+            run.outcome.ok and samples[run.sample].is_refused_by_baseline for run in table.runs
+        )
+        if (could_drift or took_refused) and "peer" not in table.cells:
+            yield ComparePeers(row.deployment, part.name, nearest[part.name])

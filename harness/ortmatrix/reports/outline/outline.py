@@ -1,0 +1,144 @@
+"""The outline of an answer. The terminal, Markdown and the page each lay out this one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ortmatrix.judge.kinds import Verdict
+from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
+from ortmatrix.reports.outline import extent, phrases
+from ortmatrix.reports.outline.figures import HEADERS, figure_rows
+from ortmatrix.reports.outline.headline import headline
+from ortmatrix.reports.outline.next_step import NextStep, next_step
+from ortmatrix.reports.outline.pins import pin_lines
+from ortmatrix.reports.outline.problems import Problem, problems_in, verdict_spans
+from ortmatrix.reports.outline.series import SeriesView, series_in
+from ortmatrix.reports.sentences.ranges import release_name
+
+_MOST_REMARKS = 3
+_LENIENT = (
+    "The exit code is 0, because without --target one working release is enough. "
+    "Name the releases that you need with --target, and a fault there gives 1."
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A result's place in its job, which can have other models."""
+
+    # Of its report folder, and of the page of all models in the folder above.
+    name: str = ""
+    index: str = ""
+    # Of the whole job. None where that is the result's own.
+    exit_code: int | None = None
+
+
+ALONE = Scope()
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    text: str
+    # A pin or a command, which stays whole so that it can be pasted.
+    to_copy: str = ""
+    # The verdict whose colour it takes.
+    tone: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    matrix: Matrix
+    headline: list[str]
+    # One of each for a series, where it has any rows.
+    verdicts: list[Grid]
+    figures: list[Grid]
+    costs: list[Grid]
+    targets: list[Line]
+    problems: list[Problem]
+    # Cautions, gaps and caveats.
+    doubts: list[Line]
+    tested: list[Line]
+    pins: list[Line]
+    notes: list[Line]
+    # For those who ask: the terminal shows these with --verbose.
+    details: list[Line]
+    next: NextStep
+
+
+def outline_of(matrix: Matrix, scope: Scope) -> Outline:
+    every, problems = series_in(matrix), problems_in(matrix)
+    figures = (Grid(series.title, HEADERS, figure_rows(series, matrix)) for series in every)
+    return Outline(
+        matrix=matrix,
+        headline=headline(matrix),
+        verdicts=[_verdicts(series, problems) for series in every],
+        figures=[grid for grid in figures if grid.rows],
+        costs=[grid for grid in map(_costs, every) if grid.rows],
+        targets=[_target(target, matrix, problems) for target in matrix.targets],
+        problems=problems,
+        doubts=list(_doubts(matrix)),
+        tested=[Line("Tested", text) for text in extent.tested_lines(matrix)],
+        pins=[Line("Pin", words, pin) for pin, words in pin_lines(matrix)],
+        notes=list(_notes(matrix, scope)),
+        details=list(_details(matrix)),
+        next=next_step(matrix, scope.name),
+    )
+
+
+def _verdicts(series: SeriesView, problems: Sequence[Problem]) -> Grid:
+    rows = [
+        (span.releases, phrases.VERDICT_WORDS[span.first.verdict], note)
+        for span, note in verdict_spans(series, problems)
+    ]
+    return Grid(series.title, ("release", "verdict", "note"), rows)
+
+
+def _costs(series: SeriesView) -> Grid:
+    rows = [(release_name(row), *phrases.cost_cells(row.cost)) for row in series.rows if row.cost]
+    return Grid(series.title, ("release", *phrases.COST_HEADERS), rows)
+
+
+def _target(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> Line:
+    status = f"{target.name}: {phrases.STATUS_WORDS[target.status]}."
+    text = f"{status} {phrases.target_line(target, matrix, problems)}"
+    return Line("Target", text, tone=phrases.tone_of(target, matrix))
+
+
+def _doubts(matrix: Matrix) -> Iterator[Line]:
+    for text in phrases.caution_lines(matrix):
+        yield Line("Caution", text, tone="unverified")
+    for text in extent.gap_lines(matrix.runtimes, matrix):
+        yield Line("Untested", text, tone="unverified")
+    yield from (Line("Caveat", text) for text in extent.caveat_lines(matrix))
+
+
+def _notes(matrix: Matrix, scope: Scope) -> Iterator[Line]:
+    yield from (Line("Timed on", m.timed_on) for m in matrix.measurements if m.timed_on)
+    yield from (Line("Logged", text) for text in phrases.warning_lines(matrix)[:_MOST_REMARKS])
+    yield from (Line("Note", note) for note in phrases.notes_in(matrix))
+    passes = not (scope.exit_code or matrix.exit_code or matrix.targets or matrix.strict)
+    if passes and any(row.fails and not row.accepted for row in matrix.runtimes):
+        yield Line("Note", _LENIENT)
+
+
+def _details(matrix: Matrix) -> Iterator[Line]:
+    shown = extent.gap_lines(matrix.runtimes, matrix)
+    gaps = extent.gap_lines(matrix.runtimes, matrix, is_whole=True)
+    yield from (Line("Untested", text) for text in gaps if text not in shown)
+    yield from (Line("Logged", text) for text in phrases.warning_lines(matrix)[_MOST_REMARKS:])
+    yield from (Line("Left out", text) for text in extent.left_out_lines(matrix))
+    yield Line("Left out", extent.elsewhere_text(matrix))
+    for one in matrix.models or [matrix.model]:
+        yield Line("Model", f"{one.name}: {phrases.header_text(one)}; SHA-256 {one.sha256[:16]}.")
+    places = (
+        f"On {m.host.platform} ({m.host.cpu}), {m.date[:10]}, by ortmatrix {m.tool_version}."
+        for m in matrix.measurements
+    )
+    yield from (Line("Measured", text) for text in dict.fromkeys(places))

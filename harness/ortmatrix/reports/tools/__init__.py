@@ -1,0 +1,1 @@
+"""The answers of explain, fix and diff, in words."""

@@ -1,1 +1,0 @@
-"""What a new export changes against an old one."""

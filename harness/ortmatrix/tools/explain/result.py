@@ -1,0 +1,88 @@
+"""What `explain` finds. reports/sentences/explain.py puts it into words."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ortmatrix.evidence.evidence import Evidence
+from ortmatrix.evidence.model_run import Cost, Shapes
+from ortmatrix.evidence.symptom import Symptom
+from ortmatrix.judge.judgement import Judgement
+from ortmatrix.judge.rows import JudgedRow
+
+Side = Literal["baseline", "runtime", "both", "neither"]
+
+
+@dataclass(frozen=True)
+class Label:
+    """One of the user's nodes."""
+
+    op: str
+    # The node's name; for one that has none, that of its first output.
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location:
+    """The fewest nodes that show a fault. There are none if it did not survive cutting."""
+
+    nodes: tuple[Label, ...] = ()
+    # The one to blame.
+    op: str | None = None
+    # Later nodes differ on their own too.
+    is_first_of_several: bool = False
+    is_random: bool = False
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """One reason for which a runtime does not load the model."""
+
+    symptom: Symptom
+    # Those that it refuses even alone.
+    nodes: tuple[Label, ...] = ()
+    # The opset that they need, where the model declares a lower one.
+    written_for: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slowness:
+    cost: Cost
+    other: str
+    other_cost: Cost
+    shapes: Shapes
+    # The operators that grew most, with their milliseconds a run: on the other, and here.
+    grown: dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class ReferenceOpinion:
+    # None if onnx.reference does not run it, for the reason in `error`.
+    side: Side | None
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproducer:
+    model: str
+    inputs: str | None
+    nodes: int
+    holds_weights: bool
+    command: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explained:
+    evidence: Evidence
+    judgement: Judgement[JudgedRow]
+    # For a model that does not load: all that is in the way, in place of the row's first fault.
+    blockers: tuple[Blocker, ...] = ()
+    # Of the last blocker, or of the row's first fault, or of the edge sample `sample`.
+    location: Location | None = None
+    sample: int | None = None
+    # The one optimiser whose absence cures the fault.
+    optimizer: str | None = None
+    slowness: Slowness | None = None
+    opinion: ReferenceOpinion | None = None
+    reproducer: Reproducer | None = None
+    experiments: int = 0
