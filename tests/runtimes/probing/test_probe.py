@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -7,7 +9,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.runtimes.probing.process import KilledError
 from ortmatrix.runtimes.probing.values import Values
+from ortmatrix.runtimes.selectors import select_one
 from support import DIVIDES_BY_ZERO, NEW, OLD, ROOT, contents, save, two_layers
 
 
@@ -42,3 +47,13 @@ def test_values_come_back_from_their_file_as_they_went_in(name, shape):
     assert sample["x"].tolist() == sample["list"][0].tolist() == array.tolist()
     assert sample["list"][1] == {"k": 1.5}
     assert sample["none"] is None
+
+
+def test_a_large_call_to_a_dead_probe_does_not_hang(pythons):
+    with open_environments(quiet=True) as environments:
+        environment = environments.prepare(select_one(NEW, environments.catalogue))
+        probe = environments.pool.start(environment.launcher)
+        probe.ask("describe", 60)
+        os.kill(probe._process.pid, signal.SIGKILL)
+        with pytest.raises(KilledError):
+            probe.exchange(b"{}\n", bytes(1 << 22), 60)

@@ -46,11 +46,16 @@ class Parent:
             except OSError:
                 raise CannotForkError from None
             # Neither open waits for the other end.
-            stdin = opened.enter_context(open(os.open(folder / "commands", os.O_RDWR), "wb"))
+            both_ends = os.open(folder / "commands", os.O_RDWR)
             answers = os.open(folder / "answers", os.O_RDONLY | os.O_NONBLOCK)
             stdout = opened.enter_context(open(answers, "rb"))
             os.set_blocking(answers, True)
-            if (pid := self.ask("fork", folder=folder)["pid"]) is None:
+            try:
+                pid = self.ask("fork", folder=folder)["pid"]
+                stdin = opened.enter_context(open(folder / "commands", "wb"))
+            finally:  # While we hold a reading end, a write to a dead child would block for ever.
+                os.close(both_ends)
+            if pid is None:
                 raise CannotForkError
             opened.pop_all()
             self.children.add(child := Fork(self, pid, stdin, stdout))
