@@ -5,6 +5,7 @@ Keep other Python files out of this folder: nox works in it, where they would sh
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import nox
@@ -45,3 +46,31 @@ def npm(session: nox.Session) -> None:
     session.chdir(FOLDER)
     options = ["--prefix", ".", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
     session.run("npm", "install", *options, *PLAN["requirements"], external=True, silent=True)
+
+
+def uv_pip(session: nox.Session, command: str, *arguments: str) -> None:
+    """Run uv for the user's own Python, which it only questions."""
+    session.chdir(FOLDER.anchor)
+    flags = ["--python", PLAN["for_python"], "--only-binary", ":all:"]
+    flags += ["--no-index"] if PLAN["no_index"] else []
+    session.run(sys.executable, "-m", "uv", "pip", command, *flags, *arguments, silent=True)
+
+
+@nox.session(venv_backend="none")
+def resolve(session: nox.Session) -> None:
+    # uv keeps the versions that its output file already has, wherever it can.
+    files = {name: str(FOLDER / f"{name}.txt") for name in ("wanted", "overrides", "pins")}
+    options = [
+        "--override",
+        files["overrides"],
+        "-o",
+        files["pins"],
+        "--no-header",
+        "--no-annotate",
+    ]
+    uv_pip(session, "compile", files["wanted"], *options)
+
+
+@nox.session(venv_backend="none")
+def layer(session: nox.Session) -> None:
+    uv_pip(session, "install", "--no-deps", "--target", str(FOLDER), *PLAN["requirements"])

@@ -17,16 +17,11 @@ sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))  # Python's -I le
 
 import forking
 import probe
+import session_options
 import value_files
 
 PROBE_FAULT = 70
 WARNING, FATAL = 2, 4
-LEVELS = {
-    "all": "ORT_ENABLE_ALL",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "basic": "ORT_ENABLE_BASIC",
-    "off": "ORT_DISABLE_ALL",
-}
 PACKAGES = ("onnxruntime-gpu", "onnxruntime-openvino", "onnxruntime")
 
 
@@ -180,28 +175,16 @@ class Runtime:
         ort, provider, chosen = self._ort, step["provider"], step["session"]
         options = ort.SessionOptions()
         options.log_severity_level = WARNING if step["logs"] else FATAL
-        options.intra_op_num_threads = chosen.get("threads", step["threads"])
-        level = LEVELS[chosen.get("optimization", "all")]
-        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
-        options.enable_mem_reuse = chosen.get("mem_reuse", True)
-        options.enable_mem_pattern = chosen.get("mem_pattern", True)
-        options.enable_cpu_mem_arena = chosen.get("cpu_mem_arena", True)
-        options.inter_op_num_threads = chosen.get("inter_op_threads", 0)
-        mode = "ORT_" + chosen.get("execution_mode", "sequential").upper()
-        options.execution_mode = getattr(ort.ExecutionMode, mode)
         options.enable_profiling = step["profile"]
         options.profile_file_prefix = os.path.join(self._scratch, "profile")
-        entries = {**step["entries"], **{k: v for k, v in chosen.items() if "." in k}}
+        settings = {"threads": step["threads"], **step["entries"], **chosen}
         if provider != probe.CPU:
             if provider not in ort.get_available_providers():
                 raise ProviderError(
                     "this build has only " + ", ".join(ort.get_available_providers())
                 )
-            entries["session.record_ep_graph_assignment_info"] = "1"
-        for key, value in entries.items():
-            options.add_session_config_entry(key, value)
-        if "custom_ops" in chosen:
-            options.register_custom_ops_library(chosen["custom_ops"])
+            settings["session.record_ep_graph_assignment_info"] = "1"
+        session_options.apply(ort, options, settings)
         disabled = chosen.get("disabled_optimizers")
         extra = {"disabled_optimizers": set(disabled.split(","))} if disabled else {}
         ort.set_seed(step["seed"])

@@ -229,3 +229,22 @@ def quantised_gemm(bias=900):
     random = np.random.default_rng(0)
     wq, bq = random.integers(64, 192, (16, 8), "uint8"), random.integers(-900, 900, 8, "int32")
     return model(QDQ_GEMM, weights={"wq": wq, "bq": bq // (900 // bias)})
+
+
+def with_mock_package(python, code, name="mock"):
+    """An interpreter whose onnxruntime is a real one, but that `code` has changed its `Session`."""
+    real = next(Path(python).parents[1].glob("lib/*/site-packages"))
+    site = Path(name, "site").absolute()
+    (site / "onnxruntime").mkdir(parents=True)
+    for part in (*real.glob("onnxruntime-*"), *real.glob("onnxruntime/capi"), *real.glob("onnxruntime/[a-z]*.py")):  # fmt: skip
+        (site / part.relative_to(real)).symlink_to(part)
+    core = "capi._pybind_state.InferenceSession"
+    (site / "onnxruntime/__init__.py").write_text(
+        (real / "onnxruntime/__init__.py").read_text()
+        + f"import os, time\nclass Session({core}): pass\n{code}\n{core} = Session\n"
+    )
+    wrapper = site.with_name("python")
+    start = f"import runpy, sys; sys.path.insert(0, '{site}'); runpy.run_path(sys.argv[-1], run_name='__main__')"
+    wrapper.write_text(f'#!/bin/sh\nexec "{python}" -c "{start}" "$@"\n')
+    wrapper.chmod(0o755)
+    return wrapper

@@ -84,7 +84,7 @@ def save_samples(
     """
     from ortmatrix.collect.options.forms import GivenValues
     from ortmatrix.collect.samples.data_files import write_data_sets
-    from ortmatrix.collect.samples.source import given_samples
+    from ortmatrix.collect.samples.supply import given_samples
     from ortmatrix.model.model import open_model
     from ortmatrix.workspace.workspace import open_workspace
 

@@ -13,6 +13,16 @@ from itertools import groupby
 _WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)")
 
 
+VERDICT_WORDS: dict[str, str] = {
+    "ok": "ok",
+    "unverified": "unverified",
+    "differs": "DIFFERS",
+    "run_failed": "won't run",
+    "load_failed": "won't load",
+    "unavailable": "unavailable",
+}
+
+
 def printable(text: str) -> str:
     """Make one line of a text, which can neither move the cursor nor give a log a command."""
     flat = text.replace("\r\n", " ").replace("\n", " ").replace("\t", " ")
@@ -136,3 +146,9 @@ def shapes_text(shapes: Mapping[str, Sequence[int]]) -> str:
         for shape, own in names.items()
     ]
     return listing(groups, 4)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return count(max(1, round(seconds)), "second")
+    return count(round(seconds / 60), "minute")

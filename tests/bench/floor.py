@@ -18,7 +18,7 @@ from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import make_plan
 from ortmatrix.collect.prepared_model import prepare_model
 from ortmatrix.model.model import open_model
-from ortmatrix.runtimes.probing.model_file import as_shipped, staged
+from ortmatrix.runtimes.probing.model_file import original_file, staged
 from ortmatrix.runtimes.probing.pool import QUICK_LOADS
 from ortmatrix.runtimes.probing.process import Probe, probe_variables
 from ortmatrix.runtimes.probing.protocol import Trial
@@ -78,7 +78,7 @@ def sweep_seconds(path, environments, workspace):
         stamps = [(n, ir_version) for n in range(1, NEWEST_OPSET + 1) if (n, ir_version) != own]
         trials = [Trial(model=skeleton, stamp=stamp, prepack=False) for stamp in stamps]
         steps = [
-            t.as_step(environment.deployment) for t in (Trial(model=as_shipped(model)), *trials)
+            t.as_step(environment.deployment) for t in (Trial(model=original_file(model)), *trials)
         ]
         return [
             line for step in steps for line in ({"command": "open", **step}, {"command": "close"})

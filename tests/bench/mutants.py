@@ -97,7 +97,7 @@ def outcomes(name, folder, environments):
                 measurer,
                 prepared.prober.for_experiments(),
             )
-            found = tester.test(runtime).seen.judgement
+            found = tester.test(runtime).observation.judgement
             has_caution = found.edges or found.drifts
             path.unlink()
             yield (

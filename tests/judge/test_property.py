@@ -16,7 +16,7 @@ from ortmatrix.evidence.evidence import Evidence, Obstacle, RuntimeEvidence
 from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.evidence.model_run import ModelRun, ModelSetup, SampleFacts
-from ortmatrix.evidence.program_run import ProgramRun
+from ortmatrix.evidence.program_run import Ending, ProgramRun
 from ortmatrix.evidence.rules import Traits
 from ortmatrix.evidence.table import OK, Run, Table
 from ortmatrix.judge.criteria import Acceptance, Criteria, TargetVerdict
@@ -215,7 +215,7 @@ def test_accepting_one_fault_never_hides_another(tmp_path, case, exit_code, is_o
         Acceptance(runtime=NEW, reason="Known.", ids=(NEW,), output=o.name) for o in accepted
     ]
     obstacle = Obstacle(problem="No memory.") if is_obstructed else None
-    found = judgement_on(run, ProgramRun(exit_code=exit_code), obstacle, entries)
+    found = judgement_on(run, ProgramRun(ending=Ending(exit_code)), obstacle, entries)
     if not wrong <= accepted:
         assert found.exit_code == 1
     else:
@@ -313,5 +313,7 @@ def test_the_same_samples_get_the_same_answer_from_every_source(ortmatrix, app, 
 
     as_inputs = answer(scan(path, runtimes, "--inputs", "given"))
     assert as_inputs[0] != ("ok", [], [])
-    assert answer(scan("calls", runtimes)) == as_inputs
+    # A scan of the folder itself would add generated samples.
+    Path("calls/model/recording.json").unlink()
+    assert answer(scan(path, runtimes, "--inputs", "calls/model")) == as_inputs
     assert answer(run(CALLS, runtimes)) == as_inputs

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from ortmatrix import read_matrix
-from ortmatrix.evidence.model_run import Cost
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.table import Outcome
 from ortmatrix.judge.criteria import Acceptance
 from ortmatrix.reports.formats.page import render_page

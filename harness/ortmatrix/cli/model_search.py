@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ortmatrix.collect.program.recording import is_recording
+from ortmatrix.collect.samples.recording import is_recording
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.workspace.destinations import is_same_file
 

@@ -25,7 +25,7 @@ from ortmatrix.model.writing import write_stamp
 from ortmatrix.reports.folder import folder_names, write_reports
 from ortmatrix.reports.formats.hand_over import render_hand_over
 from ortmatrix.runtimes.environments import Environments, open_environments
-from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped
+from ortmatrix.runtimes.probing.model_file import ModelFile, original_file
 from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
 from ortmatrix.runtimes.probing.process import WrongCpuError
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, Trial
@@ -113,7 +113,7 @@ class _Question:
 
     def _load(self) -> Answer:
         try:
-            file = as_shipped(self._model)
+            file = original_file(self._model)
         except UnsafeWeightsError as error:  # Some releases would read that file.
             refusal = Outcome(status="error", error_type=type(error).__name__, message=str(error))
             return Answer(load=refusal)

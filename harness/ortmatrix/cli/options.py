@@ -9,7 +9,7 @@ from typing import Any
 from ortmatrix.cli.config import Config, overlaid
 from ortmatrix.cli.parser import given_options, options_in_flags
 from ortmatrix.collect.options.names import require_named
-from ortmatrix.collect.options.table import FOR_A_PROGRAM, NEED_A_RUN, Options
+from ortmatrix.collect.options.table import FOR_A_PROGRAM, NEED_A_RUN, ONLY_AS_FLAGS, Options
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.model_facts import ModelFacts
@@ -30,7 +30,8 @@ def options_for(
     """
     given, configured = given_options(arguments), config.options_for(model)
     if arguments.command == "run":
-        configured = {name: configured[name] for name in configured.keys() & FOR_A_PROGRAM}
+        names = set(FOR_A_PROGRAM).difference(ONLY_AS_FLAGS)
+        configured = {name: configured[name] for name in configured.keys() & names}
     given = overlaid(
         {k: v for k, v in recorded.items() if k not in NEED_A_RUN or "run" not in given}, given
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.baseline.fingerprint import fingerprints
@@ -9,6 +10,7 @@ from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.collect.samples.data_files import saved_suffix
+from ortmatrix.collect.samples.recording import is_recording, read_recording
 from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.evidence.measurement import BaselineFacts, InputFacts, Measurement
 from ortmatrix.evidence.rules import Rules
@@ -51,7 +53,10 @@ def _unknown_optimizers(session: Session) -> Iterator[str]:
 
 
 def input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
-    ordinary = baseline.ordinary
+    ordinary, inputs = baseline.ordinary, prepared.options.inputs
+    recording = (
+        read_recording(inputs) if isinstance(inputs, Path) and is_recording(inputs) else None
+    )
     return InputFacts(
         source=baseline.source,
         samples=len(ordinary),
@@ -59,6 +64,8 @@ def input_facts(baseline: Baseline, prepared: PreparedModel) -> InputFacts:
         sha256=digest_of([sample.values.sha256 for sample in ordinary]),
         file=f"inputs{saved_suffix(prepared.graph.input)}",
         generated=baseline.is_generated,
+        recorded=len(prepared.source.given) if recording else 0,
+        of_calls=recording.calls if recording else None,
         edge_samples=len(baseline.samples) - len(ordinary),
     )
 

@@ -1,10 +1,12 @@
 """A model file as the source: its samples are generated, given by the user, or recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ortmatrix.collect.baseline.choice import find_baseline
+from ortmatrix.collect.baseline.coverage import untried_by
+from ortmatrix.collect.baseline.joining import with_generated
 from ortmatrix.collect.baseline.search import BaselineSearch
 from ortmatrix.collect.description import baseline_facts, input_facts, measurement_of
 from ortmatrix.collect.measure.costs import largest_sample
@@ -13,18 +15,19 @@ from ortmatrix.collect.measure.sweep import NEWEST_OPSET, Sweeper
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.collect.steps import Collector
-from ortmatrix.collect.tester import RuntimeTest, Tester, runtime_facts
+from ortmatrix.collect.tester import ModelTest, RuntimeTest, Tester, runtime_facts
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence, Sampling
 from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.runtime import RuntimeFacts
 from ortmatrix.judge.judgement import Judgement
+from ortmatrix.judge.requests import ProgramRequest
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.wording import count, shapes_text
+from ortmatrix.wording import VERDICT_WORDS, count, shapes_text
 
 
 class ModelSource:
@@ -40,12 +43,16 @@ class ModelSource:
         if not prepared.source.not_run:
             search = BaselineSearch(
                 prober=prober,
-                model=as_shipped(self._model),
+                model=original_file(self._model),
                 source=prepared.source,
                 options=self.options,
                 is_random=prepared.is_random,
             )
             baseline = find_baseline(self._model, search, self._environments, environments)
+            if prepared.more and baseline.reference:
+                more = replace(search, source=prepared.more).find([baseline.reference])
+                more = replace(more, gaps=tuple(untried_by(self._model, more, prober)))
+                baseline = with_generated(baseline, more, self._model, prober)
             if baseline.cut_ordinary or baseline.cut_edges:  # No answer on these is whole.
                 prober = replace(prober, store=None)
         self.measurer = Measurer(
@@ -71,20 +78,30 @@ class ModelSource:
                     environment,
                     ir_version=min(self._model.proto.ir_version, environment.build.max_ir),
                     max_opset=NEWEST_OPSET,
-                    own=test.seen.table.load,
+                    own=test.observation.table.load,
                     lanes=self._lanes_for(deployment),
                 )
                 test.add(sweep=sweep)
             except UnavailableError as error:
                 self._notes.append(f"The sweep on {deployment.id} could not be measured. {error}")
+        self._environments.workspace.progress.item(
+            deployment.id, VERDICT_WORDS[test.observation.judgement.verdict]
+        )
         facts = runtime_facts(deployment, environment.build)
         return RuntimeTest(facts, environment, {self.prepared.facts.name: test})
 
-    def is_deterministic(self) -> bool:
-        return True
+    def answer(self, request: ProgramRequest, tests: Mapping[Deployment, RuntimeTest]) -> None:
+        raise AssertionError("The judge requests that only of a program.")
+
+    def finish(self) -> None:
+        """A scan changes none of the user's files."""
+
+    def timed_baseline(self, test: ModelTest) -> Environment | None:
+        """It runs with optimisation off, so its time would mislead."""
+        return None
 
     def describe(self) -> Evidence:
-        as_shipped(self._model).require_unchanged()
+        original_file(self._model).require_unchanged()
         files = [*(file.absolute() for file in self._model.files), self._model.path.resolve()]
         measurement, sampling = self._measurement, Sampling()
         if baseline := self.measurer.baseline:

@@ -10,12 +10,16 @@ from ortmatrix.runtimes.probing.values import Values
 
 def number_output_groups(tests: Sequence[ModelTest]) -> None:
     """Give each test of one model its group. The baseline's is 0."""
-    ran = [test for test in tests if test.seen.ordinary_outputs]
+    ran = [test for test in tests if test.observation.ordinary_outputs]
     if not ran:
         return
     baseline, rules = ran[0].tester.measurer.baseline, ran[0].tester.measurer.rules
     assert baseline
-    passing = [test.seen.ordinary_outputs for test in ran if not _is_apart(test.seen.judgement)]
+    passing = [
+        test.observation.ordinary_outputs
+        for test in ran
+        if not _is_apart(test.observation.judgement)
+    ]
     # Two runtimes can both pass --expect or a limit, and yet differ from each other.
     is_loose = bool(baseline.expected or rules.limits)
     standard = list(filter(None, baseline.outputs))
@@ -23,8 +27,10 @@ def number_output_groups(tests: Sequence[ModelTest]) -> None:
         standard = passing[-1]
     leaders: list[list[Values]] = []
     for test in ran:
-        outputs = test.seen.ordinary_outputs
-        if not _is_apart(test.seen.judgement) and (not is_loose or agree(standard, outputs, rules)):
+        outputs = test.observation.ordinary_outputs
+        if not _is_apart(test.observation.judgement) and (
+            not is_loose or agree(standard, outputs, rules)
+        ):
             test.add(output_group=0)
             continue
         leader = next((other for other in leaders if agree(other, outputs, rules)), None)

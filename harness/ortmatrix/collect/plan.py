@@ -1,16 +1,19 @@
 """Which deployments to measure, and for which targets."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ortmatrix.collect.options.table import Options
+from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import EMULATED_PLATFORM, WEBGPU, Deployment
 from ortmatrix.judge.criteria import Acceptance, Criteria
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all
+from ortmatrix.runtimes.selectors import cpu_named, default_runtimes, select, select_all, select_one
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.targets.target import Target
 from ortmatrix.targets.webgpu import in_browsers
+from ortmatrix.wording import count
 from ortmatrix.workspace.machine import this_host
 
 
@@ -20,6 +23,8 @@ class Plan:
     targets: tuple[Target, ...] = ()
     # Emulated only for a target's sake: not swept, and left out where no emulator can be had.
     implied: tuple[Deployment, ...] = ()
+    # Those that no Python user needs, but only a product such as Triton or a phone app.
+    for_products: tuple[Deployment, ...] = ()
 
     def criteria(self, options: Options, catalogue: Catalogue) -> Criteria:
         targets = (one.unjudged(options.full_provider, options.session) for one in self.targets)
@@ -55,12 +60,36 @@ def make_plan(
             replace(target, needs=tuple(_on(cpus, target.needs)), fallbacks=(), on_cpus=())
             for target in targets
         ]
+    for_python = [*selected, *(one for t in targets if not t.apis for one in _every_need(t))]
+    for_products = [one for t in targets for one in _every_need(t) if one not in for_python]
     selected += [one for target in targets for one in (*target.fallbacks, *target.needs)]
     emulates = options.emulate and this_host().platform != EMULATED_PLATFORM
     implied = [
         one for target in targets for one in target.on_cpus if emulates and one not in selected
     ]
-    return Plan(tuple(dict.fromkeys(selected)), tuple(targets), tuple(dict.fromkeys(implied)))
+    return Plan(
+        tuple(dict.fromkeys(selected)),
+        tuple(targets),
+        tuple(dict.fromkeys(implied)),
+        tuple(for_products),
+    )
+
+
+def _every_need(target: Target) -> tuple[Deployment, ...]:
+    return *target.fallbacks, *target.needs, *target.on_cpus
+
+
+def one_release(text: str, catalogue: Catalogue) -> Deployment:
+    """Return the one runtime that a selector or a project file means."""
+    if not os.path.isfile(text):
+        return select_one(text, catalogue)
+    needs = TargetResolver(catalogue=catalogue, all_patches=True).resolve(text).needs
+    if len(needs) != 1:
+        raise OrtmatrixError(
+            f"{text} allows {count(len(needs), 'release')}, and a baseline is one.",
+            "Name a lock file, a file that pins onnxruntime with ==, or the release itself.",
+        )
+    return needs[0]
 
 
 def _on(cpus: Sequence[str], deployments: Sequence[Deployment]) -> list[Deployment]:

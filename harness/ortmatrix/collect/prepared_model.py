@@ -1,6 +1,7 @@
 """A model made ready to be measured: vetted, and with its inputs."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from onnx import GraphProto
 
 from ortmatrix.collect.compare.traits import outline_of_ort_file, traits_of
 from ortmatrix.collect.options.table import Options
+from ortmatrix.collect.samples.recording import is_recording, read_recording
 from ortmatrix.collect.samples.signature import graph_from_ports
-from ortmatrix.collect.samples.source import InputSource, generated_source, given_source
+from ortmatrix.collect.samples.supply import SampleSupply, generated_source, given_source
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.evidence.rules import Rules, Traits
@@ -19,7 +21,7 @@ from ortmatrix.model.graph import text_of
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.model.randomness import is_random
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT, Prober, Slots
 from ortmatrix.runtimes.probing.protocol import Trial
 from ortmatrix.runtimes.probing.store import Store
@@ -38,7 +40,9 @@ class PreparedModel:
     graph: GraphProto
     facts: ModelFacts
     options: Options
-    source: InputSource
+    source: SampleSupply
+    # For a recording, which holds few of a program's calls: the generated samples to add.
+    more: SampleSupply | None
     traits: dict[str, Traits]
     rules: Rules
     is_random: bool
@@ -72,12 +76,12 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
     graph, is_readable = model.proto.graph, True
     if model.is_ort_format:
         primary = environments.prepare(PRIMARY).with_session(options.session.as_dict())
-        answer = prober.ask(primary, Trial(model=as_shipped(model)))
+        answer = prober.ask(primary, Trial(model=original_file(model)))
         graph, is_readable = graph_from_ports(answer), answer.load.ok
     if not options.run:
-        source = InputSource(not_run="loads; not run (--no-run)")
+        source = SampleSupply(not_run="loads; not run (--no-run)")
     elif not is_readable:
-        source = InputSource(
+        source = SampleSupply(
             not_run="not run: the installed onnxruntime cannot read this .ort file's inputs"
         )
     else:
@@ -98,8 +102,22 @@ def prepare_model(path: Path, options: Options, environments: Environments) -> P
         is_random=is_random(outline),
         options=options,
         source=source,
+        more=_generated_too(model, graph, options),
         prober=prober,
     )
+
+
+def _generated_too(model: Model, graph: GraphProto, options: Options) -> SampleSupply | None:
+    if not (isinstance(options.inputs, Path) and is_recording(options.inputs)):
+        return None
+    if read_recording(options.inputs).is_one_failing_call:
+        return None
+    with suppress(OrtmatrixError):  # They would be too large.
+        source = generated_source(
+            model.proto, graph, dims=options.dims, shapes=options.shapes, seed=options.seed
+        )
+        return source if source.generator else None
+    return None
 
 
 def _require_library(name: Path) -> None:

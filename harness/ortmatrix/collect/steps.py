@@ -5,7 +5,7 @@ Only the `Source` differs between the two. All else is written once, here.
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,13 +19,14 @@ from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtim
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.runtime import RuntimeFacts
 from ortmatrix.judge.criteria import Criteria
 from ortmatrix.judge.judgement import Judgement
 from ortmatrix.judge.requests import (
     ComparePeers,
     MoreRuntimes,
-    RepeatProgram,
+    ProgramRequest,
     Request,
     SeekCure,
     requests_of,
@@ -34,6 +35,7 @@ from ortmatrix.judge.rows import JudgedRow, judge_runtime
 from ortmatrix.judge.steps import judge
 from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
 from ortmatrix.runtimes.probing.protocol import Environment
+from ortmatrix.wording import VERDICT_WORDS
 from ortmatrix.workspace.paths import PROBES
 
 Runtimes = dict[Deployment, EnvironmentOrError]
@@ -55,8 +57,14 @@ class Source(Protocol):
     def measure(self, environment: Environment) -> RuntimeTest:
         """Put the samples to one runtime. Raises UnavailableError."""
 
-    def is_deterministic(self) -> bool:
-        """Tell whether the same samples come each time."""
+    def answer(self, request: ProgramRequest, tests: Mapping[Deployment, RuntimeTest]) -> None:
+        """Make a measurement that only a program has."""
+
+    def finish(self) -> None:
+        """Leave the user's files as they should be."""
+
+    def timed_baseline(self, test: ModelTest) -> Environment | None:
+        """Return the baseline's runtime, if that is to be timed beside the others."""
 
     def describe(self) -> Evidence:
         """Return all the evidence that belongs to no one runtime."""
@@ -73,12 +81,14 @@ class Collector:
     # The ids of emulated runtimes that were wanted only for a target, and could not be had.
     declined: set[str] = field(default_factory=set)
     _notes: list[str] = field(default_factory=list)
+    _baseline_costs: dict[str, Cost] = field(default_factory=dict)
 
     def run(self) -> Self:
         runtimes = self._prepare_runtimes(self.plan.deployments, self.plan.implied)
         self.source.start([one for one in runtimes.values() if isinstance(one, Environment)])
         self._measure(runtimes)
         self._answer_the_judge()
+        self.source.finish()
         self._group_outputs()
         self._measure_costs()
         return self
@@ -90,11 +100,16 @@ class Collector:
     def evidence(self) -> Evidence:
         common, workspace = self.source.describe(), self.environments.workspace
         notes = [*self.environments.catalogue.notes, *self._notes, *common.measurement.notes]
+        baseline = common.measurement.baseline
+        if baseline:
+            baseline = replace(baseline, costs=self._baseline_costs)
         ours = (workspace.cache.folder, PROBES, sys.prefix, Path.home())
         return replace(
             common,
             runtimes=tuple(test.evidence for test in self.tests.values()),
-            measurement=replace(common.measurement, notes=tuple(dict.fromkeys(notes))),
+            measurement=replace(
+                common.measurement, baseline=baseline, notes=tuple(dict.fromkeys(notes))
+            ),
             scratch=str(workspace.scratch),
             local_folders=(*common.local_folders, *map(str, ours)),
         )
@@ -135,7 +150,9 @@ class Collector:
                 test = self.source.measure(environment)
             except UnavailableError as error:
                 test = RuntimeTest(replace(runtime_facts(deployment), obstacle=obstacle_of(error)))
-            workspace.progress.item(deployment.id, judge_runtime(test.evidence).verdict)
+                workspace.progress.item(
+                    deployment.id, VERDICT_WORDS[judge_runtime(test.evidence).verdict]
+                )
             return test
 
         title = self.source.title(len(runtimes))
@@ -152,17 +169,13 @@ class Collector:
         match request:
             case MoreRuntimes(deployments):
                 self._measure(self._prepare_runtimes((), deployments))
-            case RepeatProgram():
-                is_deterministic = self.source.is_deterministic()
-                for test in self.tests.values():
-                    if run := test.facts.program:
-                        run = replace(run, is_deterministic=is_deterministic)
-                        test.facts = replace(test.facts, program=run)
             case ComparePeers(deployment, model, nearest):
                 peers = self._tests_by_model()[model]
                 self.tests[deployment].models[model].compare_with_peers(nearest, peers)
             case SeekCure(deployment, model):
                 self.tests[deployment].models[model].seek_cure()
+            case _:
+                self.source.answer(request, self.tests)
 
     def _group_outputs(self) -> None:
         for tests in self._tests_by_model().values():
@@ -170,20 +183,25 @@ class Collector:
 
     def _measure_costs(self) -> None:
         """Time each runtime under --bench. Times on an emulator or a software adapter mislead."""
-        for tests in self._tests_by_model().values() if self.source.options.bench else ():
+        for name, tests in self._tests_by_model().items() if self.source.options.bench else ():
             timed = [
                 test
                 for test in tests
-                if test.seen.judgement.run.ok and test.seen.environment.launcher.slowness == 1
+                if test.observation.judgement.run.ok
+                and test.observation.environment.launcher.slowness == 1
             ]
-            if timed and (baseline := timed[0].tester.measurer.baseline):
-                bench = Bench(baseline, timed[0].tester.prober)
-                environments = [test.seen.environment for test in timed]
-                for test, cost in zip(timed, bench.costs(environments), strict=True):
-                    test.add(cost=cost)
-                    if cost is None:
-                        name = test.seen.environment.deployment.id
-                        self._notes.append(f"{name} failed while it was timed.")
+            if not (timed and (baseline := timed[0].tester.measurer.baseline)):
+                continue
+            own = self.source.timed_baseline(timed[0])
+            environments = [test.observation.environment for test in timed] + ([own] if own else [])
+            costs = Bench(baseline, timed[0].tester.prober).costs(environments)
+            if own and (cost := costs.pop()):
+                self._baseline_costs[name] = cost
+            for test, cost in zip(timed, costs, strict=True):
+                test.add(cost=cost)
+                if cost is None:
+                    runtime = test.observation.environment.deployment.id
+                    self._notes.append(f"{runtime} failed while it was timed.")
 
     def _tests_by_model(self) -> dict[str, list[ModelTest]]:
         by_model = defaultdict(list)

@@ -20,7 +20,7 @@ from ortmatrix.judge.faults import faults_of
 from ortmatrix.judge.rows import JudgedRow, judge_runtime
 from ortmatrix.model.inference import axes_with_two_sizes
 from ortmatrix.model.model import Model
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.process import WrongCpuError
 from ortmatrix.runtimes.probing.protocol import Build, Environment
@@ -44,19 +44,25 @@ class Tester:
     not_run: str = ""
 
     def test(self, environment: Environment) -> "ModelTest":
-        trial = self.measurer.trial(as_shipped(self.model), environment, thorough=self.thorough)
-        seen = self.measurer.measure(environment, trial, self.prober, self.model.proto)
+        trial = self.measurer.trial(original_file(self.model), environment, thorough=self.thorough)
+        observation = self.measurer.measure(environment, trial, self.prober, self.model.proto)
         unrepeated: Literal["random", "one_core"] | None = None
         if not trial.repeats:
             unrepeated = "random"
         elif environment.session.as_dict().get("threads") != 1 and usable_cores() == 1:
             unrepeated = "one_core"
-        return ModelTest(self, seen, replace(self.evidence_of(seen), unrepeated=unrepeated))
+        return ModelTest(
+            self, observation, replace(self.evidence_of(observation), unrepeated=unrepeated)
+        )
 
-    def evidence_of(self, seen: Observation) -> ModelRun:
-        """Return what was seen as plain data."""
-        table, build, outputs = seen.table, seen.environment.build, seen.ordinary_outputs
-        samples = {sample.number: sample for sample in seen.trial.samples}
+    def evidence_of(self, observation: Observation) -> ModelRun:
+        """Return what was observed as plain data."""
+        table, build, outputs = (
+            observation.table,
+            observation.environment.build,
+            observation.ordinary_outputs,
+        )
+        samples = {sample.number: sample for sample in observation.trial.samples}
         load = table.load
         return ModelRun(
             setup=self._setup,
@@ -68,8 +74,8 @@ class Tester:
                 for run in table.runs
                 if run.outcome.failed
             },
-            warnings=seen.answer.warnings,
-            cached=seen.answer.cached,
+            warnings=observation.answer.warnings,
+            cached=observation.answer.cached,
             outputs_sha256=digest_of([values.sha256 for values in outputs]) if outputs else None,
         )
 
@@ -104,7 +110,7 @@ class ModelTest:
     """The evidence on one model in one runtime, with the means to measure more."""
 
     tester: Tester
-    seen: Observation
+    observation: Observation
     evidence: ModelRun
 
     def add(self, **evidence: Any) -> None:
@@ -113,29 +119,31 @@ class ModelTest:
     def compare_with_peers(
         self, nearest: Mapping[str, float], peers: Iterable["ModelTest"]
     ) -> None:
-        others = [peer.seen for peer in peers if not peer.seen.table.is_random]
-        self.seen = self.tester.measurer.among_peers(self.seen, nearest, others)
-        self.add(table=self.seen.table)
+        others = [peer.observation for peer in peers if not peer.observation.table.is_random]
+        self.observation = self.tester.measurer.among_peers(self.observation, nearest, others)
+        self.add(table=self.observation.table)
 
     def seek_cure(self) -> None:
-        tester, fault, cure = self.tester, self.seen.judgement, None
-        search = CureSearch(as_shipped(tester.model), tester.measurer, tester.prober, fault)
+        tester, fault, cure = self.tester, self.observation.judgement, None
+        search = CureSearch(original_file(tester.model), tester.measurer, tester.prober, fault)
         with suppress(
             UnavailableError
         ):  # The fault stands, whatever keeps a cure from being tried.
-            if not self.seen.trial.is_live or self._shows_in_a_probe():
+            if not self.observation.trial.is_live or self._shows_in_a_probe():
                 cause = faults_of(self.evidence, fault)[0].causes[0]
-                cure = search.find(self.seen.environment, cause)
+                cure = search.find(self.observation.environment, cause)
         self.add(cures=(cure,) if cure else ())
 
     def _shows_in_a_probe(self) -> bool:
         """Whether a program's kept calls alone show the fault. If not, anything would cure it."""
-        seen = self.seen
-        has_hung = any(outcome.status == "timeout" for outcome in seen.answer.failures)
+        observation = self.observation
+        has_hung = any(outcome.status == "timeout" for outcome in observation.answer.failures)
         if has_hung or not all(state.still_holds() for state in self.tester.model.states):
             return False
-        again = self.tester.measurer.measure(seen.environment, replace(seen.trial, is_live=False))
-        return again.judgement.verdict == seen.judgement.verdict
+        again = self.tester.measurer.measure(
+            observation.environment, replace(observation.trial, is_live=False)
+        )
+        return again.judgement.verdict == observation.judgement.verdict
 
 
 @dataclass
@@ -152,6 +160,11 @@ class RuntimeTest:
     def evidence(self) -> RuntimeEvidence:
         models = {name: test.evidence for name, test in self.models.items()}
         return replace(self.facts, models=models)
+
+    def add_to_run(self, **evidence: Any) -> None:
+        """Add to the evidence on a program's run."""
+        assert self.facts.program
+        self.facts = replace(self.facts, program=replace(self.facts.program, **evidence))
 
 
 def runtime_facts(deployment: Deployment, build: Build | None = None) -> RuntimeEvidence:
@@ -188,6 +201,6 @@ def judged_alone(tester: Tester, environment: Environment) -> JudgedRow:
         test = tester.test(environment)
     except UnavailableError as error:
         return judge_runtime(replace(facts, obstacle=obstacle_of(error)))
-    if faults_of(test.evidence, test.seen.judgement):
+    if faults_of(test.evidence, test.observation.judgement):
         test.seek_cure()
     return judge_runtime(replace(facts, models={tester.model.path.name: test.evidence}))

@@ -63,6 +63,8 @@ class Evidence:
     # For a program: its words, and the models that it opens.
     command: tuple[str, ...] = ()
     models: tuple[ProgramModelFacts, ...] = ()
+    # It starts a shell, and we cannot know whether each Python that the shell starts was seen.
+    has_shell: bool = False
     # The folders of this machine that a runtime's message can name, and that no report may show.
     scratch: str = ""
     local_folders: tuple[str, ...] = ()

@@ -18,6 +18,22 @@ class Host:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Cost:
+    load_ms: float
+    first_run_ms: float
+    run_ms: float
+    run_ms_low: float
+    run_ms_high: float
+    # None where the system does not tell.
+    peak_mb: float | None
+    load_ms_low: float | None = None
+    load_ms_high: float | None = None
+    # Over three stretches of `growth_runs` runs each: the least that resident memory grew in one.
+    growth_kb: float | None = None
+    growth_runs: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class InputFacts:
     source: str
     samples: int
@@ -26,6 +42,9 @@ class InputFacts:
     file: str | None = None
     generated: bool = True
     edge_samples: int = 0
+    # For a recording: how many of the samples are the program's, and how many calls it made.
+    recorded: int = 0
+    of_calls: int | None = None
     # Of `file` as ortmatrix wrote it; empty where that is the user's own.
     file_sha256: str | None = None
 
@@ -52,6 +71,8 @@ class BaselineFacts:
     # The runtime that ran the model for it, even where --expect gave the outputs.
     ran_on: str | None = None
     fingerprints: tuple[Fingerprint, ...] = ()
+    # For a program under --bench: what each model costs on the baseline.
+    costs: dict[str, Cost] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)

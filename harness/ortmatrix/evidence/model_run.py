@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.session import Setting
 from ortmatrix.evidence.symptom import Symptom
@@ -10,7 +11,7 @@ from ortmatrix.evidence.table import Status, Table
 
 GapKind = Literal[
     "out_of_time", "baseline_crashed", "not_compared", "unreached", "constant_input",
-    "not_repeated", "unavailable",
+    "not_repeated", "unavailable", "engine_only", "unseen",
 ]  # fmt: skip
 Shapes = dict[str, tuple[int, ...]]
 
@@ -90,22 +91,6 @@ class Sweep:
     ir_version: int
     ok: tuple[int, ...]
     refusals: tuple[RefusedOpset, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cost:
-    load_ms: float
-    first_run_ms: float
-    run_ms: float
-    run_ms_low: float
-    run_ms_high: float
-    # None where the system does not tell.
-    peak_mb: float | None
-    load_ms_low: float | None = None
-    load_ms_high: float | None = None
-    # Over three stretches of `growth_runs` runs each: the least that resident memory grew in one.
-    growth_kb: float | None = None
-    growth_runs: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,10 @@
 """What a program adds to the evidence on its models: how each run went."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+
+# "package": the program imports the release itself. "engine": that only answers its sessions.
+Mode = Literal["package", "engine"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,24 +19,55 @@ class Divergence:
     input: str | None = None
     given: str = ""
     expected: str = ""
-    # How many calls that model got in this run, and in the baseline's.
-    calls: int
-    baseline_calls: int
+    # What led there: a model's outputs, or the program's own choice, as by the version. None until
+    # a run in the engine mode, which changes the outputs and nothing else, has shown that.
+    cause: Literal["outputs", "program", "unknown"] | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    # None if it was stopped.
+    exit_code: int | None = 0
+    # The last exception that it printed. With none, `message` is its last line.
+    exception: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repeats:
+    """How the baseline's command went when it was run again, after the other runs."""
+
+    ending: Ending = Ending()
+    # Whether it made the same calls as the first time.
+    is_deterministic: bool = True
+    # For each of those runs, how many calls each model got.
+    calls: tuple[dict[str, int], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProgramRun:
-    # None if it was stopped.
-    exit_code: int | None = 0
+    mode: Mode = "package"
+    # A Python user would install this release, and only its engine could be tested.
+    is_engine_only: bool = False
+    # By name: the user's version of a package, and the one that the release needs in its place.
+    replaced: dict[str, tuple[str, str]] = field(default_factory=dict, hash=False)
+    ending: Ending = Ending()
     has_hung: bool = False
-    # The last line that it printed.
-    last_line: str = ""
-    calls: int = 0
+    # How many calls each model got, in this run and in the baseline's.
+    calls: dict[str, int] = field(default_factory=dict, hash=False)
+    baseline_calls: dict[str, int] = field(default_factory=dict, hash=False)
     # Calls that could be wrong, and that no table holds.
     unchecked: int = 0
     divergence: Divergence | None = None
-    # Whether the program, as it is, makes the same calls each time. None until that is measured.
-    is_deterministic: bool | None = None
+    # The models to which the baseline made a call that this run did not.
+    left_out: tuple[str, ...] = ()
+    # The models that the program wrote itself, and otherwise than on the baseline.
+    made_anew: tuple[str, ...] = ()
+    # It started a Python that had no hook, or that imported another onnxruntime.
+    has_unseen_python: bool = False
+    repeats: Repeats | None = None
+    # The first line of its output that differs: the baseline's, and its own.
+    printed: tuple[str, str] | None = None
     # For a run that fails: the folder of the call that shows it, and the flags for `explain`.
     samples: str | None = None
     explain_flags: tuple[str, ...] = ()

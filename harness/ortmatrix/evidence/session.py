@@ -23,6 +23,11 @@ class Session:
         name = self.as_dict().get("custom_ops")
         return Path(str(name)) if name else None
 
+    def with_absolute_paths(self) -> dict[str, Setting]:
+        """Return the settings for a process that works in another folder."""
+        library = self.library
+        return self.as_dict() | ({"custom_ops": str(library.absolute())} if library else {})
+
     def pairs(self) -> list[str]:
         """Return each option as `--session` takes it."""
         return [f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in self.settings]

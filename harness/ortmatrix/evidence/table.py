@@ -154,7 +154,7 @@ class Table:
     behind: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
     inner: "Table | None" = None
     # For a program: a cell for each output that sums up the calls which were compared and not kept.
-    unkept: tuple[Cell, ...] = ()
+    discarded_totals: tuple[Cell, ...] = ()
     # In a program's row of matrix.json: the table of each model, by name.
     models: dict[str, "Table"] = field(default_factory=dict, hash=False)
 

@@ -40,8 +40,10 @@ class Column:
     @cached_property
     def counted(self) -> list[Cell]:
         """The cells that the output's metrics are made of."""
-        unkept = [cell for cell in self.table.unkept if cell.output == self.name]
-        return [cell for _, cell in self.ordinary] + unkept
+        discarded_totals = [
+            cell for cell in self.table.discarded_totals if cell.output == self.name
+        ]
+        return [cell for _, cell in self.ordinary] + discarded_totals
 
     @property
     def repeats(self) -> list[tuple[Reference, Cell]]:

@@ -1,9 +1,12 @@
 """Where a release costs the model much more than an earlier one, or far more than a later one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
-from ortmatrix.evidence.model_run import Cost
+from packaging.version import Version
+
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.judgement import Caution, Judgement, Row
 from ortmatrix.judge.thresholds import (
@@ -38,33 +41,48 @@ def _is_larger(cost: Cost, than: Cost) -> bool:
 _STEPS = {"run": is_slower, "load": _loads_slower, "memory": _is_larger}
 
 
+class Timed(NamedTuple):
+    """A release's cost for one model."""
+
+    id: str
+    version: Version
+    cost: Cost
+
+
 def cost_cautions(row: Row, judgement: Judgement[Row]) -> Iterator[Caution]:
-    if row.cost is None:
-        return
-    for subject in ("run", "load"):
-        if cheaper_release(row, judgement, subject):
-            yield Caution(kind="slower", subject=subject)
-    if (row.cost.growth_kb or 0) >= LEAK_KB:
-        yield Caution(kind="leak")
-    if cheaper_release(row, judgement, "memory"):
-        yield Caution(kind="memory", subject="memory")
+    models: Iterable[str | None] = row.costs or [None]
+    for model in models:
+        if (cost := cost_of(row, model)) is None:
+            continue
+        for subject in ("run", "load"):
+            if cheaper_release(row, judgement, subject, model):
+                yield Caution(kind="slower", subject=subject, model=model)
+        if (cost.growth_kb or 0) >= LEAK_KB:
+            yield Caution(kind="leak", model=model)
+        if cheaper_release(row, judgement, "memory", model):
+            yield Caution(kind="memory", subject="memory", model=model)
 
 
-def cheaper_release(row: Row, judgement: Judgement[Row], subject: str) -> Row | None:
+def cost_of(row: Row, model: str | None) -> Cost | None:
+    """Return the cost of one of a program's models, or with None of a scan's model."""
+    return row.cost if model is None else row.costs.get(model)
+
+
+def cheaper_release(
+    row: Row, judgement: Judgement[Row], subject: str, model: str | None = None
+) -> Timed | None:
     """Return the last release before a step up in cost, or else the first after a steep fall."""
-    is_step = _STEPS[subject]
-    peers, own, reference = _peers(row, judgement), release_order(row.version), None
-    for other in (*(peer for peer in peers if release_order(peer.version) < own), row):
-        if not (
-            reference and reference.cost and other.cost and is_step(other.cost, reference.cost)
-        ):
+    if (cost := cost_of(row, model)) is None:
+        return None
+    is_step, own = _STEPS[subject], Timed(row.id, release_order(row.version), cost)
+    peers, reference = _peers(row, judgement, model), None
+    for other in (*(peer for peer in peers if peer.version < own.version), own):
+        if not (reference and is_step(other.cost, reference.cost)):
             reference = other
-    if reference is not row:
+    if reference is not own:
         return reference
-    newer = (peer for peer in peers if release_order(peer.version) > own)
-    return next(
-        (p for p in newer if row.cost and p.cost and is_step(row.cost, _raised(p.cost))), None
-    )
+    newer = (peer for peer in peers if peer.version > own.version)
+    return next((peer for peer in newer if is_step(cost, _raised(peer.cost))), None)
 
 
 def _raised(cost: Cost) -> Cost:
@@ -77,14 +95,20 @@ def _raised(cost: Cost) -> Cost:
     )
 
 
-def _peers(row: Row, judgement: Judgement[Row]) -> Sequence[Row]:
+def _peers(row: Row, judgement: Judgement[Row], model: str | None) -> list[Timed]:
     """Return the releases that were timed beside it and work, oldest first."""
+    place, baseline = (
+        (row.measurement, judgement.series_of(row)),
+        judgement.measurement_of(row).baseline,
+    )
     peers = [
-        other
+        Timed(other.id, release_order(other.version), cost)
         for other in judgement.runtimes
-        if other.cost
-        and other.works
-        and (other.measurement, judgement.series_of(other))
-        == (row.measurement, judgement.series_of(row))
+        if other.works and (other.measurement, judgement.series_of(other)) == place
+        if (cost := cost_of(other, model))
     ]
-    return sorted(peers, key=lambda peer: release_order(peer.version))
+    if model and baseline and baseline.version and model in baseline.costs:
+        peers.append(
+            Timed(baseline.version, release_order(baseline.version), baseline.costs[model])
+        )
+    return sorted(peers, key=lambda peer: peer.version)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from ortmatrix.evidence.deployment import EMULATED_PLATFORM
-from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.measurement import Cost, Measurement
 from ortmatrix.evidence.model_facts import ModelFacts
-from ortmatrix.evidence.model_run import Cost, Gap
+from ortmatrix.evidence.model_run import Gap
+from ortmatrix.evidence.program_run import Mode
 from ortmatrix.evidence.runtime import RuntimeFacts
 from ortmatrix.evidence.session import Session, Setting, session_of
 from ortmatrix.evidence.symptom import Cause
@@ -84,7 +85,9 @@ class Row(RuntimeFacts):
     cost: Cost | None = None
     # Its index in `measurements`.
     measurement: int = 0
-    # For a program: where it first went wrong.
+    # For a program: how it was run, each model's cost, and where it first went wrong.
+    mode: Mode | None = None
+    costs: dict[str, Cost] = field(default_factory=dict, hash=False)
     first: Place | None = None
 
     @property
@@ -97,12 +100,15 @@ class Row(RuntimeFacts):
 
     @property
     def is_unmeasured(self) -> bool:
-        """Whether this machine or a time limit kept it from showing all that can be wrong."""
+        """Whether something on our side kept it from showing all that can be wrong."""
         if self.verdict == "unavailable" or self.reason_kind == "out_of_time":
             return True
         was_cut = any(gap.kind == "out_of_time" and gap.case == "ordinary" for gap in self.gaps)
-        was_stopped = any(gap.kind == "unavailable" for gap in self.gaps)
-        return was_stopped or (was_cut and self.verdict == "differs")
+        was_missed = any(
+            gap.kind in ("unavailable", "unseen") or gap.case == "first_run_only"
+            for gap in self.gaps
+        )
+        return was_missed or (was_cut and self.verdict == "differs")
 
 
 @dataclass(frozen=True, kw_only=True)

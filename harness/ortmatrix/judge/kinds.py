@@ -12,7 +12,7 @@ Reason = Literal[
     "obstructed", "refused", "not_run", "cannot_feed", "inputs_refused", "run_failed",
     "idle_provider", "unstable", "differs", "out_of_time", "baseline_crashed", "no_baseline",
     "noise", "not_compared", "itself", "disputed", "placement_unknown", "agrees", "unstated",
-    "exit_code", "program_hangs", "other_path", "unchecked",
+    "exit_code", "program_hangs", "other_path", "unchecked", "unreached", "unseen", "engine_only",
 ]  # fmt: skip
 DifferenceKind = Literal["values", "labels", "non_finite", "shape"]
 # What was seen to move the baseline itself as far; or "limit": the user's limits judge it instead.

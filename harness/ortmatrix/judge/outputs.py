@@ -28,7 +28,9 @@ class OutputJudgement:
 def judge_output(column: Column) -> OutputJudgement:
     differences = under_limits(column, column.differences_in(column.deciding))
     differences += column.differences_in(column.repeats)
-    differences = [with_excuse(_with_sharing(one, column), column) for one in differences]
+    differences = [
+        with_excuse(_noting_if_baseline_differs_too(one, column), column) for one in differences
+    ]
     needs: list[tuple[Reference | None, int | None]] = [
         (needed_to_excuse(one, column), one.cell.sample) for one in differences if one.is_fault
     ]
@@ -73,7 +75,7 @@ def _most_telling(reasons: list[NoEvidence | None]) -> NoEvidence:
     return min(filter(None, reasons), key=lambda why: why == "empty", default="no_baseline")
 
 
-def _with_sharing(difference: Difference, column: Column) -> Difference:
+def _noting_if_baseline_differs_too(difference: Difference, column: Column) -> Difference:
     if difference.against != "expected" or difference.kind != "values" or column.distance is None:
         return difference
     return replace(difference, is_shared=NOISE_FACTOR * column.distance < difference.size)

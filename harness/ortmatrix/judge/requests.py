@@ -11,7 +11,7 @@ from ortmatrix.evidence.deployment import Deployment, from_id
 from ortmatrix.judge.gate.needs import is_proven
 from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement, Row
-from ortmatrix.judge.program import has_met_an_error
+from ortmatrix.judge.program import has_met_an_error, is_repeatable
 from ortmatrix.judge.rows import JudgedRow
 
 # Older releases to emulate in search of a pin, where an Arm target's own one fails.
@@ -25,7 +25,16 @@ class MoreRuntimes:
 
 @dataclass(frozen=True)
 class RepeatProgram:
-    """Run the program as it is again, to see whether it makes the same calls each time."""
+    """Run the program on its baseline again: can it run twice, and does it make the same calls?"""
+
+    has_diverged: bool
+
+
+@dataclass(frozen=True)
+class RunOnEngine:
+    """Change only the models' outputs, to see whether those lead the program to other calls."""
+
+    deployment: Deployment
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,8 @@ class SeekCure:
     model: str
 
 
-Request = MoreRuntimes | RepeatProgram | ComparePeers | SeekCure
+ProgramRequest = RepeatProgram | RunOnEngine
+Request = MoreRuntimes | ComparePeers | SeekCure | ProgramRequest
 
 
 def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> list[Request]:
@@ -54,7 +64,7 @@ def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> l
 
     `declined` are the ids of runtimes that were requested and could not be had.
     """
-    for kind in (_more_runtimes(judgement, declined), _repeats(judgement), _peers(judgement)):
+    for kind in (_more_runtimes(judgement, declined), _program_runs(judgement), _peers(judgement)):
         if requests := list(kind):
             return requests
     return [
@@ -82,13 +92,19 @@ def _more_runtimes(judgement: Judgement[Row], declined: Collection[str]) -> Iter
         yield MoreRuntimes(tuple(dict.fromkeys(older)))
 
 
-def _repeats(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
-    for row in judgement.runtimes:
-        run = row.source.program
-        is_open = run and run.divergence and run.is_deterministic is None
-        if is_open and not has_met_an_error(row.faults) and not row.source.obstacle:
-            yield RepeatProgram()
-            return
+def _program_runs(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    runs = [(row, row.source.program) for row in judgement.runtimes if row.source.program]
+    diverged = [
+        (row, run)
+        for row, run in runs
+        if run.divergence and not (row.source.obstacle or has_met_an_error(row.faults))
+    ]
+    if any(run.repeats is None for _, run in runs):
+        yield RepeatProgram(has_diverged=bool(diverged))
+        return
+    for row, run in diverged:
+        if run.divergence and run.divergence.cause is None and is_repeatable(run):
+            yield RunOnEngine(row.deployment)
 
 
 def _peers(judgement: Judgement[JudgedRow]) -> Iterator[Request]:

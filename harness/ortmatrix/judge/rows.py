@@ -15,7 +15,7 @@ from ortmatrix.judge.differences import Difference
 from ortmatrix.judge.faults import faults_of
 from ortmatrix.judge.judgement import Caution, Fault, Place, Row
 from ortmatrix.judge.kinds import EvidenceLevel, Reason, verdict_for
-from ortmatrix.judge.program import program_doubts, program_faults, program_gaps
+from ortmatrix.judge.program import can_run_twice, program_doubts, program_faults, program_gaps
 from ortmatrix.judge.verdict import ModelJudgement, judge_table
 
 # The first of these that any part of a row has is the row's verdict.
@@ -86,16 +86,18 @@ def judge_runtime(evidence: RuntimeEvidence) -> JudgedRow:
         claims.append(_Claim("refused", "none"))
         faults.append(Fault(reason="refused", causes=(obstacle.cause,)))
         loads.append(obstacle.load)
-    elif obstacle:
+    elif obstacle or (program and program.ending.exit_code != 0 and not can_run_twice(program)):
         claims.append(_Claim("obstructed", "none"))
     is_obstructed = any(claim.reason == "obstructed" for claim in claims)
     # An obstacle makes a program's sessions raise, so how it went on from there says nothing.
     if program and not is_obstructed:
         own = list(program_faults(program, faults))
         claims += [_Claim(f.reason, "runs" if f.reason == "other_path" else "loads") for f in own]
-        claims += [_Claim(*doubt) for doubt in program_doubts(program, has_models=bool(parts))]
         faults += own
-        gaps += program_gaps(program)
+        own_gaps = list(program_gaps(program, has_faults=bool(faults)))
+        doubts = program_doubts(program, own_gaps, has_models=bool(parts))
+        claims += [_Claim(*doubt) for doubt in doubts]
+        gaps += own_gaps
     if is_obstructed and faults:
         gaps.append(Gap(kind="unavailable"))
 
@@ -114,7 +116,9 @@ def judge_runtime(evidence: RuntimeEvidence) -> JudgedRow:
         faults=tuple(faults),
         cautions=tuple(caution for part in parts for caution in part.cautions),
         gaps=tuple(gaps),
-        cost=None if program or not parts else parts[0].run.cost,
+        cost=parts[0].run.cost if len(parts) == 1 else None,
+        costs={part.name: part.run.cost for part in parts if part.run.cost and program},
+        mode=program.mode if program else None,
         first=first,
         source=evidence,
         parts=tuple(parts),
@@ -137,11 +141,11 @@ def _part(name: str, run: ModelRun, *, is_named: bool) -> Part:
 def _first_place(parts: list[Part], faults: list[Fault], program: ProgramRun) -> Place | None:
     """Return where a program first went wrong: at a model's fault, or by making another call."""
     part = next((part for part in parts if part.faults), None)
-    turn = program.divergence
-    if turn and any(fault.reason == "other_path" for fault in faults):
-        is_first = part is None or (turn.order is not None and turn.order <= part.order)
+    divergence = program.divergence
+    if divergence and any(fault.reason == "other_path" for fault in faults):
+        is_first = part is None or (divergence.order is not None and divergence.order <= part.order)
         if is_first:
-            return Place(model=turn.model, call=turn.call, input=turn.input)
+            return Place(model=divergence.model, call=divergence.call, input=divergence.input)
     return place_of(part) if part else None
 
 

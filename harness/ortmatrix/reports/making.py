@@ -15,8 +15,8 @@ from ortmatrix.judge.judgement import Judgement
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.judge.thresholds import FLOAT32_TOLERANCE
 from ortmatrix.judge.verdict import judge_table
-from ortmatrix.reports.matrix.local_paths import without_local_paths
 from ortmatrix.reports.matrix.matrix import Matrix, MeasurementResult, TargetResult
+from ortmatrix.reports.matrix.privacy import without_local_paths
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.sentences.gaps import left_out_texts
 from ortmatrix.reports.sentences.notes import baseline_notes

@@ -33,13 +33,13 @@ class Environments:
         self.pool = pool
         self.workspace = workspace = pool.workspace
         self.catalogue = catalogue
-        self._store = EnvironmentStore(workspace)
-        self._installer = Installer(workspace, catalogue.sources)
-        self._emulated = EmulatedBackend(self._store, self._installer, workspace)
+        self.store = EnvironmentStore(workspace)
+        self.installer = Installer(workspace, catalogue.sources)
+        self._emulated = EmulatedBackend(self.store, self.installer, workspace)
         self._failures: dict[str, UnavailableError] = {}
 
     def is_built(self, deployment: Deployment) -> bool:
-        folders = self._store.finished(self._backend(deployment).name(deployment))
+        folders = self.store.finished(self._backend(deployment).name(deployment))
         return any(
             build and _holds(build, deployment) and all(Path(f.path).exists() for f in build.files)
             for build in (recall(folder / MARKER, Build) for folder in folders)
@@ -86,9 +86,9 @@ class Environments:
         if deployment.cpu:
             return self._emulated
         if deployment.package.is_in_browser:
-            return BrowserBackend(self._installer)
+            return BrowserBackend(self.installer)
         return {"pypi": WheelBackend, "npm": NpmBackend}[deployment.package.ecosystem](
-            self._installer
+            self.installer
         )
 
     def _checked(self, launcher: Launcher, marker: Path) -> Build:
@@ -100,8 +100,8 @@ class Environments:
 
     def _installed(self, deployment: Deployment, backend: Backend) -> tuple[Path, Build]:
         name = backend.name(deployment)
-        with self._store.locks[name]:
-            for folder in self._store.finished(name):
+        with self.store.locks[name]:
+            for folder in self.store.finished(name):
                 with suppress(BrokenRuntimeError, OverriddenInstallError):
                     build = self._checked(
                         backend.canary_launcher(deployment, folder), folder / MARKER
@@ -121,7 +121,7 @@ class Environments:
             self.workspace.progress.item(deployment.id, f"downloading up to {byte_size(size)}")
 
         def attempt(*, isolated: bool) -> tuple[Path, Build]:
-            with self._store.building(backend.name(deployment)) as folder:
+            with self.store.building(backend.name(deployment)) as folder:
                 backend.install(deployment, release, folder, isolated=isolated)
                 build = run_canary(backend.canary_launcher(deployment, folder), self.pool)
                 write_record(folder / MARKER, _as_named(build, deployment))

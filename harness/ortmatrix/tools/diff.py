@@ -8,7 +8,7 @@ from ortmatrix.evidence.rules import Rules
 from ortmatrix.judge.kinds import TargetStatus
 from ortmatrix.judge.rules import least_precise, rules_for
 from ortmatrix.judge.verdict import ModelJudgement
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
         outputs=tuple(one.name for one in outputs),
         wants_metrics=True,
     )
-    trial = baseline.trial(baseline.samples, as_shipped(new.prepared.model))
+    trial = baseline.trial(baseline.samples, original_file(new.prepared.model))
     found = measurer.measure(ours.reference.environment, trial).judgement
     gone, added = names - _output_names(new), _output_names(new) - names
     return OutputChange(None, found, rules, tuple(sorted(gone)), tuple(sorted(added)))

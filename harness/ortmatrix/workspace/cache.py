@@ -50,6 +50,11 @@ class Cache:
     def installers(self) -> Path:
         return self._root / "installers"
 
+    @property
+    def bytecode(self) -> Path:
+        """Where a user's program keeps its compiled modules while ortmatrix runs it."""
+        return self._root / "facts" / "bytecode"
+
     def fact(self, *key: object) -> Path:
         """Return the file for one remembered thing, such as a release list or a file's hash."""
         return self._root / "facts" / digest_of(*key)

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -32,6 +32,8 @@ class Workspace:
     progress: Progress
     offline: bool
     children: Children = field(default_factory=Children)
+    # What is to be closed before the scratch folder goes.
+    closing: ExitStack = field(default_factory=ExitStack)
     _numbers: Iterator[int] = field(default_factory=itertools.count)
     _hashes: dict[Path, str] = field(default_factory=dict)
     _machine: str = field(default_factory=machine_digest)
@@ -104,3 +106,4 @@ def open_workspace(*, offline: bool = False, quiet: bool = False) -> Iterator[Wo
                 yield workspace
         finally:
             workspace.children.stop()
+            workspace.closing.close()

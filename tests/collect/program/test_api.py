@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from support import FOREST, MIDDLE, NEW, OLD, RELU, model, save, two_layers
+from support import FOREST, FOREVER, MIDDLE, NEW, OLD, RELU, model, save, two_layers
 
 REPORT = Path("ortmatrix-report/app")
+ENGINE = "triton:24.10"
 ZIPPED = """g (map(string, float) features, string[N] words, seq(float[2]) parts) => (seq(map(int64, float)) scores, string[N] same, seq(float[2]) more) {
     row = ai.onnx.ml.DictVectorizer <string_vocabulary = ["a", "b"]> (features)
     scores = ai.onnx.ml.ZipMap <classlabels_int64s = [3, 7]> (row)
@@ -57,6 +58,21 @@ EVERYTHING = """
     feed = {'features': {'a': 0.5, 'b': 2.0}, 'words': ['né', '모델'], 'parts': [np.ones(2, 'f')]}
     print(ort.InferenceSession('zipped.onnx').run(None, feed))
     print(ort.InferenceSession('layers.onnx').run(None, {'x': np.ones((1, 32), 'f')})[0].round(2))
+    print(isinstance(s.get_inputs()[0], ort.NodeArg))
+    square = np.arange(9, dtype='f').reshape(3, 3)
+    binding = s.io_binding()
+    binding.bind_cpu_input('x', square.T)
+    binding.bind_output('y')
+    square[:] = 7
+    s.run_with_iobinding(binding)
+    print(binding.copy_outputs_to_cpu())
+    options.intra_op_num_threads = -1
+    print(ort.InferenceSession('zipped.onnx', options).run(['same'], feed | {'words': np.array([b'a'], object)}))
+    drawn = []
+    for seed in (1, 2):
+        ort.set_seed(seed)
+        drawn.append(ort.InferenceSession('random.onnx').run(None, {'x': x})[0])
+    assert (drawn[0] != drawn[1]).any()
     save = open('relu.onnx', 'rb').read()
     with open('temporary.onnx', 'wb') as file: file.write(save)
     gone = ort.InferenceSession('temporary.onnx')
@@ -71,24 +87,25 @@ EVERYTHING = """
 """
 
 
-@pytest.mark.parametrize("own", [NEW, OLD])
-def test_a_program_prints_the_same_through_another_runtime(run, pythons, monkeypatch, own):
+@pytest.mark.parametrize(("own", "other"), [(NEW, ENGINE), (OLD, ENGINE), (NEW, MIDDLE)])
+def test_a_program_prints_the_same_through_another_runtime(run, pythons, monkeypatch, own, other):
     relu = model(RELU)
     relu.metadata_props.add(key="labels", value="a\nb")
     save(relu, "relu.onnx")
+    save(RELU.replace("Relu", "RandomNormalLike"), "random.onnx")
     save(ZIPPED, "zipped.onnx")
     save(two_layers(), "layers.onnx", external=True)
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text("import sys; sys.mine = 'mine'")
     monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"))
-    result = run(EVERYTHING, MIDDLE, python=pythons[own])
-    assert result.verdicts == ["ok"], result.rows[MIDDLE]["reason"]
-    assert result.rows[MIDDLE]["calls"] == 16
+    result = run(EVERYTHING, other, python=pythons[own])
+    [(release, row)] = result.rows.items()
+    assert (row["verdict"], row["calls"]) == ("ok", 19), row["reason"]
     assert result.json["models"][0]["session"] == {
         "optimization": "basic", "cpu_mem_arena": False, "session.disable_prepacking": "1",
     }  # fmt: skip
     theirs, ours = (
-        (REPORT / name / "stdout.txt").read_text("utf-8") for name in ("baseline", MIDDLE)
+        (REPORT / name / "stdout.txt").read_text("utf-8") for name in ("baseline", release)
     )
     assert ours == theirs
     assert "mine" in ours
@@ -105,9 +122,9 @@ def test_a_program_prints_the_same_through_another_runtime(run, pythons, monkeyp
 def test_what_cannot_be_passed_on_is_unavailable_by_name(run, code, name):
     save(RELU)
     start = "options = ort.SessionOptions()\nnew = lambda: ort.InferenceSession('model.onnx', options)\n"
-    result = run(start + code + "\ns.run(None, {'x': [[1, 2, 3]]})", MIDDLE)
+    result = run(start + code + "\ns.run(None, {'x': [[1, 2, 3]]})", ENGINE)
     assert (result.code, result.verdicts) == (3, ["unavailable"])
-    assert name in result.rows[MIDDLE]["reason"]
+    assert name in result.json["runtimes"][0]["reason"]
 
 
 def test_a_program_runs_on_webassembly(run):
@@ -122,3 +139,18 @@ def test_a_program_runs_on_webassembly(run):
     assert (REPORT / "web-1.22.0/stdout.txt").read_text() == (
         REPORT / "baseline/stdout.txt"
     ).read_text()
+
+
+def test_a_call_that_the_program_cancels_is_no_failure(run):
+    save(FOREVER.replace("Neg(v)", "Identity(v)"))
+    save(RELU, "relu.onnx")
+    code = """
+        import threading
+        endless, options = ort.InferenceSession('model.onnx'), ort.RunOptions()
+        threading.Timer(0.3, setattr, (options, 'terminate', True)).start()
+        try: endless.run(None, {'x': np.ones(2, 'f')}, options)
+        except Exception: ort.InferenceSession('relu.onnx').run(None, {'x': [[1, 2, 3]]})
+    """
+    on_engine, on_package = run(code, MIDDLE, "--target", ENGINE).json["runtimes"]
+    assert on_package["verdict"] == "ok"
+    assert on_engine["verdict"] == "ok" or "RunOptions.terminate" in on_engine["reason"]

@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import onnx
 from onnx import numpy_helper
 
 from ortmatrix.collect.program.calls import EvenSelection
-from support import MIDDLE, NEW, PAD_THEN_POOL, RELU, finish, save, start
+from support import MIDDLE, NEW, PAD_THEN_POOL, RELU, contents, finish, save, start, two_layers
 
 TWO_MODELS = """
     options = ort.SessionOptions()
@@ -41,7 +43,7 @@ def test_a_recording_is_scanned_after_a_move_with_no_further_flag(ortmatrix, app
     relu, pool = (json.loads(line) for line in lines.splitlines())
     assert [one["runtimes"][0]["verdict"] for one in (relu, pool)] == ["ok", "differs"]
     assert pool["runtimes"][0]["session"] == {"inter_op_threads": 1}
-    assert relu["measurements"][0]["inputs"]["samples"] == 8
+    assert relu["measurements"][0]["inputs"]["recorded"] == 8
     assert fix("a/moved/pool", MIDDLE).code == 0
     assert "Name one of" in ortmatrix("explain", "a/moved", "--runtime", NEW).words
     Path("models/pool.onnx").unlink()
@@ -76,3 +78,56 @@ def test_a_spread_stays_within_its_number_and_its_bytes():
             spread.offer(item.__int__, 100)
     assert by_number.take() == list(range(0, 100_000, 16384))
     assert by_bytes.take() == [0, 65536]
+
+
+def call_to(path, values="np.ones((1, 3), 'f')"):
+    return f"ort.InferenceSession({path!r}).run(None, {{'x': {values}}})\n"
+
+
+def test_no_recording_replaces_another_models_samples_or_any_with_none(ortmatrix, app):
+    save(RELU, "a/model.onnx")
+    save(RELU.replace("Relu", "Neg"), "b/model.onnx")
+    ortmatrix("record", "-o", "calls", *app(call_to("a/model.onnx")))
+    first = contents("calls/model")
+    ortmatrix("record", "-o", "calls", *app(call_to("b/model.onnx")))
+    ortmatrix("record", "-o", "calls", *app("ort.InferenceSession('a/model.onnx')"))
+    assert contents("calls/model") == first
+    assert Path("calls/model-2/test_data_set_0").is_dir()
+
+
+def test_a_call_that_raised_is_kept_first_unless_its_inputs_do_not_fit(ortmatrix, app, scan):
+    save("g (int64[1] x) => (float[1, 1] y) <float[1, 2] w = {1, 2}> { y = ai.onnx.ml.ArrayFeatureExtractor(w, x) }")  # fmt: skip
+    wrong = f"try: {call_to('model.onnx', 'np.ones((2, 2), int)')}except Exception: pass\n"
+    code = wrong + call_to("model.onnx", "[0]") + call_to("model.onnx", "[-1]")
+    ortmatrix("record", "-o", "calls", "--samples", 1, *app(code))
+    assert scan("calls", NEW).verdicts == ["run_failed"]
+
+
+def test_a_scan_adds_generated_samples_to_the_recorded_ones(ortmatrix, app, pythons):
+    save(PAD_THEN_POOL)
+    ortmatrix(
+        "record", "-o", "calls", *app(3 * call_to("model.onnx", "-np.ones((1, 1, 3, 3), 'f')"))
+    )
+    result = ortmatrix("scan", "calls", "--target", MIDDLE, "--no-sweep")
+    assert result.code == 1
+    assert "1 of the program's 3 calls" in result.words
+
+
+def test_a_fallback_to_the_cpu_and_a_deleted_model_with_weights_are_recorded(ortmatrix, app, scan):
+    save(two_layers(), "gone/model.onnx", external=True)
+    code = """
+        import shutil
+        session = ort.InferenceSession('gone/model.onnx', providers=['ROCMExecutionProvider', 'CPUExecutionProvider'])
+        shutil.rmtree('gone')
+        session.run(None, {'x': np.ones((1, 32), 'f')})
+    """
+    ortmatrix("record", "-o", "calls", *app(code))
+    assert scan("calls", MIDDLE).verdicts == ["ok"]
+
+
+def test_the_program_keeps_the_terminal(app):
+    save(RELU)
+    words = app(f"open('/dev/tty').close()\n{call_to('model.onnx')}")
+    spawn = "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) >> 8)"
+    command = [sys.executable, "-c", spawn, sys.executable, "-m", "ortmatrix", "record", "-o", "calls", *words]  # fmt: skip
+    assert subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0

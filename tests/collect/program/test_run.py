@@ -21,7 +21,7 @@ from support import (
     finish,
     save,
     start,
-    with_mock,
+    with_mock_package,
 )  # fmt: skip
 
 ONE_CALL = "print(ort.InferenceSession('model.onnx').run(None, {'x': np.ones((1, 3), 'f')}))"
@@ -82,7 +82,7 @@ def test_the_json_and_the_other_formats(run, ortmatrix, app):
 
 def test_another_path_differs_though_each_call_is_within_the_tolerance(run, pythons):
     save(NEXT_TOKEN)
-    [row] = run(DECODING, with_mock(pythons[NEW], NUDGING)).json["runtimes"]
+    [row] = run(DECODING, with_mock_package(pythons[NEW], NUDGING)).json["runtimes"]
     assert row["verdict"] == "differs"
     assert row["first"] == {"model": "model.onnx", "call": 3, "output": None, "input": "token"}
     assert "is 4, where on the baseline it was 3" in row["reason"]
@@ -90,7 +90,7 @@ def test_another_path_differs_though_each_call_is_within_the_tolerance(run, pyth
 
 def test_a_small_difference_is_offered_a_limit_unless_it_changes_the_path(run, pythons):
     save(NEXT_TOKEN)
-    python = with_mock(pythons[NEW], NUDGING.replace("1e-6", "1e-3"))
+    python = with_mock_package(pythons[NEW], NUDGING.replace("1e-6", "1e-3"))
     [turned] = run(DECODING, python).json["runtimes"]
     assert re.search("call 2: .* After that, .* call 3", turned["reason"])
     assert "--limit" not in str(turned["findings"])
@@ -103,7 +103,7 @@ def test_a_small_difference_is_offered_a_limit_unless_it_changes_the_path(run, p
 def test_fewer_calls_are_another_path(run, pythons):
     save(NEXT_TOKEN)
     code = DECODING + "        if token == 4 and step == 1: break\n"
-    [row] = run(code, with_mock(pythons[NEW], NUDGING)).json["runtimes"]
+    [row] = run(code, with_mock_package(pythons[NEW], NUDGING)).json["runtimes"]
     assert row["verdict"] == "differs"
     assert "2 calls to model.onnx instead of 4" in row["reason"]
 
@@ -170,8 +170,8 @@ def test_a_crash_fails_its_row_alone(run):
 
 def test_a_call_that_hangs_ends_its_row(run, pythons):
     save(RELU)
-    hanging = "run = Session.run\nSession.run = lambda self, *given: time.sleep(600) if 'N' in self.get_inputs()[0].shape else run(self, *given)"
-    [row] = run(ONE_CALL, with_mock(pythons[NEW], hanging), "--timeout", 2).json["runtimes"]
+    hanging = "run = Session.run\nSession.run = lambda self, *given: time.sleep(600) if 'N' in self.inputs_meta[0].shape else run(self, *given)"
+    [row] = run(ONE_CALL, with_mock_package(pythons[NEW], hanging), "--timeout", 2).json["runtimes"]
     assert (row["verdict"], row["run"]["status"]) == ("run_failed", "timeout")
 
 
@@ -216,7 +216,7 @@ def test_the_configuration_gives_the_command_limits_and_accepted_results(ortmatr
 def test_a_limit_counts_every_call_and_not_only_those_kept(run, pythons):
     save(NEXT_TOKEN)
     code = "s = ort.InferenceSession('model.onnx')\nfor n in range(200): s.run(None, {'token': [2 if n % 20 == 3 else 1]})"
-    mock = with_mock(pythons[NEW], NUDGING)
+    mock = with_mock_package(pythons[NEW], NUDGING)
     [row] = run(code, mock, "--limit", "top1=0.96").json["runtimes"]
     assert row["verdict"] == "differs"
     assert row["metrics"]["y of model.onnx"]["top1"] == 0.95

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ortmatrix.evidence.model_run import Cost
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.judge.costs import cost_cautions
 from ortmatrix.tools.explain import slowness
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock

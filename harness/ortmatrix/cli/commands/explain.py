@@ -5,7 +5,7 @@ import argparse
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.collect.prepared_model import prepare_model
-from ortmatrix.collect.program.recording import model_and_options
+from ortmatrix.collect.samples.recording import model_and_options
 from ortmatrix.reports.formats.explain_and_fix import render_explanation
 from ortmatrix.reports.matrix.storage import to_json
 from ortmatrix.reports.tools.explain import explanation_of, step_after

@@ -6,7 +6,7 @@ from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import options_for, require_flags_named
 from ortmatrix.collect.plan import make_plan
 from ortmatrix.collect.prepared_model import prepare_model
-from ortmatrix.collect.program.recording import model_and_options
+from ortmatrix.collect.samples.recording import model_and_options
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.reports.formats.explain_and_fix import render_repair
 from ortmatrix.reports.matrix.storage import to_json

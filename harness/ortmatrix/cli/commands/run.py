@@ -1,14 +1,12 @@
 """`ortmatrix run`."""
 
 import argparse
-from contextlib import closing
 from dataclasses import replace
 
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import command_words, options_for, require_flags_named
 from ortmatrix.cli.printing import overview_of, print_overview
 from ortmatrix.collect.plan import make_plan
-from ortmatrix.collect.program.call_log import CallLog
 from ortmatrix.collect.program.command import Command
 from ortmatrix.collect.program.description import program_name
 from ortmatrix.collect.program.models import ProgramModels
@@ -28,16 +26,14 @@ def run(arguments: argparse.Namespace) -> int:
     folder = arguments.out / program_name(words)
     require_writable(arguments.out)
     options = replace(options_for(None, arguments, config), accept=config.accept)
-    with (
-        open_environments(offline=bool(arguments.offline)) as environments,
-        closing(CallLog(environments.workspace.new_path())) as log,
-    ):
+    with open_environments(offline=bool(arguments.offline)) as environments:
         catalogue, command = environments.catalogue, Command(words, environments.workspace)
         make_plan(options, catalogue, config.target_names)  # A wrong target is refused at once.
         models = ProgramModels(environments, lambda path: options_for(path, arguments, config))
-        source = ProgramSource(command, options, models, environments, log)
+        source = ProgramSource(command, options, models, environments)
         require_flags_named([m.prepared.facts for m in models.all if m.prepared], arguments, config)
         plan = make_plan(source.options, catalogue, config.target_names)
+        source.for_products = [options.applied_to(one) for one in plan.for_products]
         collector = Collector(source, plan, environments).run()
         write_run_folders(folder, source, collector)
         matrix = matrix_of(collector.evidence(), collector.judgement(), arguments.command_line)

@@ -12,7 +12,7 @@ from ortmatrix.cli.printing import print_overview
 from ortmatrix.collect.batch import Batch, ModelToScan
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import make_plan
-from ortmatrix.collect.program.recording import is_recording, model_and_options
+from ortmatrix.collect.samples.recording import is_recording, model_and_options
 from ortmatrix.collect.stored import Collected
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.pins import shared_pins

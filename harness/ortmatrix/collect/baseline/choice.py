@@ -14,6 +14,7 @@ from ortmatrix.collect.baseline.coverage import untried_by
 from ortmatrix.collect.baseline.inner import with_inner_tensors
 from ortmatrix.collect.baseline.search import BaselineSearch
 from ortmatrix.collect.options.table import REFERENCE
+from ortmatrix.collect.plan import one_release
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
 from ortmatrix.evidence.gist import gist
@@ -25,7 +26,7 @@ from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.launcher import reference_launcher
 from ortmatrix.runtimes.probing.protocol import Build, Environment
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.runtimes.selectors import PRIMARY, select_one
+from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.workspace.workspace import Workspace
 
 # As little as can go wrong. A race or a buffer reused wrongly must not set the standard.
@@ -74,7 +75,7 @@ def find_baseline(
         model.require_graph("give to onnx.reference")
         found = _required(search, ReferenceRuntime(onnx_reference()))
     else:
-        named = environments.prepare(select_one(options.baseline, environments.catalogue))
+        named = environments.prepare(one_release(options.baseline, environments.catalogue))
         found = _required(search, as_baseline(named))
     found = search.with_backup(found, [one for one in candidates if one != found.reference])
     found = replace(

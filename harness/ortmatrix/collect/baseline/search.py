@@ -10,7 +10,7 @@ from ortmatrix.collect.compare.contents import with_nan
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.samples.generator import Generator
 from ortmatrix.collect.samples.recipes import PLAUSIBLE, Recipe
-from ortmatrix.collect.samples.source import InputSource
+from ortmatrix.collect.samples.supply import SampleSupply
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.table import Soundness
 from ortmatrix.model.workload import LIGHT
@@ -25,7 +25,7 @@ from ortmatrix.runtimes.probing.values import Sample, Values
 class BaselineSearch:
     prober: Prober
     model: ModelFile
-    source: InputSource
+    source: SampleSupply
     options: Options
     is_random: bool
     _made: dict[Recipe, Values] = field(default_factory=dict, init=False)

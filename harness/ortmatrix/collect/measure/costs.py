@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.errors import UnavailableError
-from ortmatrix.evidence.model_run import Cost
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.model.workload import LIGHT
 from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.pool import ProbePool

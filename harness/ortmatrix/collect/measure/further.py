@@ -26,7 +26,7 @@ class FurtherMeasurements:
         self._noise = Noise(model, baseline, prober)
         self._lock = threading.Lock()
 
-    def answer(self, request: CellRequest, seen: Observation) -> Iterable[Cell]:
+    def answer(self, request: CellRequest, observation: Observation) -> Iterable[Cell]:
         """Measure the cells that were requested. There are none where that cannot be done."""
         baseline = self._baseline
         if (reference := baseline.reference) is None:
@@ -39,13 +39,13 @@ class FurtherMeasurements:
             case "other_level":
                 return self._at_another_level(reference)
             case "draws":
-                return self._draws(reference, seen)
+                return self._draws(reference, observation)
             case "exact":
-                return self.saturation.cells_for(seen.outputs) if self.saturation else ()
+                return self.saturation.cells_for(observation.outputs) if self.saturation else ()
             case "ties":
-                return self._score_gaps(request, seen)
+                return self._score_gaps(request, observation)
         expected = dict(enumerate(baseline.expected))
-        pairs = ((n, seen.outputs[n], expected[n]) for n in request.samples if n in expected)
+        pairs = ((n, observation.outputs[n], expected[n]) for n in request.samples if n in expected)
         return (cell for n, ours, theirs in pairs for cell in cells_of(ours, theirs, n))
 
     @property
@@ -53,20 +53,20 @@ class FurtherMeasurements:
         with self._lock:
             return self._saturation
 
-    def saturation_in(self, seen: Observation) -> float:
+    def saturation_in(self, observation: Observation) -> float:
         """Return how far saturated products move the outputs, if this run's are those."""
-        found = None if seen.environment.deployment.cpu else self.saturation
-        own = found and seen.outputs.get(found.sample.number)
+        found = None if observation.environment.deployment.cpu else self.saturation
+        own = found and observation.outputs.get(found.sample.number)
         return found.size if found and own and found.shows_in(own) else 0
 
-    def _score_gaps(self, request: CellRequest, seen: Observation) -> Iterator[Cell]:
+    def _score_gaps(self, request: CellRequest, observation: Observation) -> Iterator[Cell]:
         with self._lock:
             ties, baseline = self._ties, self._baseline
         for number in request.samples:
             sides = (baseline.runs[number].outputs, *baseline.expected[number : number + 1])
             # The expected values come last, and so decide wherever they have the output.
             theirs = {name: side for side in sides if side for name in side.names()}
-            yield from ties.gaps(number, theirs, seen.outputs[number]) if ties else ()
+            yield from ties.gaps(number, theirs, observation.outputs[number]) if ties else ()
 
     def _at_another_level(self, reference: ReferenceRuntime) -> Iterable[Cell]:
         if reference.environment.deployment.release == REFERENCE:  # It optimises nothing.
@@ -80,17 +80,17 @@ class FurtherMeasurements:
         answer = self._prober.ask(other, baseline.trial(baseline.ordinary))
         return cells_between(baseline.outputs, answer.outputs or ())
 
-    def _draws(self, reference: ReferenceRuntime, seen: Observation) -> Iterable[Cell]:
-        """Compare the runtime's random numbers with the baseline's, if they can be seen."""
+    def _draws(self, reference: ReferenceRuntime, observation: Observation) -> Iterable[Cell]:
+        """Compare the runtime's random numbers with the baseline's, if they can be observation."""
         exposed, names = exposing_draws(self._model.proto)
         # Another model than the baseline's can number its random nodes otherwise.
-        if not names or seen.trial.model != self._baseline.model:
+        if not names or observation.trial.model != self._baseline.model:
             return ()
         model = staged(exposed, self._model, self._prober.workspace)
         trial = self._baseline.trial(self._baseline.ordinary, model)
         theirs, ours = (
             self._prober.ask(one, trial).outputs or ()
-            for one in (reference.environment, seen.environment)
+            for one in (reference.environment, observation.environment)
         )
         return (cell for cell in cells_between(theirs, ours) if cell.output in names)
 

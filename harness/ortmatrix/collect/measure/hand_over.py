@@ -17,7 +17,7 @@ from ortmatrix.model.facts import node_types
 from ortmatrix.model.graph import initializer_names, opsets_of, set_opset, text_of
 from ortmatrix.model.model import Model
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, Trial
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.workspace.workspace import Workspace
@@ -35,10 +35,10 @@ def sweep_for_hand_over(
     """Load and sweep the model on the primary runtime. None if that cannot be measured."""
     model, prober = measurer.model, measurer.prober
     with suppress(UnavailableError):
-        environment, trial = environments.prepare(PRIMARY), Trial(model=as_shipped(model))
+        environment, trial = environments.prepare(PRIMARY), Trial(model=original_file(model))
         prober.ledger.builds.add(environment.build)
         if twin := next((one for one in scanned if _is_twin(one, environment)), None):
-            environment, trial = twin, measurer.trial(as_shipped(model), twin)
+            environment, trial = twin, measurer.trial(original_file(model), twin)
         own, sweep = prober.ask(environment, trial), None
         if not model.is_ort_format:
             with prober.workspace.progress.if_slow(f"{model.path.name}: writing the reports"):

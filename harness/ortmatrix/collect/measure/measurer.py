@@ -86,18 +86,27 @@ class Measurer:
         `proto` is the trial's graph, where that is not the baseline's own.
         """
         answer = (prober or self.prober).ask(environment, trial)
-        return self.observe(self.tabulate(environment, trial, answer), prober, proto)
+        return self.with_all_evidence(self.tabulate(environment, trial, answer), prober, proto)
 
-    def observe(
-        self, seen: Observation, prober: Prober | None = None, proto: ModelProto | None = None
+    def with_all_evidence(
+        self,
+        observation: Observation,
+        prober: Prober | None = None,
+        proto: ModelProto | None = None,
     ) -> Observation:
         """Add the tensors behind the outputs, and all that the judge requests."""
-        trial = seen.trial
+        trial = observation.trial
         proto = self.model.proto if self.baseline and trial.model == self.baseline.model else proto
-        ordinary = (run for run in seen.table.runs if not run.is_edge)
-        if proto and seen.table.runs and all(run.sample in seen.outputs for run in ordinary):
-            seen = replace(seen, table=self._with_inner(seen.table, seen, proto, prober))
-        return self.completed(seen)
+        ordinary = (run for run in observation.table.runs if not run.is_edge)
+        if (
+            proto
+            and observation.table.runs
+            and all(run.sample in observation.outputs for run in ordinary)
+        ):
+            observation = replace(
+                observation, table=self._with_inner(observation.table, observation, proto, prober)
+            )
+        return self.with_requested(observation)
 
     def tabulate(self, environment: Environment, trial: Trial, answer: Answer) -> Observation:
         """Compare an answer with the baseline."""
@@ -115,7 +124,7 @@ class Measurer:
             placement=_placement(answer, environment.deployment.provider),
         )
         outputs = {sample.number: run.outputs for sample, run in ran.items() if run.outputs}
-        seen = Observation(
+        observation = Observation(
             environment=environment,
             trial=trial,
             answer=answer,
@@ -124,11 +133,14 @@ class Measurer:
             rules=self.rules,
         )
         if self.baseline and ran:
-            return replace(seen, table=self._filled(self.baseline, seen, ran))
-        return seen
+            return replace(observation, table=self._filled(self.baseline, observation, ran))
+        return observation
 
     def among_peers(
-        self, seen: Observation, nearest: Mapping[str, float], others: Sequence[Observation] = ()
+        self,
+        observation: Observation,
+        nearest: Mapping[str, float],
+        others: Sequence[Observation] = (),
     ) -> Observation:
         """Add how near to the baseline other runtimes come.
 
@@ -136,21 +148,23 @@ class Measurer:
         """
         cells = (
             cell
-            for number, ours in seen.refused_by_baseline.items()
-            for theirs in self._outputs_for(seen.trial.samples[number], others)
+            for number, ours in observation.refused_by_baseline.items()
+            for theirs in self._outputs_for(observation.trial.samples[number], others)
             if theirs != ours
             for cell in cells_of(theirs, ours, number)
         )
-        table = replace(seen.table, peers=dict(nearest)).with_cells("peer", cells)
+        table = replace(observation.table, peers=dict(nearest)).with_cells("peer", cells)
         inner = table.inner and replace(table.inner, peers=table.peers)
-        return self.completed(replace(seen, table=replace(table, inner=inner)))
+        return self.with_requested(replace(observation, table=replace(table, inner=inner)))
 
-    def completed(self, seen: Observation) -> Observation:
+    def with_requested(self, observation: Observation) -> Observation:
         """Make each further measurement that the judge requests for this table."""
-        while (request := seen.judgement.request) and self.further:
-            cells = self.further.answer(request, seen)
-            seen = replace(seen, table=seen.table.with_cells(request.reference, cells))
-        return seen
+        while (request := observation.judgement.request) and self.further:
+            cells = self.further.answer(request, observation)
+            observation = replace(
+                observation, table=observation.table.with_cells(request.reference, cells)
+            )
+        return observation
 
     def _outputs_for(self, sample: Sample, others: Sequence[Observation]) -> Iterable[Values]:
         return dict.fromkeys(
@@ -161,13 +175,13 @@ class Measurer:
         )
 
     def _filled(
-        self, baseline: Baseline, seen: Observation, ran: Mapping[Sample, SampleRun]
+        self, baseline: Baseline, observation: Observation, ran: Mapping[Sample, SampleRun]
     ) -> Table:
         assert self.further
-        table, answer = seen.table, seen.answer
-        environment, limits = seen.environment, self.rules.limits
+        table, answer = observation.table, observation.answer
+        environment, limits = observation.environment, self.rules.limits
         was_cut = answer.runs[-1].run.status == "timeout"
-        unrun = seen.trial.samples[len(answer.runs) :] if was_cut else ()
+        unrun = observation.trial.samples[len(answer.runs) :] if was_cut else ()
         theirs = {sample.number: baseline.runtime_outputs(sample, environment) for sample in ran}
         # Releases carry a NaN of the model's own making in different ways, which is no fault.
         compared = {
@@ -189,35 +203,35 @@ class Measurer:
                 _run(s, run, baseline, environment, theirs[s.number]) for s, run in ran.items()
             ),
             cells={
-                "expected": tuple(_cells(dict(enumerate(baseline.expected)), seen, wanted)),
-                "baseline": tuple(_cells(compared, seen, wanted)),
+                "expected": tuple(_cells(dict(enumerate(baseline.expected)), observation, wanted)),
+                "baseline": tuple(_cells(compared, observation, wanted)),
                 "repeat": tuple(cell for cell in repeats if cell.kind != "same"),
             },
-            baseline=_independence(baseline, seen),
+            baseline=_independence(baseline, observation),
             inputs=baseline.soundness,
             is_random=baseline.is_random,
             cut_ordinary=baseline.cut_ordinary + sum(not sample.edge for sample in unrun),
             cut_edges=baseline.cut_edges + sum(bool(s.edge) and s.kind != "refused" for s in unrun),
-            saturation=self.further.saturation_in(seen),
+            saturation=self.further.saturation_in(observation),
         )
 
     def _with_inner(
-        self, table: Table, seen: Observation, proto: ModelProto, prober: Prober | None
+        self, table: Table, observation: Observation, proto: ModelProto, prober: Prober | None
     ) -> Table:
         """Run the graph on the same samples, for the tensors behind its outputs."""
         if (inner := self._inner) is None:
             return table
         assert self.baseline
         file = staged(returning(proto, inner.outputs), self.model, self.prober.workspace)
-        samples = tuple(sample for sample in seen.trial.samples if not sample.edge)
-        behind = inner.measure(seen.environment, self.baseline.trial(samples, file), prober)
+        samples = tuple(sample for sample in observation.trial.samples if not sample.edge)
+        behind = inner.measure(observation.environment, self.baseline.trial(samples, file), prober)
         return replace(table, behind=self.baseline.behind, inner=behind.table)
 
 
 def _cells(
-    theirs: Mapping[int, Values | None], seen: Observation, wanted: Wanted
+    theirs: Mapping[int, Values | None], observation: Observation, wanted: Wanted
 ) -> Iterator[Cell]:
-    for number, ours in seen.outputs.items():
+    for number, ours in observation.outputs.items():
         if expected := theirs.get(number):
             yield from cells_of(expected, ours, number, wanted)
 
@@ -243,10 +257,12 @@ def _run(
     )
 
 
-def _independence(baseline: Baseline, seen: Observation) -> Independence:
+def _independence(baseline: Baseline, observation: Observation) -> Independence:
     if (reference := baseline.reference) is None:
         return "none"
-    if seen.trial.model != baseline.model or not reference.is_same_as(seen.environment):
+    if observation.trial.model != baseline.model or not reference.is_same_as(
+        observation.environment
+    ):
         return "other"
     return "itself" if baseline.is_named else "same_build"
 

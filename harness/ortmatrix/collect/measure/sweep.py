@@ -13,7 +13,7 @@ from ortmatrix.evidence.gist import without_padding
 from ortmatrix.evidence.model_run import RefusedOpset, Sweep
 from ortmatrix.evidence.table import Outcome
 from ortmatrix.model.model import Model
-from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped, staged, whole_copy
+from ortmatrix.runtimes.probing.model_file import ModelFile, original_file, staged, whole_copy
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment, Trial
 
@@ -50,7 +50,7 @@ class Sweeper:
 
         `own` is how the user's file loaded, if that is known already.
         """
-        own = own or self._prober.ask(environment, Trial(model=as_shipped(self._model))).load
+        own = own or self._prober.ask(environment, Trial(model=original_file(self._model))).load
         opsets, lanes = range(1, max_opset + 1), min(lanes, _MOST_LANES)
         is_own_header = ir_version == self._model.proto.ir_version
         own_opset = self._model.opsets.get("") if is_own_header else None

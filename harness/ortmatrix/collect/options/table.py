@@ -72,7 +72,8 @@ class Options:
         key="model", changes="run")
     baseline: str | None = _option(
         None, "--baseline", forms.RUNTIME, _INPUTS,
-        "compare with this runtime, or with `reference`", key="model", changes="run")
+        "compare with this runtime, a lock file's, or `reference`",
+        key="model", changes="run")
     samples: int | None = _option(
         None, "--samples", number(int, "N", 1, 1000), _INPUTS,
         "ordinary ones to generate (default: by the model)", key="model", changes="run")
@@ -177,8 +178,10 @@ class Options:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata[Option] for f in fields(Options) if f.metadata}
 NEED_A_RUN = ("inputs", "expect", "baseline", "limits", "bench")
-# A program brings its own inputs and its own baseline, and is never swept, timed or cached.
+# A program brings its own inputs, and is never swept or cached.
 FOR_A_PROGRAM = (
-    "runtimes", "targets", "all_patches", "strict", "tolerance", "limits", "provider", "session",
-    "adapter", "cpu", "emulate", "offline", "jobs", "max_memory", "timeout",
+    "runtimes", "targets", "all_patches", "strict", "bench", "baseline", "tolerance", "limits",
+    "provider", "session", "adapter", "cpu", "emulate", "offline", "jobs", "max_memory", "timeout",
 )  # fmt: skip
+# In pyproject.toml these describe a scan. A program has its own session options and baseline.
+ONLY_AS_FLAGS = ("bench", "baseline", "session")

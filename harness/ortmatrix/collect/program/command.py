@@ -1,26 +1,43 @@
-"""Starting the user's command with the hook, and ending all that it has started."""
+"""Running the user's command with the hook, and ending all that it has started."""
 
-import locale
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ortmatrix.collect.program.channel import Line, listening
+from ortmatrix.collect.program.journal import Journal
+from ortmatrix.collect.program.listener import Listener
 from ortmatrix.errors import OrtmatrixError
-from ortmatrix.workspace.children import kill_marked
+from ortmatrix.evidence.session import Setting
+from ortmatrix.workspace.children import Process, kill_marked
 from ortmatrix.workspace.paths import PROBES
 from ortmatrix.workspace.workspace import Workspace
 
 STREAMS = ("stdout.txt", "stderr.txt")
 _VARIABLE = "ORTMATRIX_PROGRAM"
-_WATCH_SECONDS = 0.25
-_TAIL_BYTES, _TAIL_LINES = 4000, 12
+# While there are no messages, the wait for the next one grows from the first to the second.
+_LEAST_WAIT, _MOST_WAIT = 5e-5, 5e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class HookSettings:
+    """What probes/hook is to do in one run."""
+
+    is_engine: bool = False
+    # By the file of a Python's own onnxruntime: the folder to put first on its path.
+    layers: Mapping[str, str] = field(default_factory=dict)
+    # On trial: session options, and by path or hash, a copy to load in a model's place.
+    session: Mapping[str, Setting] = field(default_factory=dict)
+    models: Mapping[str, str] = field(default_factory=dict)
+    # Where Python keeps compiled modules. Empty for its usual places.
+    bytecode: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,52 +47,66 @@ class Command:
 
     def run(
         self,
-        serve: Callable[[Line], None],
+        listener: Listener,
+        settings: HookSettings,
         logs: Path | None,
-        *,
-        release: str = "",
-        must_stop: Callable[[], bool] = lambda: False,
+        must_stop: Callable[[Process], bool] = lambda _: False,
     ) -> int | None:
         """Run it to its end, and return its exit code. None if it was stopped.
 
-        With a `release`, its sessions wait for `serve` to answer them. With no folder for `logs`,
-        it has our own streams and gets our signals.
+        With no folder for `logs`, it has our own terminal and gets our signals.
         """
-        errors: list[Exception] = []
-        with listening(serve, errors) as address, ExitStack() as stack:
-            channel = f"{address}\n{release}"
-            process = self._start(channel, logs)
-            stack.callback(kill_marked, _VARIABLE, channel)
-            stack.callback(self.workspace.children.end, process)
-            if logs is None:
-                stack.enter_context(_forwarding_signals(process))
-            while (code := process.returncode) is None and not errors and not must_stop():
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_WATCH_SECONDS)
-        if errors:
-            raise errors[0]
-        return 128 - code if code and code < 0 else code
+        (folder := self.workspace.new_path()).mkdir(mode=0o700)
+        (folder / "settings.json").write_text(json.dumps(asdict(settings)), "utf-8")
+        journal, code = Journal(folder), None
 
-    def _start(self, channel: str, logs: Path | None) -> "subprocess.Popen[bytes]":
-        folders = [str(PROBES / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        ours = {_VARIABLE: channel, "PYTHONPATH": os.pathsep.join(folders)}
+        def take_messages() -> int:
+            taken = 0
+            for message, body in journal.new_messages():
+                listener.take(message, body, journal)
+                taken += 1
+            return taken
+
+        try:
+            with self._started(folder, logs) as process:
+                wait = _LEAST_WAIT
+                while (code := process.poll()) is None and not must_stop(process):
+                    wait = _LEAST_WAIT if take_messages() else min(1.3 * wait, _MOST_WAIT)
+                    time.sleep(wait)
+            while take_messages():
+                pass
+        finally:
+            code = 128 - code if code and code < 0 else code
+            listener.end(code)
+            shutil.rmtree(folder, ignore_errors=True)
+        return code
+
+    @contextmanager
+    def _started(self, folder: Path, logs: Path | None) -> Iterator["subprocess.Popen[bytes]"]:
+        path = [str(PROBES / "hook"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        ours = {_VARIABLE: str(folder), "PYTHONPATH": os.pathsep.join(path)}
+        variables, words = (
+            os.environ | ours | {"ORT_DISABLE_TELEMETRY": "1"},
+            _as_in_a_shell(self.words),
+        )
         with ExitStack() as stack:
-            out, err = (
-                stack.enter_context((logs / name).open("wb")) if logs else None for name in STREAMS
-            )
+            stack.callback(kill_marked, _VARIABLE, str(folder))
             try:
-                return self.workspace.children.start(
-                    _as_in_a_shell(self.words),
-                    env=os.environ | ours | {"ORT_DISABLE_TELEMETRY": "1"},
-                    stdin=subprocess.DEVNULL if logs else None,
-                    stdout=out,
-                    log=err,
-                )
+                if logs:
+                    out, err = (stack.enter_context((logs / one).open("wb")) for one in STREAMS)
+                    process = self.workspace.children.start(
+                        words, env=variables, stdin=subprocess.DEVNULL, stdout=out, log=err
+                    )
+                    stack.callback(self.workspace.children.end, process)
+                else:  # In our own process group, since only that may use the terminal.
+                    process = subprocess.Popen(words, env=variables)
+                    stack.enter_context(_forwarding_signals(process))
             except OSError as error:
                 raise OrtmatrixError(
                     f"'{self.words[0]}' cannot be started: {error.strerror}.",
                     "After --, give the command as you would type it, such as: -- python app.py",
                 ) from None
+            yield process
 
 
 def _as_in_a_shell(words: Sequence[str]) -> Sequence[str]:
@@ -93,11 +124,8 @@ def _forwarding_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
     """Pass Ctrl-C on, since that is how a server is ended."""
 
     def forward(number: int, _frame: object) -> None:
-        with suppress(OSError):
-            if sys.platform == "win32":
-                process.send_signal(signal.CTRL_BREAK_EVENT)
-            else:
-                os.killpg(process.pid, number)
+        if number != signal.SIGINT or not _is_in_the_foreground():
+            process.send_signal(number)
 
     before = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -107,20 +135,10 @@ def _forwarding_signals(process: "subprocess.Popen[bytes]") -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def last_lines(logs: Path) -> list[str]:
-    """Return the end of what a run printed, with its errors last."""
-    lines = []
-    for name in STREAMS:
-        with (logs / name).open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            text = file.read().decode(locale.getencoding(), errors="replace")
-        lines += [line for line in text.splitlines() if line.strip()][-_TAIL_LINES:]
-    return lines
-
-
-NO_SESSION = (
-    "ortmatrix sees each onnxruntime.InferenceSession of a Python that reads PYTHONPATH. It does "
-    "not see a Python started with -I or -E, a script that overwrites PYTHONPATH, a container, or "
-    "a library with its own build of onnxruntime, such as sherpa-onnx. For those, use "
-    "`ortmatrix scan` on the model files."
-)
+def _is_in_the_foreground() -> bool:
+    """Whether a terminal sends Ctrl-C to our whole group, and so to the program too."""
+    if sys.platform == "win32":
+        return True
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

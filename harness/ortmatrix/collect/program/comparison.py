@@ -1,13 +1,12 @@
 """One model's calls in one run. Each is compared, and those that a verdict rests on are kept."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ortmatrix.collect.compare.cells import cell_of
 from ortmatrix.collect.program.calls import Call, EvenSelection, SavedCall, saved
 from ortmatrix.evidence.rules import Rules
-from ortmatrix.evidence.table import SKIPPED, Cell, Outcome, Status
+from ortmatrix.evidence.table import SKIPPED, Cell, Status
 from ortmatrix.judge.differences import difference_in, floor_of
 from ortmatrix.judge.limits import metrics_of
 from ortmatrix.runtimes.probing.protocol import Reply
@@ -17,20 +16,17 @@ from ortmatrix.workspace.workspace import Workspace
 _MOST_SUSPECTS = 32
 _MOST_REFUSED = 2
 # Enough for a median, by which a drift is told.
-_MOST_SPREAD, _SPREAD_BYTES = 8, 32 << 20
+_MOST_SELECTED, _SELECTED_BYTES = 8, 32 << 20
 
 
 class CallComparison:
     def __init__(self, rules: Rules, workspace: Workspace) -> None:
-        self.load: Outcome | None = None
-        self.placed: tuple[tuple[str, str], ...] | None = None
         # Calls that the baseline could not answer, or that were suspects beyond those kept.
         self.unchecked = 0
         self._rules, self._workspace = rules, workspace
         limits = rules.limits.values()
-        self._wanted = frozenset(key for own in limits for key in own) if limits else None
-        self._lock = threading.Lock()
-        self._spread = EvenSelection[SavedCall](_MOST_SPREAD, _SPREAD_BYTES)
+        self._metrics = frozenset(key for own in limits for key in own) if limits else None
+        self._even_selection = EvenSelection[SavedCall](_MOST_SELECTED, _SELECTED_BYTES)
         self._suspects: list[SavedCall] = []
         self.refused_by_baseline: list[SavedCall] = []
         self._failures: dict[Status, SavedCall] = {}
@@ -46,7 +42,7 @@ class CallComparison:
 
     @property
     def kept(self) -> list[SavedCall]:
-        calls = {*self._spread.take(), *self._suspects, *self._failures.values()}
+        calls = {*self._even_selection.take(), *self._suspects, *self._failures.values()}
         calls |= {*self._with_values.values(), *(call for _, call in self._worst.values())}
         return sorted(calls, key=lambda call: call.number)
 
@@ -58,20 +54,19 @@ class CallComparison:
             files[:] = files or [saved(call, theirs or Reply(SKIPPED), self._workspace)]
             return files[0]
 
-        with self._lock:
-            if theirs is None:
-                self.unchecked += 1
-            elif ours.run.ok and theirs.run.ok:
-                for cell in self._cells(call, theirs):
-                    self._note(cell, save)
-                self._spread.offer(save, len(call.inputs) + len(ours.outputs))
-            elif ours.run.ok:
-                if len(self.refused_by_baseline) < _MOST_REFUSED:
-                    self.refused_by_baseline.append(save())
-            elif theirs.run.ok or ours.run.status in ("crash", "timeout"):
-                self._failures[ours.run.status] = self._failures.get(ours.run.status) or save()
+        if theirs is None:
+            self.unchecked += 1
+        elif ours.run.ok and theirs.run.ok:
+            for cell in self._cells(call, theirs):
+                self._note(cell, save)
+            self._even_selection.offer(save, len(call.inputs) + len(ours.outputs))
+        elif ours.run.ok:
+            if len(self.refused_by_baseline) < _MOST_REFUSED:
+                self.refused_by_baseline.append(save())
+        elif theirs.run.ok or ours.run.status in ("crash", "timeout"):
+            self._failures[ours.run.status] = self._failures.get(ours.run.status) or save()
 
-    def unkept(self, known: Sequence[Cell]) -> Iterator[Cell]:
+    def discarded_totals(self, known: Sequence[Cell]) -> Iterator[Cell]:
         """Yield a cell for each output that sums up all calls but those with `known` cells."""
         for name, total in self._sums.items():
             figures, rows = dict(total.figures), dict(total.rows)
@@ -85,11 +80,11 @@ class CallComparison:
             yield replace(total, figures=figures, rows=rows)
 
     def _cells(self, call: Call, theirs: Reply) -> Iterator[Cell]:
-        is_same = call.reply.outputs == theirs.outputs and self._wanted is None
+        is_same = call.reply.outputs == theirs.outputs and self._metrics is None
         names = [name for name in call.names if not (is_same and name in self._with_values)]
         if names:
             expected, given = unpacked(theirs.outputs), unpacked(call.reply.outputs)
-            yield from (cell_of(n, expected.get(n), given.get(n), self._wanted) for n in names)
+            yield from (cell_of(n, expected.get(n), given.get(n), self._metrics) for n in names)
 
     def _note(self, cell: Cell, save: Callable[[], SavedCall]) -> None:
         name, rule = cell.output, self._rules.of(cell.output)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from ortmatrix.collect.description import measurement_of
@@ -22,6 +23,7 @@ _LAUNCHERS = re.compile(r"(python|pypy)[\d.]*w?|py|(ba|z|da)?sh|env|uv|poetry|pd
 
 def program_name(words: Sequence[str]) -> str:
     """Name a command by its script or tool: `python -m pytest tests` is pytest."""
+    words = list(takewhile(lambda word: word != "-c", words))  # Arguments follow, and no name.
     stems = (word if word.startswith("-") else Path(word).stem for word in words if " " not in word)
     name = next((stem for stem in stems if stem and not _LAUNCHERS.fullmatch(stem)), "")
     return file_name_for(name)[:60] or "program"
@@ -40,18 +42,22 @@ def describe_program(
     words: Sequence[str],
     options: Options,
     models: Sequence[ProgramModel],
-    calls: Mapping[int, int],
+    calls: Mapping[ProgramModel, int],
     baseline: Build,
 ) -> Evidence:
-    """Describe the program and its models. `calls` are the baseline's, by model number."""
-    opened = {model: model.prepared for model in models if model.prepared and model.load}
+    """Describe the program and its models. `calls` are the baseline's."""
+    opened = {
+        model: model.prepared
+        for model in models
+        if model.prepared and (model in calls or not model.is_made_anew)
+    }
     facts = [
         replace(
             ProgramModelFacts(**fields_of(prepared.facts, ModelFacts)),
             name=model.name,
             path=_as_typed(model.path),
             session=model.session.as_dict(),
-            calls=calls[model.number],
+            calls=calls.get(model, 0),
         )
         for model, prepared in opened.items()
     ]
@@ -61,7 +67,9 @@ def describe_program(
         for output in prepared.facts.outputs
     }
     widest = max(by_output.values(), key=lambda rule: rule.tolerance, default=None)
-    name = f"the program's own {baseline.package} {baseline.version}"
+    name = f"{baseline.package} {baseline.version}"
+    if not options.baseline:
+        name = f"the program's own {name}"
     return Evidence(
         model=ModelFacts(
             name=program_name(words),
@@ -71,7 +79,12 @@ def describe_program(
         ),
         measurement=replace(
             measurement_of(options, Rules(widest, by_output) if widest else None, ()),
-            baseline=BaselineFacts(name=name, version=baseline.version, ran_on=baseline.version),
+            baseline=BaselineFacts(
+                name=name,
+                version=baseline.version,
+                ran_on=baseline.version,
+                named=bool(options.baseline),
+            ),
         ),
         command=tuple(words),
         models=tuple(facts),

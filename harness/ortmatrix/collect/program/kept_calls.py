@@ -5,35 +5,55 @@ from dataclasses import replace
 from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime, edge_of_shapes
 from ortmatrix.collect.baseline.inner import with_inner_tensors
 from ortmatrix.collect.measure.measurer import Measurer
-from ortmatrix.collect.program.answerer import under_session_of
 from ortmatrix.collect.program.calls import SavedCall
 from ortmatrix.collect.program.comparison import CallComparison
 from ortmatrix.collect.program.models import ProgramModel
+from ortmatrix.collect.program.probe_sessions import with_options_of
 from ortmatrix.collect.tester import ModelTest, Tester
+from ortmatrix.errors import UnavailableError
 from ortmatrix.model.workload import LIGHT
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Answer, Environment, SampleRun, Trial
 from ortmatrix.runtimes.probing.values import Sample
 
 
 def as_model_test(
-    model: ProgramModel, comparison: CallComparison, environment: Environment, own: Environment
+    model: ProgramModel,
+    comparison: CallComparison,
+    opening: Answer,
+    environment: Environment,
+    own: Environment,
 ) -> tuple[ModelTest, list[SavedCall]]:
-    """Return the test, and the call behind each sample. `own` is the program's own runtime."""
+    """Return the test, and the call behind each sample.
+
+    `opening` is how the model loaded, and `own` is the baseline's runtime.
+    """
     prepared, calls = model.prepared, [*comparison.kept, *comparison.refused_by_baseline]
-    assert prepared and comparison.load
+    assert prepared
     baseline = Baseline(
-        model=as_shipped(prepared.model),
+        model=original_file(prepared.model),
         samples=tuple(_sample(call, number) for number, call in enumerate(calls)),
         seed=model.seed,
         source="the program's calls",
         is_generated=False,
         is_random=prepared.is_random,
         work=LIGHT,
-        reference=ReferenceRuntime(under_session_of(model, own)),
+        reference=ReferenceRuntime(with_options_of(model, own)),
         runs=tuple(call.theirs for call in calls),
     )
+    environment = with_options_of(model, environment)
+    trial, runs = baseline.trial(baseline.samples), [call.ours for call in calls]
+    if prepared.is_random and calls and all(run.run.ok for run in runs):
+        theirs, ours = (
+            prepared.prober.ask(one, trial).runs
+            for one in (with_options_of(model, own), environment)
+        )
+        if len(theirs) != len(calls) or len(ours) != len(calls):
+            raise UnavailableError(f"{model.name} is random, and could not be run with a seed.")
+        baseline, runs = replace(baseline, runs=theirs), list(ours)
+    elif comparison.refused_by_baseline:
+        runs = _with_repeats(runs, trial, environment, prepared.prober)
     measurer = Measurer(
         model=prepared.model,
         baseline=with_inner_tensors(prepared.model, baseline, prepared.prober),
@@ -41,17 +61,17 @@ def as_model_test(
         prober=prepared.prober,
         outputs=comparison.outputs,
     )
-    environment = under_session_of(model, environment)
-    trial, runs = baseline.trial(baseline.samples), [call.ours for call in calls]
-    if comparison.refused_by_baseline and not prepared.is_random:
-        runs = _with_repeats(runs, trial, environment, prepared.prober)
-    answer = Answer(load=comparison.load, runs=tuple(runs), placed=comparison.placed)
-    seen = measurer.tabulate(environment, replace(trial, is_live=True), answer)
-    unkept = tuple(comparison.unkept(seen.table.cells.get("baseline", ())))
-    seen = measurer.observe(replace(seen, table=replace(seen.table, unkept=unkept)))
+    answer = replace(opening, runs=tuple(runs))
+    observation = measurer.tabulate(environment, replace(trial, is_live=True), answer)
+    discarded_totals = tuple(
+        comparison.discarded_totals(observation.table.cells.get("baseline", ()))
+    )
+    observation = measurer.with_all_evidence(
+        replace(observation, table=replace(observation.table, discarded_totals=discarded_totals))
+    )
 
     tester = Tester(prepared.model, measurer, prepared.prober)
-    test = ModelTest(tester, seen, tester.evidence_of(seen))
+    test = ModelTest(tester, observation, tester.evidence_of(observation))
     samples = test.evidence.samples.items()
     test.add(
         samples={n: replace(s, call=calls[n].number, order=calls[n].order) for n, s in samples}

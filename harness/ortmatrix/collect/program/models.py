@@ -5,21 +5,20 @@ import itertools
 import os
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import BinaryIO
 
-from ortmatrix.collect.options.session import parse_session
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.prepared_model import PreparedModel, prepare_model
-from ortmatrix.collect.program.channel import Line
-from ortmatrix.errors import OrtmatrixError
-from ortmatrix.evidence.session import Session
-from ortmatrix.evidence.table import Outcome
+from ortmatrix.collect.program.journal import Message
+from ortmatrix.errors import OrtmatrixError, UnavailableError
+from ortmatrix.evidence.session import Session, session_of
 from ortmatrix.model.model import Model, open_model
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.model_file import ModelFile, as_shipped
+from ortmatrix.runtimes.probing.model_file import ModelFile, original_file
 
 FROM_BYTES = "model-from-bytes.onnx"
 # Tests often delete or overwrite a model before they end, so a small one is copied at once.
@@ -29,6 +28,9 @@ _MOST_COPIED_BYTES = 16 << 20
 @dataclass(eq=False, kw_only=True)
 class ProgramModel:
     number: int
+    # The number of the baseline's model whose place it takes: the same file under other session
+    # options, or a file that the program makes anew in each run.
+    role: int
     # Its file's name, with a number if another has that name too.
     name: str
     # None if it came from bytes.
@@ -38,8 +40,10 @@ class ProgramModel:
     # None if ortmatrix cannot read it, for the reason in `problem`.
     prepared: PreparedModel | None
     problem: str = ""
-    # On the baseline, once that is known.
-    load: Outcome | None = None
+    # The program made this file, and made another in its place for the baseline.
+    is_made_anew: bool = False
+    # A large model's files, by their path from its folder. Open, they outlast being deleted.
+    held: dict[str, BinaryIO] = field(default_factory=dict)
 
     @property
     def is_intact(self) -> bool:
@@ -53,33 +57,56 @@ class ProgramModels:
         self._lock = threading.Lock()
         self._read: dict[Path, Model] = {}
         self._known: dict[object, ProgramModel] = {}
+        # Those of the baseline's run, once that has ended.
+        self.of_baseline: Sequence[ProgramModel] = ()
 
     @property
     def all(self) -> list[ProgramModel]:
         return list(self._known.values())
 
-    def opened_on(self, line: Line) -> tuple[ProgramModel, ModelFile]:
+    def opened_by(self, opening: Message, content: bytes) -> tuple[ProgramModel, ModelFile]:
         """Return the model that a session opens, and the very file that it opens."""
-        opening, model, problem = line.opening, None, ""
-        session = parse_session(opening.session)
+        session, model, problem = session_of(opening.settings), None, ""
         with self._lock:
-            path = Path(opening.path) if opening.path else self._saved(line.model)
+            path = Path(opening.path) if opening.path else self._saved(content)
             try:
                 model = self._current(path)
             except OrtmatrixError as error:
                 problem = error.problem
-            key = (model.sha256, model.weights) if model else path, session
+            key = _content_of(model) if model else path, session, opening.seed
             if key not in self._known:
-                self._known[key] = ProgramModel(
+                new = ProgramModel(
                     number=len(self._known),
+                    role=len(self._known),
                     name=self._free_name(path),
                     path=path if opening.path else None,
                     session=session,
                     seed=opening.seed,
-                    prepared=self._prepared(model, is_ours=not opening.path) if model else None,
+                    prepared=None,
                     problem=problem,
                 )
-        return self._known[key], as_shipped(model) if model else ModelFile(digest="", path=path)
+                if model:
+                    self._prepare(new, model)
+                    self._find_role(new, model)
+                self._known[key] = new
+        return self._known[key], original_file(model) if model else ModelFile(digest="", path=path)
+
+    def file_of(self, model: ProgramModel) -> ModelFile:
+        """Return a model's file, restored if the program has deleted it."""
+        self.restore(model)
+        if model.prepared:
+            return original_file(model.prepared.model)
+        return ModelFile(digest="", path=model.path or Path(FROM_BYTES))
+
+    def restore(self, model: ProgramModel) -> None:
+        """Copy a large model out of its open files, if the program has deleted or replaced it."""
+        with self._lock:
+            if model.held and model.prepared and not model.is_intact:
+                before, held, model.held = model.prepared, model.held, {}
+                with suppress(OrtmatrixError):
+                    copy = self._copied(held, before.options)
+                    if _content_of(copy.model) == _content_of(before.model):
+                        model.prepared = copy
 
     def _saved(self, content: bytes) -> Path:
         path = self._workspace.scratch / hashlib.sha256(content).hexdigest() / FROM_BYTES
@@ -95,18 +122,60 @@ class ProgramModels:
             self._read[path] = open_model(path, self._workspace)
         return self._read[path]
 
-    def _prepared(self, model: Model, *, is_ours: bool) -> PreparedModel:
-        path, options = model.path, replace(self._options_for(model.path), run=False, cache=False)
-        if not (is_ours or model.weights) and model.total_bytes <= _MOST_COPIED_BYTES:
-            (folder := self._workspace.new_path()).mkdir()
-            path = Path(shutil.copyfile(path, folder / path.name))
+    def _prepare(self, new: ProgramModel, model: Model) -> None:
+        options = replace(self._options_for(model.path), run=False, cache=False, bench=False)
+        names = [model.path.name, *model.weight_files]
+        is_small = model.total_bytes <= _MOST_COPIED_BYTES
+        # On Windows, the program could not delete a file that we hold open.
+        if new.path and (is_small or os.name == "posix"):
+            files = {name: (model.path.parent / name).open("rb") for name in names}
+            new.held = {n: self._workspace.closing.enter_context(file) for n, file in files.items()}
+        if new.held and is_small:
+            new.prepared, new.held = self._copied(new.held, options), {}
+        else:
+            new.prepared = self._prepared(model.path, options)
+
+    def _copied(self, files: Mapping[str, BinaryIO], options: Options) -> PreparedModel:
+        """Copy a model's files, the graph's first, into scratch space, and close them."""
+        folder = self._workspace.new_path()
+        for name, source in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with source, (folder / name).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        return self._prepared(folder / next(iter(files)), options)
+
+    def _prepared(self, path: Path, options: Options) -> PreparedModel:
         prepared = prepare_model(path, options, self._environments)
         return replace(prepared, prober=prepared.prober.for_experiments())
+
+    def _find_role(self, new: ProgramModel, model: Model) -> None:
+        assert new.prepared
+        for other in self.all:
+            if other.prepared and _content_of(other.prepared.model) == _content_of(model):
+                new.role, new.is_made_anew = other.role, other.is_made_anew
+                return
+        for other in self.of_baseline:
+            theirs = other.prepared and (other.prepared.facts.name, other.prepared.facts.inputs)
+            is_gone = other.path in (None, new.path) or not os.path.exists(other.path or "")
+            if is_gone and theirs == (new.prepared.facts.name, new.prepared.facts.inputs):
+                new.role, new.is_made_anew = other.role, True
+                return
 
     def _free_name(self, path: Path) -> str:
         taken = {os.path.splitext(one.name)[0].lower() for one in self._known.values()}
         stems = itertools.chain([path.stem], (f"{path.stem}-{n}" for n in itertools.count(2)))
         return next(stem for stem in stems if stem.lower() not in taken) + path.suffix
+
+
+def cannot_compare(model: ProgramModel) -> UnavailableError:
+    return UnavailableError(
+        f"ortmatrix cannot compare {model.name}: {model.problem}",
+        "Open the model by its path, with its weights in its own folder.",
+    )
+
+
+def _content_of(model: Model) -> object:
+    return model.sha256, model.weights
 
 
 def _is_unchanged(model: Model) -> bool:

@@ -3,7 +3,6 @@
 import itertools
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from ortmatrix.collect.compare.cells import distance
@@ -12,7 +11,8 @@ from ortmatrix.collect.program.command import STREAMS
 from ortmatrix.collect.program.description import file_name_for
 from ortmatrix.collect.program.models import ProgramModel
 from ortmatrix.collect.program.recorder import folder_for, write_recording
-from ortmatrix.collect.program.source import KeptRun, ProgramSource
+from ortmatrix.collect.program.source import ProgramSource
+from ortmatrix.collect.program.tester import KeptRun
 from ortmatrix.collect.steps import Collector
 from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.judge.judgement import Row
@@ -28,26 +28,25 @@ def write_run_folders(folder: Path, source: ProgramSource, collector: Collector)
     """Write the folders, and note in the evidence where each failing call lies."""
     for mark in folder.glob(f"*/{_OWN_MARK}"):
         _clear(mark)
-    _write_logs(folder, "baseline", source.baseline_logs)
+    _write_logs(folder, "baseline", source.tester.logs)
     for row in collector.judgement().runtimes:
         if (kept := source.runs.get(row.deployment)) is None:
             continue
         own, test = _write_logs(folder, row.id, kept.logs), collector.test_of(row)
         model, call = _failing_call(row, kept, source)
-        if model and test.facts.program:
+        if model and model.is_intact:
             samples = folder_for(model, own, set())
-            write_recording(samples, model, [call] if call else [])
+            write_recording(samples, model, [call] if call else [], None)
             files = [os.path.relpath(path, own) for path in own.rglob("*") if path.is_file()]
             (own / _OWN_MARK).write_text("\n".join(files), "utf-8")
             flags = _explain_flags(row, call, source.baseline.build)
-            run = replace(test.facts.program, samples=str(samples), explain_flags=flags)
-            test.facts = replace(test.facts, program=run)
+            test.add_to_run(samples=str(samples), explain_flags=flags)
 
 
 def _failing_call(
     row: JudgedRow, kept: KeptRun, source: ProgramSource
 ) -> tuple[ProgramModel | None, SavedCall | None]:
-    if row.reason_kind == "other_path" and (call := kept.last_on_path):
+    if row.reason_kind == "other_path" and (call := kept.last_in_step):
         return call.model, call
     part = next((part for part in row.parts if part.faults), None)
     if part is None:

@@ -1,184 +1,197 @@
 """A program as the source: its own calls are the samples."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-from ortmatrix.collect.options.table import Options
-from ortmatrix.collect.program.answerer import Answerer
-from ortmatrix.collect.program.call_log import CallLog, PathCheck
-from ortmatrix.collect.program.calls import SavedCall, saved
-from ortmatrix.collect.program.command import NO_SESSION, Command, last_lines
+from ortmatrix.collect.options.table import REFERENCE, Options
+from ortmatrix.collect.plan import one_release
+from ortmatrix.collect.program.command import Command, HookSettings
 from ortmatrix.collect.program.description import describe_program
-from ortmatrix.collect.program.kept_calls import as_model_test
 from ortmatrix.collect.program.models import ProgramModel, ProgramModels
-from ortmatrix.collect.program.observer import Observer
 from ortmatrix.collect.program.own_runtime import own_runtime
-from ortmatrix.collect.tester import RuntimeTest, obstacle_of, runtime_facts
-from ortmatrix.errors import OrtmatrixError
+from ortmatrix.collect.program.printed import first_other_line, last_lines
+from ortmatrix.collect.program.tester import KeptRun, ProgramTester
+from ortmatrix.collect.program.unusable import fails_on_baseline, no_session
+from ortmatrix.collect.tester import ModelTest, RuntimeTest
+from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence
-from ortmatrix.evidence.program_run import Divergence, ProgramRun
 from ortmatrix.judge.criteria import Acceptance
-from ortmatrix.judge.thresholds import HANG_FACTOR
+from ortmatrix.judge.requests import ProgramRequest, RepeatProgram, RunOnEngine
+from ortmatrix.judge.rows import judge_runtime
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT
+from ortmatrix.runtimes.layers import Layer, Layers
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.wording import command_line, count
+from ortmatrix.wording import VERDICT_WORDS, command_line, count, duration
+from ortmatrix.workspace.machine import usable_cores
 
-# One repeat could take the same path by chance.
-_REPEATS = 2
-
-
-# A run that makes this many calls more than HANG_FACTOR times the baseline's may never end.
-_SPARE_CALLS = 1000
-
-
-class _Silence:
-    """Tells when a program has done nothing with its sessions for too long."""
-
-    def __init__(self, limit: float | None) -> None:
-        self.is_over = False
-        self._limit, self._events, self._since = limit, 0, time.monotonic()
-
-    def has_lasted(self, events: int, *, is_busy: bool = False) -> bool:
-        if is_busy or events != self._events:
-            self._events, self._since = events, time.monotonic()
-        self.is_over = self._limit is not None and time.monotonic() - self._since > self._limit
-        return self.is_over
-
-
-@dataclass(frozen=True)
-class KeptRun:
-    """What is kept of one run, for the report folder."""
-
-    logs: Path
-    # By model: the call behind each sample.
-    calls: dict[str, list[SavedCall]]
-    # The last call before the run left the baseline's path.
-    last_on_path: SavedCall | None
+# One repeat could make the same calls by chance.
+_REPEATS_AFTER_A_DIVERGENCE = 2
+_SHELLS = ("sh", "bash", "zsh", "dash", "make", "cmd", "pwsh", "powershell")
 
 
 class ProgramSource:
     def __init__(
-        self,
-        command: Command,
-        options: Options,
-        models: ProgramModels,
-        environments: Environments,
-        log: CallLog,
+        self, command: Command, options: Options, models: ProgramModels, environments: Environments
     ) -> None:
-        """Run the command as it is, which gives the baseline and tells the models."""
+        """Run the command on its baseline, which tells its Pythons and its models."""
         self.command, self.models, self.jobs = command, models, options.jobs or 1
+        self.options, self._environments = options, environments
+        self._workspace, self._layers = environments.workspace, Layers(environments)
+        # The runtimes that only a product needs, for which the engine is the real thing.
+        self.for_products: Collection[Deployment] = ()
         self.runs: dict[Deployment, KeptRun] = {}
-        self._environments, self._workspace, self._log = environments, environments.workspace, log
-        self.baseline, self.baseline_logs = self._run_as_it_is(options.timeout)
-        self.options = _with_settings_of_models(options, models.all)
+        self._built: dict[Deployment, dict[str, Layer] | UnavailableError] = {}
+        self._is_last_run_the_baselines = True
+        self._run_baseline()
+        self.options = _with_settings_of_models(options, models.of_baseline)
 
     def start(self, environments: Sequence[Environment]) -> None:
-        """The baseline's run has settled everything."""
+        """Build each layer, so that the runs can follow each other with no pause."""
+        with self._workspace.progress.if_slow("Fitting each release to your packages"):
+            self._workspace.parallel(self._layers_for, environments, usable_cores())
 
     def title(self, runtimes: int) -> str:
-        return f"Running it on {count(runtimes, 'runtime')}"
+        seconds = (runtimes / self.jobs + 1) * self.tester.seconds
+        return (
+            f"Running it on {count(runtimes, 'runtime')}, and on the baseline again: "
+            f"{count(runtimes + 1, 'run')}, about {duration(seconds)}"
+        )
 
     def measure(self, environment: Environment) -> RuntimeTest:
-        answerer = Answerer(
-            environment, self.baseline, self.models, self._log, self._environments.pool
-        )
-        logs, silence = self._new_logs(), _Silence(self._patience)
-        most = HANG_FACTOR * self._events + _SPARE_CALLS
+        test, self.runs[environment.deployment] = self.run_on(environment, self.tester)
+        verdict = VERDICT_WORDS[judge_runtime(test.evidence).verdict]
+        is_open = test.facts.program and test.facts.program.divergence and verdict == "ok"
+        self._workspace.progress.item(test.facts.id, "ran; checked later" if is_open else verdict)
+        return test
 
-        def must_stop() -> bool:
-            is_busy = answerer.begun > answerer.ended
-            return silence.has_lasted(answerer.begun, is_busy=is_busy) or answerer.begun > most
+    def run_on(
+        self, environment: Environment, tester: ProgramTester, *, on_engine: bool = False
+    ) -> tuple[RuntimeTest, KeptRun]:
+        """Run the program on the runtime's package if it can import that, else on its engine."""
+        layers = {} if on_engine else self._layers_for(environment)
+        if isinstance(layers, UnavailableError):
+            raise layers
+        settings = replace(tester.settings, layers=_folders(layers))
+        if not layers:
+            settings = replace(tester.settings, is_engine=True)
+        self._is_last_run_the_baselines = False
+        test, kept = tester.test(environment, self.baseline, settings)
+        replaced = {name: new for layer in layers.values() for name, new in layer.replaced.items()}
+        is_engine_only = not layers and self._is_for_python(environment.deployment)
+        test.add_to_run(replaced=replaced, is_engine_only=is_engine_only)
+        return test, kept
 
-        code = self.command.run(
-            answerer.serve, logs, release=environment.build.version, must_stop=must_stop
-        )
-        tests, calls = {}, {}
-        error: OrtmatrixError | None = answerer.obstacle
-        for model, comparison in answerer.comparisons.items():
-            try:
-                if comparison.kept or (comparison.load and comparison.load.failed):
-                    found = as_model_test(model, comparison, environment, self.baseline)
-                    tests[model.name], calls[model.name] = found
-            except OrtmatrixError as raised:  # The program has changed the file, or memory ran out.
-                error = error or raised
-        run = ProgramRun(
-            exit_code=code,
-            has_hung=silence.is_over,
-            last_line="".join(last_lines(logs)[-1:]),
-            calls=answerer.calls.total(),
-            unchecked=sum(one.unchecked for one in answerer.comparisons.values()),
-            divergence=self._divergence(answerer),
-        )
-        last = answerer.last_on_path if run.divergence else None
-        self.runs[environment.deployment] = KeptRun(
-            logs, calls, last and saved(*last, self._workspace)
-        )
-        facts = runtime_facts(environment.deployment, environment.build)
-        facts = replace(facts, program=run, obstacle=obstacle_of(error) if error else None)
-        return RuntimeTest(facts, environment, tests)
+    def answer(self, request: ProgramRequest, tests: Mapping[Deployment, RuntimeTest]) -> None:
+        match request:
+            case RepeatProgram(has_diverged):
+                repeats, logs = self.tester.repeat(
+                    _REPEATS_AFTER_A_DIVERGENCE if has_diverged else 1
+                )
+                self._is_last_run_the_baselines = True
+                for deployment, kept in self.runs.items():
+                    printed = first_other_line(kept.logs, self.tester.logs, logs)
+                    tests[deployment].add_to_run(repeats=repeats, printed=printed)
+            case RunOnEngine(deployment):
+                self._find_cause_of_divergence(tests[deployment])
 
-    def is_deterministic(self) -> bool:
-        self._workspace.progress.say(
-            "Running it as it is again, to see whether it repeats its own calls"
-        )
-        return all(self._takes_its_own_path() for _ in range(_REPEATS))
+    def finish(self) -> None:
+        """End with a run of the baseline, so that the files it leaves are those of a plain run."""
+        if not self._is_last_run_the_baselines:
+            self.tester.repeat(1)
+
+    def timed_baseline(self, test: ModelTest) -> Environment | None:
+        baseline = test.tester.measurer.baseline
+        return baseline.reference.environment if baseline and baseline.reference else None
 
     def describe(self) -> Evidence:
-        return describe_program(
-            self.command.words, self.options, self.models.all, self._log.calls, self.baseline.build
+        watcher, has_shell = self.tester.watcher, self.tester.watcher.has_shell
+        evidence = describe_program(
+            self.command.words, self.options, self.models.all, watcher.calls, self.baseline.build
         )
+        return replace(evidence, has_shell=has_shell or Path(self.command.words[0]).stem in _SHELLS)
 
-    def _run_as_it_is(self, timeout: float | None) -> tuple[Environment, Path]:
-        """Make the baseline's run, and return the program's own runtime and what it printed."""
-        typed, progress = command_line(self.command.words), self._workspace.progress
-        observer, logs = Observer(self.models, self._log.add), self._new_logs()
-        silence, started = _Silence(timeout and HANG_FACTOR * timeout), time.monotonic()
-        progress.say(f"Running `{typed}` as it is, for the baseline")
-        code = self.command.run(
-            observer.serve, logs, must_stop=lambda: silence.has_lasted(observer.events)
+    def _run_baseline(self) -> None:
+        words, progress, named = self.command.words, self._workspace.progress, self.options.baseline
+        baseline = self._named_baseline(named) if named else None
+        settings = HookSettings(
+            session=self.options.session.with_absolute_paths(),
+            bytecode=str(self._workspace.cache.bytecode),
         )
-        # How long a later run may be silent.
-        self._patience = max(timeout or DEFAULT_TIMEOUT, HANG_FACTOR * (time.monotonic() - started))
-        self._events = observer.events
-        if code != 0 or observer.first is None:
-            for line in last_lines(logs):
+        progress.say(f"Running `{command_line(words)}` as it is")
+        self.tester = self.new_tester(settings)
+        self._pythons = list(self.tester.watcher.pythons.values())
+        if baseline and self._pythons:
+            layers = self._layers_for(baseline)
+            if isinstance(layers, UnavailableError):
+                raise layers
+            if not layers:
+                raise OrtmatrixError(
+                    f"The program's Python cannot import {named}, so that cannot be its baseline.",
+                    "Name a release that has a wheel for it.",
+                )
+            if folders := _folders(layers):
+                progress.say(f"Running it on {baseline.build.version}, for the baseline")
+                self.tester = self.new_tester(replace(settings, layers=folders))
+        watcher, ending = self.tester.watcher, self.tester.ending
+        if ending.exit_code != 0 or not any(load.ok for load in watcher.loads.values()):
+            for line in last_lines(self.tester.logs):
                 progress.say(f"  | {line}")
-            raise _unusable(typed, code)
-        made = f"{count(self._log.calls.total(), 'call')} to {count(len(self._log.calls), 'model')}"
-        progress.item("baseline", f"{made}, on onnxruntime {observer.first.version}")
-        return own_runtime(observer.first, self._environments), logs
+            if ending.exit_code == 0:
+                raise no_session(words)
+            raise fails_on_baseline(words, ending, named if self._pythons else None)
+        self.models.of_baseline = list(watcher.loads)
+        self.baseline = baseline or own_runtime(self._pythons[0], self._environments)
+        made = f"{count(watcher.calls.total(), 'call')} to {count(len(watcher.calls), 'model')}"
+        progress.item("baseline", f"{made}, on onnxruntime {self.baseline.build.version}")
 
-    def _divergence(self, answerer: Answerer) -> Divergence | None:
-        if (unexpected := answerer.path.end()) is None:
-            return None
-        model, call = self.models.all[unexpected.model], unexpected.call
-        name, given, expected = unexpected.contrast or (None, "", "")
-        return Divergence(
-            model=model.name,
-            call=call.number if call else answerer.calls[model] + 1,
-            order=call.order if call else None,
-            input=name,
-            given=given,
-            expected=expected,
-            calls=answerer.calls[model],
-            baseline_calls=self._log.calls[model.number],
+    def new_tester(self, settings: HookSettings) -> ProgramTester:
+        tester = ProgramTester(
+            self.command, settings, self.options, self.models, self._environments
         )
+        self._workspace.closing.callback(tester.close)
+        return tester
 
-    def _takes_its_own_path(self) -> bool:
-        path, silence = PathCheck(self._log), _Silence(self._patience)
-        observer = Observer(self.models, path.add)
-        self.command.run(
-            observer.serve, self._new_logs(), must_stop=lambda: silence.has_lasted(observer.events)
-        )
-        return path.end() is None
+    def _named_baseline(self, named: str) -> Environment:
+        if named == REFERENCE:
+            raise OrtmatrixError("A program cannot run on onnx.reference.", "Name a release.")
+        return self._environments.prepare(one_release(named, self._environments.catalogue))
 
-    def _new_logs(self) -> Path:
-        (folder := self._workspace.new_path()).mkdir()
-        return folder
+    def _is_for_python(self, deployment: Deployment) -> bool:
+        return deployment.package.ecosystem == "pypi" and deployment not in self.for_products
+
+    def _layers_for(self, environment: Environment) -> dict[str, Layer] | UnavailableError:
+        """Return the layer for each of the program's Pythons. There are none in the engine mode."""
+        deployment, pythons = environment.deployment, self._pythons
+        if not self._is_for_python(deployment):
+            return {}
+        if deployment not in self._built:
+            can_hold = all(self._layers.can_hold(environment, python) for python in pythons)
+            try:
+                self._built[deployment] = {
+                    python.own: self._layers.prepare(environment, python)
+                    for python in pythons
+                    if can_hold
+                }
+            except UnavailableError as error:
+                self._built[deployment] = error
+        return self._built[deployment]
+
+    def _find_cause_of_divergence(self, test: RuntimeTest) -> None:
+        assert test.environment and test.facts.program and test.facts.program.divergence
+        facts = self.run_on(test.environment, self.tester, on_engine=True)[0].facts
+        cause: Literal["outputs", "program", "unknown"] = "program"
+        if facts.obstacle:
+            cause = "unknown"
+        elif facts.program and facts.program.divergence:
+            cause = "outputs"
+        test.add_to_run(divergence=replace(test.facts.program.divergence, cause=cause))
+
+
+def _folders(layers: Mapping[str, Layer]) -> dict[str, str]:
+    return {own: str(layer.folder) for own, layer in layers.items() if layer.folder}
 
 
 def _with_settings_of_models(options: Options, models: Sequence[ProgramModel]) -> Options:
@@ -193,16 +206,3 @@ def _with_settings_of_models(options: Options, models: Sequence[ProgramModel]) -
 
     accept = tuple(map(tied, options.accept))
     return replace(options, targets=tuple(targets) or options.targets, accept=accept)
-
-
-def _unusable(typed: str, code: int | None) -> OrtmatrixError:
-    if code == 0:
-        return OrtmatrixError(
-            f"`{typed}` opened no onnxruntime session that ortmatrix saw.", NO_SESSION
-        )
-    how = "made no call for ten times --timeout" if code is None else f"exits with {code}"
-    return OrtmatrixError(
-        f"`{typed}` {how}, even with its own onnxruntime.",
-        "The end of its output is above. Make it pass as it is, and then run ortmatrix again. "
-        "It gets no standard input.",
-    )

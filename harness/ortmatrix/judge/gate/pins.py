@@ -21,7 +21,9 @@ _MOST_UNTESTED_HOLES = 2
 def admitted(rows: Iterable[Row], judgement: Judgement[Row]) -> dict[str, bool]:
     by_version = defaultdict(list)
     for row in sorted(rows, key=lambda row: release_order(row.version)):
-        if row.verdict != "unavailable":
+        # A pin for pip stands for the whole package, and an engine row tested only its core.
+        is_partial = row.mode == "engine" and row.deployment.package.ecosystem == "pypi"
+        if row.verdict != "unavailable" and not is_partial:
             by_version[row.version.partition("+")[0]].append(row)
     return {v: all(is_proven(row, judgement) for row in own) for v, own in by_version.items()}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ortmatrix.reports.formats.layout import labelled, paint, table, wrapped
 from ortmatrix.reports.formats.markdown_text import bullets, escaped, pipe_table
-from ortmatrix.reports.matrix.local_paths import without_folders
+from ortmatrix.reports.matrix.privacy import without_folders
 from ortmatrix.reports.outline.figures import MOST_OUTPUTS, figures_text
 from ortmatrix.reports.sentences.ranges import ids_folded
 from ortmatrix.reports.tools.results import ModelDiff

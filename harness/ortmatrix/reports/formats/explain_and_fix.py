@@ -4,10 +4,10 @@ from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.reports.formats.layout import labelled, paint, to_copy, wrapped
 from ortmatrix.reports.formats.terminal import next_line
 from ortmatrix.reports.outline.next_step import NextStep
-from ortmatrix.reports.outline.phrases import VERDICT_WORDS, with_axes_named
+from ortmatrix.reports.outline.phrases import with_axes_named
 from ortmatrix.reports.sentences.notes import plain_name
 from ortmatrix.reports.tools.results import Explanation, Repair
-from ortmatrix.wording import count, listing
+from ortmatrix.wording import VERDICT_WORDS, count, listing
 
 
 def render_explanation(model: ModelFacts, explanation: Explanation, step: NextStep) -> str:

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.judge.gate.needs import needed_rows, status_of
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.privacy import for_others
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline import phrases
 from ortmatrix.reports.outline.series import series_in
@@ -17,7 +18,7 @@ _COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def render_junit(matrices: Sequence[Matrix], unusable: Mapping[str, OrtmatrixError]) -> str:
     root = Element("testsuites", name="ortmatrix")
-    root.extend(map(_suite, matrices))
+    root.extend(_suite(for_others(one) if one.command else one) for one in matrices)
     for model, error in unusable.items():
         suite = SubElement(root, "testsuite", name=printable(model))
         _case(suite, model, "can be scanned", "error", error.problem, [error.remedy])

@@ -11,8 +11,8 @@ from ortmatrix.reports.formats.markdown_text import (
     pipe_table,
     with_code,
 )
-from ortmatrix.reports.matrix.local_paths import for_others
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.privacy import for_others
 from ortmatrix.reports.outline import phrases
 from ortmatrix.reports.outline.figures import figures_key
 from ortmatrix.reports.outline.outline import ALONE, Line, Outline, Scope, outline_of

@@ -14,8 +14,8 @@ from ortmatrix import wording
 from ortmatrix.evidence.deployment import CPUS
 from ortmatrix.judge.kinds import Verdict
 from ortmatrix.reports.formats import plots
-from ortmatrix.reports.matrix.local_paths import for_others
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.privacy import for_others
 from ortmatrix.reports.matrix.row import Refusal
 from ortmatrix.reports.outline import figures, phrases
 from ortmatrix.reports.outline.next_step import step_for
@@ -24,6 +24,7 @@ from ortmatrix.reports.outline.overview import Overview
 from ortmatrix.reports.outline.problems import verdict_spans
 from ortmatrix.reports.outline.series import series_in, where
 from ortmatrix.reports.sentences.ranges import ids_folded, release_name
+from ortmatrix.wording import VERDICT_WORDS
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MARKS: dict[Verdict, tuple[str, str]] = {
@@ -95,7 +96,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         marks={
-            verdict: (sign, phrases.VERDICT_WORDS[verdict].lower(), meaning)
+            verdict: (sign, VERDICT_WORDS[verdict].lower(), meaning)
             for verdict, (sign, meaning) in _MARKS.items()
         },
         # What stands in backticks, or a flag.

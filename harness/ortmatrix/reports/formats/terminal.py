@@ -11,12 +11,10 @@ from ortmatrix.reports.outline.next_step import NextStep
 from ortmatrix.reports.outline.outline import ALONE, Grid, Line, Scope, outline_of
 from ortmatrix.reports.outline.problems import Problem
 from ortmatrix.reports.outline.series import series_in
-from ortmatrix.wording import listing
+from ortmatrix.wording import VERDICT_WORDS, listing
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt", "differs": "wrong"}
-VERDICT_COLOURS = {
-    word: _ROLES.get(verdict, "bad") for verdict, word in phrases.VERDICT_WORDS.items()
-}
+VERDICT_COLOURS = {word: _ROLES.get(verdict, "bad") for verdict, word in VERDICT_WORDS.items()}
 
 
 def render_terminal(

@@ -111,6 +111,12 @@ class RuntimeResult(Row):
     # For a program: how it ended, and how many calls it made.
     exit_code: int | None = None
     calls: int | None = None
+    # The user's packages that the release needs another version of.
+    replaced: tuple[str, ...] = ()
+    # The first line of its output that differs: the baseline's, and its own.
+    printed: tuple[str, ...] = ()
+    # The pieces of its sentences that quote the program, and that no shared report may show.
+    private: tuple[str, ...] = ()
     # The folder of the call that shows its failure, and how `explain` sees that.
     samples: str | None = None
     explain_flags: tuple[str, ...] = ()

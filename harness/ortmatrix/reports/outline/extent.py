@@ -22,6 +22,8 @@ GAP_ACTIONS: dict[GapKind, str] = {
     "constant_input": "If that varies in real use, scan with other values too: --inputs FILE.",
     "not_repeated": "",
     "unavailable": "",
+    "unseen": "",
+    "engine_only": "",
 }
 _MOST_OF_A_KIND = 3
 
@@ -52,7 +54,8 @@ def gap_lines(
         shown = list(found)[: None if is_whole else _MOST_OF_A_KIND]
         if more := len(found) - len(shown):
             shown.append(f"And {more} more.")
-        lines.append(" ".join([*shown, GAP_ACTIONS[kind]]).strip())
+        action = "" if matrix.command else GAP_ACTIONS[kind]
+        lines.append(" ".join([*shown, action]).strip())
     return lines
 
 
@@ -108,7 +111,13 @@ def _comparison(measurement: Measurement, matrix: Matrix) -> str:
 
 def _samples(inputs: InputFacts) -> str:
     if not inputs.generated:
-        return f"{count(inputs.samples, 'sample')} from {inputs.source}"
+        if not inputs.recorded:
+            return f"{count(inputs.samples, 'sample')} from {inputs.source}"
+        calls = count(inputs.recorded, "recorded call")
+        if inputs.of_calls:
+            calls = f"{inputs.recorded} of the program's {count(inputs.of_calls, 'call')}"
+        generated = inputs.samples + inputs.edge_samples - inputs.recorded
+        return f"{calls} and {count(generated, 'generated sample')}" if generated else calls
     edges = f", and on {count(inputs.edge_samples, 'edge sample')} with extreme sizes or values"
     return count(inputs.samples, "generated sample") + (edges if inputs.edge_samples else "")
 

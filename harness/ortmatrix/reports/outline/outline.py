@@ -13,6 +13,7 @@ from ortmatrix.reports.outline.pins import pin_lines
 from ortmatrix.reports.outline.problems import Problem, problems_in, verdict_spans
 from ortmatrix.reports.outline.series import SeriesView, series_in
 from ortmatrix.reports.sentences.ranges import release_name
+from ortmatrix.wording import VERDICT_WORDS, figure
 
 _MOST_REMARKS = 3
 _LENIENT = (
@@ -80,7 +81,7 @@ def outline_of(matrix: Matrix, scope: Scope) -> Outline:
         headline=headline(matrix),
         verdicts=[_verdicts(series, problems) for series in every],
         figures=[grid for grid in figures if grid.rows],
-        costs=[grid for grid in map(_costs, every) if grid.rows],
+        costs=[grid for series in every if (grid := _costs(series, matrix)).rows],
         targets=[_target(target, matrix, problems) for target in matrix.targets],
         problems=problems,
         doubts=list(_doubts(matrix)),
@@ -94,15 +95,33 @@ def outline_of(matrix: Matrix, scope: Scope) -> Outline:
 
 def _verdicts(series: SeriesView, problems: Sequence[Problem]) -> Grid:
     rows = [
-        (span.releases, phrases.VERDICT_WORDS[span.first.verdict], note)
+        (span.releases, VERDICT_WORDS[span.first.verdict], note)
         for span, note in verdict_spans(series, problems)
     ]
     return Grid(series.title, ("release", "verdict", "note"), rows)
 
 
-def _costs(series: SeriesView) -> Grid:
-    rows = [(release_name(row), *phrases.cost_cells(row.cost)) for row in series.rows if row.cost]
-    return Grid(series.title, ("release", *phrases.COST_HEADERS), rows)
+def _costs(series: SeriesView, matrix: Matrix) -> Grid:
+    if not matrix.command:
+        rows = [(release_name(r), *phrases.cost_cells(r.cost)) for r in series.rows if r.cost]
+        return Grid(series.title, ("release", *phrases.COST_HEADERS), rows)
+    baseline = matrix.measurement_of(series.rows[0]).baseline
+    timed = [(release_name(row), row.costs) for row in series.rows if row.costs]
+    if timed and baseline:
+        timed.insert(0, (f"{baseline.version} (baseline)", baseline.costs))
+    rows = [
+        (
+            model.name,
+            release,
+            figure(cost.load_ms),
+            figure(cost.run_ms),
+            phrases.cost_cells(cost)[-1],
+        )
+        for model in matrix.models
+        for release, costs in timed
+        if (cost := costs.get(model.name))
+    ]
+    return Grid(series.title, ("model", "release", "load ms", "run ms", "peak MB"), rows)
 
 
 def _target(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> Line:
@@ -120,6 +139,10 @@ def _doubts(matrix: Matrix) -> Iterator[Line]:
 
 
 def _notes(matrix: Matrix, scope: Scope) -> Iterator[Line]:
+    if printing := [row for row in matrix.runtimes if row.printed]:
+        row = max(printing, key=lambda row: row.fails)
+        usual, own = row.printed
+        yield Line("Printed", f'"{usual}" on the baseline, and "{own}" on {row.id}.')
     yield from (Line("Timed on", m.timed_on) for m in matrix.measurements if m.timed_on)
     yield from (Line("Logged", text) for text in phrases.warning_lines(matrix)[:_MOST_REMARKS])
     yield from (Line("Note", note) for note in phrases.notes_in(matrix))

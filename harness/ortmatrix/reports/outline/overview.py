@@ -7,8 +7,8 @@ from pathlib import Path
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.judge.gate.needs import is_proven, needed_rows
 from ortmatrix.judge.judgement import Series, joint_exit_code
-from ortmatrix.reports.matrix.local_paths import for_others, without_folders
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.privacy import for_others, without_folders
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import open_gaps
 from ortmatrix.reports.outline.outline import Scope

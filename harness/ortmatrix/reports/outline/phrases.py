@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.model_facts import ModelFacts
-from ortmatrix.evidence.model_run import Cost
 from ortmatrix.judge.gate.baselines import pairs_where
 from ortmatrix.judge.gate.needs import rows_of
 from ortmatrix.judge.gate.pins import beside
@@ -19,14 +19,6 @@ from ortmatrix.reports.sentences.ranges import ids_folded
 from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import count, figure, listing, sentence, spans, statement
 
-VERDICT_WORDS: dict[Verdict, str] = {
-    "ok": "ok",
-    "unverified": "unverified",
-    "differs": "DIFFERS",
-    "run_failed": "won't run",
-    "load_failed": "won't load",
-    "unavailable": "unavailable",
-}
 STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
 SWEEP_QUESTION = "Extra test: would it load if only its opset number were changed?"
 SWEEP_PURPOSE = "It helps you choose an opset for your next export, and changes no verdict."

@@ -1,10 +1,10 @@
 """Each caution in words: when it applies, and what then happens."""
 
 from ortmatrix.evidence.deployment import Package
-from ortmatrix.evidence.model_run import Cost
+from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.runtime import fields_of
 from ortmatrix.evidence.session import EXACT_PRODUCTS
-from ortmatrix.judge.costs import cheaper_release
+from ortmatrix.judge.costs import cheaper_release, cost_of
 from ortmatrix.judge.judgement import Caution, Judgement, Row
 from ortmatrix.judge.rows import JudgedRow, Part
 from ortmatrix.reports.matrix.row import CautionResult
@@ -95,13 +95,13 @@ def _on_edge(caution: Caution, part: Part) -> tuple[str, str]:
 
 
 def _on_cost(caution: Caution, row: Row, judgement: Judgement[Row]) -> tuple[str, str]:
-    cost, shapes = row.cost, judgement.measurement_of(row).timed_on
+    cost, shapes = cost_of(row, caution.model), judgement.measurement_of(row).timed_on
     assert cost
     if caution.kind == "leak":
         growth = f"{figure(cost.growth_kb or 0)} kB in every {cost.growth_runs:,} runs"
         return "it serves many requests", f"Memory keeps growing, by {growth}."
-    other = cheaper_release(row, judgement, caution.subject)
-    assert other and other.cost
+    other = cheaper_release(row, judgement, caution.subject, caution.model)
+    assert other
     if caution.subject == "load":
         ours, theirs = figure(cost.load_ms), figure(other.cost.load_ms)
         return "it loads", f"{ours} ms to load, against {theirs} on {other.id}."

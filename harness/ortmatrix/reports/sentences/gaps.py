@@ -34,6 +34,18 @@ _GAPS = {
     ("not_repeated", "program"): "The program makes other calls each time it runs, so only each "
     "call's outputs and the exit code were compared. Fix its random seeds to have its path "
     "compared too.",
+    ("not_repeated", "made_anew"): "The program makes {0} itself, and it is another file in each "
+    "run. So each file was compared with the baseline's release on that same file. To compare the "
+    "files with each other too, assert on the program's result.",
+    ("not_repeated", "runs_once"): "The program fails when it runs again on the baseline, so its "
+    "sequence of calls was not compared.",
+    ("unreached", "calls"): "The baseline's run made calls to {0} that this run did not make.",
+    ("unreached", "first_run_only"): "Only the program's first run made some calls to {0}, so no "
+    "other release got them. Have the command delete what it keeps between runs.",
+    ("unseen", ""): "The program starts a Python that ortmatrix cannot see into. Leave out -I and "
+    "-E there, and pass PYTHONPATH and ORTMATRIX_PROGRAM on to it.",
+    ("engine_only", ""): "Only the engine was tested, under your own Python package: the program's "
+    "Python cannot import this runtime.",
     ("unavailable", ""): "The run could not be measured to its end.",
 }
 

@@ -1,11 +1,13 @@
-"""Notes on the baseline and its samples."""
+"""Notes on how the baseline and its samples came about."""
 
 from collections.abc import Iterator, Sequence
 
+from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.versions import minor_of
 from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.reports.sentences.session_code import session_advice
 from ortmatrix.wording import every, listing
 
 
@@ -18,6 +20,14 @@ def baseline_notes(evidence: Evidence, rows: Sequence[RuntimeResult]) -> Iterato
             yield f"{row.id} said of the generated inputs: {gist(row.run.message)}."
     elif measurement.baseline and measurement.baseline.version:
         yield from _standing_alone(measurement.baseline.version, rows)
+    if evidence.has_shell:
+        yield (
+            "The command uses a shell. ortmatrix cannot know whether that starts a Python with -I "
+            "or another PYTHONPATH, which it would not see."
+        )
+    if evidence.command and (session := next((row.session for row in rows if row.session), None)):
+        advice = session_advice(session, ONNXRUNTIME, with_flags=False)
+        yield f"--session was a trial, on both sides. You must still {advice}."
     if behind:
         inner = dict.fromkeys(name for names in behind.values() for name in names)
         yield (

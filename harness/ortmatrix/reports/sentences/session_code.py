@@ -10,6 +10,9 @@ _LEVELS: dict[Ecosystem, dict[Setting, str]] = {
         "extended": "ORT_ENABLE_EXTENDED",
         "basic": "ORT_ENABLE_BASIC",
         "off": "ORT_DISABLE_ALL",
+        "all": "ORT_ENABLE_ALL",
+        "parallel": "ORT_PARALLEL",
+        "sequential": "ORT_SEQUENTIAL",
     },
     "npm": {"off": "disabled"},
 }
@@ -18,6 +21,10 @@ _LINES: dict[Ecosystem, dict[str, str]] = {
     "pypi": {
         "optimization": "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{}",
         "threads": "options.intra_op_num_threads = {}",
+        "inter_op_threads": "options.inter_op_num_threads = {}",
+        "execution_mode": "options.execution_mode = onnxruntime.ExecutionMode.{}",
+        "cpu_mem_arena": "options.enable_cpu_mem_arena = {}",
+        "custom_ops": "options.register_custom_ops_library('{}')",
         "mem_reuse": "options.enable_mem_reuse = {}",
         "mem_pattern": "options.enable_mem_pattern = {}",
         "disabled_optimizers": "InferenceSession(path, disabled_optimizers=['{}'])",
@@ -33,11 +40,13 @@ _LINES: dict[Ecosystem, dict[str, str]] = {
 }
 
 
-def session_advice(settings: Mapping[str, Setting], package: Package) -> str:
+def session_advice(
+    settings: Mapping[str, Setting], package: Package, *, with_flags: bool = True
+) -> str:
     lines, levels = _LINES[package.ecosystem], _LEVELS[package.ecosystem]
     code = "; ".join(
         lines.get(key, lines[""]).format(levels.get(value, value), key=key)
         for key, value in settings.items()
     )
-    flags = session_of(settings).flags()
-    return f"set `{code}` in your code (in a scan: `{' '.join(flags)}`)"
+    flags = f" (in a scan: `{' '.join(session_of(settings).flags())}`)" if with_flags else ""
+    return f"set `{code}` in your code{flags}"

@@ -33,7 +33,7 @@ class ModelFile:
                 )
 
 
-def as_shipped(model: Model) -> ModelFile:
+def original_file(model: Model) -> ModelFile:
     """Hand over the user's own file.
 
     By the path given: a resolved path would not find symlinked weights.
@@ -69,7 +69,7 @@ def staged(proto: ModelProto, source: Model | None, workspace: Workspace) -> Mod
 def whole_copy(model: Model, workspace: Workspace) -> ModelFile:
     """Hand over every tensor as the user's file stores it, where a skeleton would mislead."""
     if not model.weight_files:
-        return as_shipped(model)
+        return original_file(model)
     proto = ModelProto.FromString(model.path.read_bytes())
     relocate(proto, lambda location: str(model.weight_files[location]))
     return staged(proto, model, workspace)

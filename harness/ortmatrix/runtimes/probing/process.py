@@ -159,14 +159,14 @@ class Probe:
         try:
             self.exchange(b"", b"", self.launcher.time_limit(_START_SECONDS))
         except DiedError:
-            if _ending(self._process.returncode) == "SIGILL":
+            if ending_name(self._process.returncode) == "SIGILL":
                 raise WrongCpuError from None
-            raise _fault(self._log, _ending(self._process.returncode)) from None
+            raise _fault(self._log, ending_name(self._process.returncode)) from None
 
     def _death(self) -> Exception:
         self._process.wait()
         self._end()
-        ending = _ending(self._process.returncode)
+        ending = ending_name(self._process.returncode)
         if self._children.are_stopped:
             return StoppedError()
         if ending in _KILLED_BY_OTHERS:
@@ -213,7 +213,7 @@ def out_of_memory() -> UnavailableError:
     )
 
 
-def _ending(code: int) -> str:
+def ending_name(code: int) -> str:
     if -code in list(signal.Signals):
         return signal.Signals(-code).name
     return f"exit code {code:#x}" if code > 255 else f"exit code {code}"

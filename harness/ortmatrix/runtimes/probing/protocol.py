@@ -99,9 +99,6 @@ class Trial:
         return self.is_live or bool(self.samples)
 
     def as_step(self, deployment: Deployment) -> dict[str, object]:
-        session = deployment.session.as_dict()
-        if library := deployment.session.library:
-            session["custom_ops"] = str(library.absolute())
         entries = {} if self.prepack else {"session.disable_prepacking": "1"}
         entries |= {} if self.is_alone else {"session.intra_op.allow_spinning": "0"}
         return {
@@ -110,7 +107,7 @@ class Trial:
             "weights_dir": self.model.weights_dir,
             "stamp": self.stamp,
             "provider": deployment.provider,
-            "session": session,
+            "session": deployment.session.with_absolute_paths(),
             "threads": 0 if self.is_live else _SERVER_THREADS if self.samples else 1,
             "entries": entries,
             "seed": self.seed,

@@ -17,7 +17,7 @@ from ortmatrix.judge.verdict import ModelJudgement
 from ortmatrix.model.graph import used_domains
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.randomness import is_random_node
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.protocol import Answer, SampleRun
 from ortmatrix.runtimes.probing.values import Values
 from ortmatrix.tools.explain.experiments import Experimenter
@@ -140,7 +140,7 @@ class Investigation:
 
     def _optimizer_to_blame(self) -> str | None:
         runtime, environment = self.runtime, self.runtime.environment
-        search = CureSearch(as_shipped(runtime.model), self.measurer, runtime.prober, self.found)
+        search = CureSearch(original_file(runtime.model), self.measurer, runtime.prober, self.found)
         own = str(environment.session.as_dict().get("disabled_optimizers", "")).split(",")
 
         def is_cured_without(names: tuple[str, ...]) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ortmatrix.evidence.evidence import Evidence
-from ortmatrix.evidence.model_run import Cost, Shapes
+from ortmatrix.evidence.measurement import Cost
+from ortmatrix.evidence.model_run import Shapes
 from ortmatrix.evidence.symptom import Symptom
 from ortmatrix.judge.judgement import Judgement
 from ortmatrix.judge.rows import JudgedRow

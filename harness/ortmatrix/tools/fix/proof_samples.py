@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ortmatrix.collect.baseline.baseline import Baseline
-from ortmatrix.collect.baseline.inner import with_inner_tensors
 from ortmatrix.collect.samples.tracing import hints_for
 from ortmatrix.model.facts import required_inputs
 from ortmatrix.model.graph import GraphIndex, reads
@@ -18,26 +17,6 @@ from ortmatrix.tools.fix.rewrites.changes import Step
 # Where float, int32 and double stop holding every integer. Each is odd, so that rounding shows.
 _SIZES = {"2^24": 2**24 + 1, "2^30": 2**30 + 1, "2^31": 2**31 + 1, "2^53": 2**60 + 1}
 _MOST_INPUTS = 4
-
-
-def with_generated(given: Baseline, generated: Baseline, model: Model, prober: Prober) -> Baseline:
-    """Add generated samples to the user's, if one runtime has given the outputs for both."""
-    if given.reference is None or generated.reference != given.reference:
-        return given
-    start = len(given.samples)
-    merged = replace(
-        given,
-        samples=(*given.samples, *(replace(s, number=start + s.number) for s in generated.samples)),
-        runs=(*given.runs, *generated.runs),
-        sizes=(*[()] * start, *generated.sizes),
-        crashed=tuple(start + number for number in generated.crashed),
-        backup=generated.backup,
-        work=max(given.work, generated.work),
-        gaps=tuple(gap for gap in given.gaps if gap in generated.gaps),
-        behind={},
-        inner=None,
-    )
-    return with_inner_tensors(model, merged, prober)
 
 
 def with_large_samples(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from onnx import ModelProto
 
+from ortmatrix.collect.baseline.joining import with_generated
 from ortmatrix.collect.from_model import Scan, measurer_for, scan_model_file
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel, prepare_model
@@ -27,10 +28,9 @@ from ortmatrix.model.model import open_model
 from ortmatrix.model.writing import weight_names, write_variant
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.control import FLOOR_OPSET
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.tools.explain.experiments import Experimenter
-from ortmatrix.tools.fix.proof_samples import with_generated
 from ortmatrix.tools.fix.rewrites.changes import Step, steps_of
 from ortmatrix.tools.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent
 from ortmatrix.tools.fix.rewrites.splicing import rewrite_nodes
@@ -139,7 +139,7 @@ def _with_generated_samples(
 ) -> Candidate:
     """A copy that suits the user's few samples can still be wrong for every other size."""
     measurer, options = start.measurer, scan.prepared.options
-    if measurer.baseline is None or not (options.inputs or options.expect):
+    if measurer.baseline is None or scan.prepared.more or not (options.inputs or options.expect):
         return start
     try:
         prepared = prepare_model(
@@ -210,7 +210,7 @@ def _by_rewriting(
             still_saturates=for_exact_products and _saturates(found.rows),
             unsupported=_unsupported(judgement.targets, model_facts(copy, copy.proto.graph)),
         )
-        as_shipped(model).require_unchanged()
+        original_file(model).require_unchanged()
         if found.passes:
             move_together(moves := {file: out.parent / file.name for file in files})
             return _attempt(scan, outcome="written", verification=found, files=[*moves.values()])

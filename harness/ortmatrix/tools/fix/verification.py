@@ -16,7 +16,7 @@ from ortmatrix.judge.judgement import Caution
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
-from ortmatrix.runtimes.probing.model_file import as_shipped
+from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment
 from ortmatrix.tools.explain.experiments import Experimenter
@@ -148,7 +148,7 @@ class Verifier:
     def _accepting_the_loss(self, baseline: Baseline) -> tuple[Measurer, float]:
         """Make the copy's own outputs on the baseline the standard, and tell how far those are."""
         assert baseline.reference
-        file = as_shipped(self.copy)
+        file = original_file(self.copy)
         runs = self.prober.ask(
             baseline.reference.environment, baseline.trial(baseline.samples, file)
         ).runs
@@ -165,6 +165,6 @@ class Verifier:
         drop_unused_weights(before)
         if self.candidate.proto.graph != before.graph or not baseline.reference:
             return False
-        trial = baseline.trial(baseline.ordinary, as_shipped(self.copy))
+        trial = baseline.trial(baseline.ordinary, original_file(self.copy))
         after = self.prober.ask(baseline.reference.environment, trial).outputs or []
         return bool(after) and agree(baseline.outputs, after, measurer.rules)

@@ -15,7 +15,7 @@ _EXACT_TYPES = {n for name, n in TensorProto.DataType.items() if "INT" in name o
 _LONGEST_CACHED_INDEX = 10_000
 
 
-def exact_inputs(inputs: bytes) -> bytes:
+def discrete_inputs(inputs: bytes) -> bytes:
     """Return packed values in which each tensor of floats is a text that gives its shape."""
     index = index_text(inputs)
     ending, pieces = (_cached_plan if len(index) < _LONGEST_CACHED_INDEX else _plan)(index)
@@ -56,17 +56,17 @@ def _plan(index: bytes) -> tuple[bytes, list[slice]]:
 _cached_plan = lru_cache(maxsize=256)(_plan)
 
 
-def contrasts(given: bytes, expected: bytes) -> Iterator[tuple[str, str, str]]:
+def input_differences(given: bytes, expected: bytes) -> Iterator[tuple[str, str, str]]:
     """Yield each input that differs between two calls, with what each of them has."""
     ours, theirs = unpacked(given), unpacked(expected)
     for name in ours | theirs:
-        if found := _contrast(ours.get(name), theirs.get(name)):
+        if found := _input_difference(ours.get(name), theirs.get(name)):
             yield name, *found
 
 
-def _contrast(ours: Value, theirs: Value) -> tuple[str, str] | None:
+def _input_difference(ours: Value, theirs: Value) -> tuple[str, str] | None:
     if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
-        return next(filter(None, map(_contrast, ours, theirs)), None)
+        return next(filter(None, map(_input_difference, ours, theirs)), None)
     if (
         isinstance(ours, np.ndarray)
         and isinstance(theirs, np.ndarray)

@@ -44,15 +44,17 @@ class Options:
         settings, unknown = {}, []
         for name, value in self._changed(options).items():
             word = getattr(value, "name", None)
+            if name.endswith("num_threads") and value < 0:  # That means the default too.
+                continue
             if name in KEYS and word in (None, *VALUES):
                 settings[KEYS[name]] = VALUES[word] if word else value
             else:
                 unknown.append(word or name)
-        for name, given in self._calls.get(options, ()):
-            if name == "add_session_config_entry" and "." in given[0]:
-                settings[given[0]] = given[1]
+        for name, arguments in self._calls.get(options, ()):
+            if name == "add_session_config_entry" and "." in arguments[0]:
+                settings[arguments[0]] = arguments[1]
             elif name == "register_custom_ops_library":
-                library = os.path.abspath(given[0])
+                library = os.path.abspath(arguments[0])
                 if settings.setdefault("custom_ops", library) != library:
                     unknown.append(f"{name} for a second library")
             elif name != "add_session_config_entry":
@@ -63,7 +65,11 @@ class Options:
         if options is None:
             return {}, []
         changed, calls = self._changed(options), self._calls.get(options, ())
-        entries = {given[0]: given[1] for name, given in calls if name == "add_run_config_entry"}
+        entries = {
+            arguments[0]: arguments[1]
+            for name, arguments in calls
+            if name == "add_run_config_entry"
+        }
         settings = {"terminate": changed.pop("terminate", False), "entries": entries}
         unknown = [*changed, *(name for name, _ in calls if name != "add_run_config_entry")]
         return settings, [f"RunOptions.{name}" for name in unknown]
@@ -75,9 +81,9 @@ class Options:
 
     def _noting(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
-        def noted(options: Any, *given: Any, **named: Any) -> Any:
-            result = method(options, *given, **named)
-            self._calls.setdefault(options, []).append((name, [*given, *named.values()]))
+        def noted(options: Any, *arguments: Any, **named: Any) -> Any:
+            result = method(options, *arguments, **named)
+            self._calls.setdefault(options, []).append((name, [*arguments, *named.values()]))
             return result
 
         return noted

@@ -27,7 +27,7 @@ Named = dict[str, Value]
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputSource:
+class SampleSupply:
     """The user's samples, or a generator, or the reason why there is neither."""
 
     name: str = ""
@@ -89,7 +89,7 @@ def given_source(
     inputs: Data | None,
     expect: Data | None,
     workspace: Workspace,
-) -> InputSource | None:
+) -> SampleSupply | None:
     """Read the user's inputs and expected outputs. None if inputs are to be generated."""
     if inputs is None and not required_inputs(graph):
         inputs = GivenValues({}, "none needed")
@@ -104,7 +104,7 @@ def given_source(
         [Values.write(workspace.new_path(), sample) for sample in samples]
         for samples in given_samples(model, graph, inputs, expect, notes)
     )
-    return InputSource(
+    return SampleSupply(
         name=str(inputs),
         given=tuple(Sample(values, number) for number, values in enumerate(given)),
         expected=tuple(expected),
@@ -120,7 +120,7 @@ def generated_source(
     dims: Mapping[str, int],
     shapes: Mapping[str, tuple[int, ...]],
     seed: int,
-) -> InputSource:
+) -> SampleSupply:
     required = required_inputs(graph)
     for value in (value for value in required if value.name in shapes):
         declared, shape = dims_of(value.type), shapes[value.name]
@@ -138,5 +138,5 @@ def generated_source(
     try:
         generator.make(generator.base)
     except CannotGenerateError as error:
-        return InputSource(not_run=f"not run: {error}; pass one with --inputs FILE")
-    return InputSource(name="generated", generator=generator)
+        return SampleSupply(not_run=f"not run: {error}; pass one with --inputs FILE")
+    return SampleSupply(name="generated", generator=generator)

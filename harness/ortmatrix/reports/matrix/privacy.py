@@ -1,4 +1,4 @@
-"""Keeping this machine's folders out of results, which are handed to others."""
+"""Keeping this machine's folders and a program's data out of what is handed to others."""
 
 import os
 import re
@@ -19,6 +19,10 @@ _PROSE_KEYS = (
 )  # fmt: skip
 
 
+# As difference_result writes it. An output can repeat its input.
+_OUTPUT_VALUE = re.compile(r"(?s)(?<=\]) is .{1,45}? instead of ('.{0,40}?('|\.\.\.)|[^\s)]+)")
+
+
 def without_local_paths(matrix: Matrix, evidence: Evidence) -> Matrix:
     """Cut the evidence's folders, and those of the scan's flags, out of the messages."""
     scratch, folders = Path(evidence.scratch), map(Path, evidence.local_folders)
@@ -29,7 +33,9 @@ def without_local_paths(matrix: Matrix, evidence: Evidence) -> Matrix:
 
 
 def for_others(matrix: Matrix) -> Matrix:
-    """Cut the folders that the user typed out of every text, for a page or a comment."""
+    """Cut the user's folders and a program's data out of every text, for a page or a comment."""
+    if matrix.command:
+        matrix = _without_program_data(matrix)
     typed = [matrix.model.path, *(row.id for row in matrix.runtimes)]
     typed += [*(target.name for target in matrix.targets), *(one.path for one in matrix.models)]
     for measurement in matrix.measurements:
@@ -38,6 +44,25 @@ def for_others(matrix: Matrix) -> Matrix:
     # No page shows a row's facts, and they are most of a matrix.
     shown = replace(matrix, runtimes=tuple(replace(row, facts=Table()) for row in matrix.runtimes))
     return _changed(shown, without_folders(p.parent for p in paths if p.is_absolute()))
+
+
+def _without_program_data(matrix: Matrix) -> Matrix:
+    """Cut out a program's arguments, what it printed, and the values of its calls."""
+    pieces = sorted(
+        {piece for row in matrix.runtimes for piece in row.private}, key=len, reverse=True
+    )
+
+    def cut(text: str) -> str:
+        for piece in pieces:
+            text = text.replace(piece, "")
+        return _OUTPUT_VALUE.sub("", text)
+
+    rows = (replace(row, printed=(), parts={}) for row in matrix.runtimes)
+    measurements = (replace(measurement, command="") for measurement in matrix.measurements)
+    matrix = replace(
+        matrix, command=("YOUR_COMMAND",), runtimes=tuple(rows), measurements=tuple(measurements)
+    )
+    return _changed(matrix, cut)
 
 
 def without_folders(folders: Iterable[Path]) -> Callable[[str], str]:

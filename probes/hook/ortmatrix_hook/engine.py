@@ -1,43 +1,52 @@
-"""Sessions that another runtime answers, through the harness. The local one answers nothing."""
+"""The engine mode: another runtime answers every session, through the harness."""
 
 from __future__ import annotations
 
 import builtins
 import io
+import os
+import threading
 from types import SimpleNamespace
 from typing import Any, Callable, NoReturn
 
-import value_files
-from ortmatrix_channel import Channel
-from ortmatrix_values import Bound, CannotPassError, ort_values, packed, value_at, view_of
+from .values import Bound, UnsupportedApiError, ort_values, packed, value_at, value_files, view_of
 
 PORTS = ("inputs_meta", "outputs_meta", "overridable_initializers")
 
 
 def install(hook: Any) -> None:
-    def connect() -> Channel:
-        channel: Channel = hook.open((hook.core.SessionOptions(), b"", False, False))
-        return channel
-
     own = hook.core.InferenceSession
     # A session can also come from elsewhere in the core, as one from a model package does.
     for name in (name for name in dir(own) if name.startswith("run")):
-        setattr(own, name, Refused("a session that InferenceSession did not open", connect))
+        setattr(own, name, UnsupportedApi("a session that InferenceSession did not open"))
     Session.hook, Session.known = hook, frozenset(dir(own))
     hook.core.InferenceSession, hook.core.SessionIOBinding = Session, Binding
 
 
-class Refused:
+def unsupported(name: str) -> NoReturn:
+    """Tell the harness of a part of the API that cannot be passed on, and raise."""
+    Session.hook.journal.tell({"kind": "unsupported", "unsupported": [name]})
+    raise UnsupportedApiError(f"ortmatrix cannot pass on {name}")
+
+
+class UnsupportedApi:
     """Stands for a part of the API that cannot be passed on. Only its use counts."""
 
-    def __init__(self, name: str, channel: Callable[[], Channel]) -> None:
-        self._name, self._channel = name, channel
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def __call__(self, *_: Any, **__: Any) -> NoReturn:
-        self._channel().ask({"unsupported": [self._name]})
-        raise CannotPassError(f"ortmatrix cannot pass on {self._name}")
+        unsupported(self._name)
 
     __getitem__ = __iter__ = __len__ = __call__
+
+
+class Port(SimpleNamespace):
+    """An input or output. It passes for a NodeArg, which only the core can make."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return Session.hook.core.NodeArg
 
 
 class Session:
@@ -45,18 +54,21 @@ class Session:
     known: frozenset[str]
     get_profiling_start_time_ns = 0
 
-    def __init__(self, *given: Any) -> None:
-        self._given, self.session_options = given, given[0]
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments, self.session_options = arguments, arguments[0]
 
     def initialize_session(self, _providers: Any, _options: Any, disabled: Any = ()) -> None:
-        self._channel = self.hook.open(self._given, disabled)
-        self._raise_for(said := self._channel.opened, "Fail")
+        self._id, said = self.hook.open(self.hook.on_trial(self._arguments), disabled)
+        self._owner = os.getpid()
+        self._raise_for(said, "Fail")
         signature, self._providers = said["signature"], said["providers"]
         self.model_meta = SimpleNamespace(**signature["model_meta"])
         for key in PORTS:
             ports = ({"shape": port.pop("dims"), **port} for port in signature[key])
-            setattr(self, key, [SimpleNamespace(**port) for port in ports])
-        self._takes = {port["name"]: port["type"] for key in PORTS[::2] for port in signature[key]}
+            setattr(self, key, [Port(**port) for port in ports])
+        self._input_types = {
+            port["name"]: port["type"] for key in PORTS[::2] for port in signature[key]
+        }
 
     def get_providers(self) -> list[str]:
         return list(self._providers)
@@ -70,48 +82,63 @@ class Session:
     def run(self, names: Any, feed: Any, options: Any = None) -> list[Any]:
         chosen, unknown = self.hook.options.of_run(options)
         if unknown:
-            self.refuse(unknown[0])
-        inputs = self.passing(packed, feed, self._takes)
-        said, body = self._channel.ask({"names": list(names), "options": chosen}, inputs)
+            unsupported(unknown[0])
+        inputs = self.converted(packed, feed, self._input_types)
+        is_main_thread = threading.current_thread() is threading.main_thread()
+        message = {
+            "kind": "call",
+            "id": self.hook.journal.new_id(),
+            "session": self._id,
+            "names": list(names),
+            "options": chosen,
+            "caller": os.getpid() if is_main_thread else 0,
+        }
+        answer = self.hook.journal.ask(
+            message, inputs, lambda: chosen and options.terminate != chosen["terminate"]
+        )
+        said, body = answer or unsupported("RunOptions.terminate during a call")
         self._raise_for(said, "RuntimeException")
         try:
             values = value_files.load(self.hook.ort, io.BytesIO(body))
         except value_files.CannotFeedError as error:
-            self.refuse(f"an output, since {error}")
+            unsupported(f"an output, since {error}")
         return [values.get(name) for name in names]
 
     def run_with_ort_values(self, feed: Any, names: Any, options: Any = None) -> Any:
-        return self.passing(ort_values, self.hook.ort, self.run(names, feed, options))
+        return self.converted(ort_values, self.hook.ort, self.run(names, feed, options))
 
     def run_with_iobinding(self, binding: Binding, options: Any = None) -> None:
-        feed = self.passing(binding.feed)
+        feed = self.converted(binding.feed)
         try:
             results = self.run(list(binding.outputs), feed, options)
-        except CannotPassError:
+        except UnsupportedApiError:
             raise
         except Exception as error:
             raise RuntimeError(f"Error in execution: {error}") from None
-        self.passing(binding.fill, results)
+        self.converted(binding.fill, results)
 
-    def passing(self, convert: Callable[..., Any], *given: Any) -> Any:
+    def converted(self, convert: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return convert(*given)
-        except CannotPassError as error:
-            self.refuse(str(error))
+            return convert(*arguments)
+        except UnsupportedApiError as error:
+            unsupported(str(error))
 
-    def refuse(self, name: str) -> NoReturn:
-        Refused(name, lambda: self._channel)()
-
-    def __getattr__(self, name: str) -> Refused:
+    def __getattr__(self, name: str) -> UnsupportedApi:
         if name.startswith("_") or name not in self.known:
             raise AttributeError(name)
-        # It holds no reference to the session, which must be freed as soon as the program drops it.
-        channel = self._channel
-        return Refused(f"InferenceSession.{name}", lambda: channel)
+        return UnsupportedApi(f"InferenceSession.{name}")
+
+    def __del__(self, getpid: Callable[[], int] = os.getpid) -> None:
+        # A fork's copy leaves the session to its parent. Python may be shutting down by now.
+        try:
+            if self._owner == getpid():
+                self.hook.journal.tell({"kind": "close", "id": self._id})
+        except Exception:
+            pass
 
     def _raise_for(self, said: dict[str, Any], usual: str) -> None:
         if "unavailable" in said:
-            raise CannotPassError(said["unavailable"])
+            raise UnsupportedApiError(said["unavailable"])
         if error := said.get("error"):
             kinds = (
                 getattr(one, str(error["error_type"]), None) for one in (self.hook.core, builtins)
@@ -140,7 +167,7 @@ class Binding(Bound):
             self._results.append(result if own is None else own)
 
     def get_outputs(self) -> Any:
-        return self._session.passing(ort_values, self._session.hook.ort, self._results)
+        return self._session.converted(ort_values, self._session.hook.ort, self._results)
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         return [

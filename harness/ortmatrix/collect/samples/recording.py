@@ -47,6 +47,10 @@ class Recording:
     session: dict[str, Setting] = field(default_factory=dict)
     # The library of custom operators.
     library: Whereabouts | None = None
+    # How many calls the program made to the model.
+    calls: int | None = None
+    # `run` wrote it to show a failure, so no other samples belong to it.
+    is_one_failing_call: bool = False
 
 
 def whereabouts(path: Path, folder: Path, sha256: str) -> Whereabouts:

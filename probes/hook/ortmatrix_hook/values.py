@@ -6,20 +6,24 @@ import ctypes
 from typing import Any
 
 import numpy as np
-import value_files
+
+from . import shared_with_probes
+
+value_files = shared_with_probes("value_files")
 
 CPU = 0
 TYPES = {f"tensor({name})": name for name in value_files.NUMPY_TYPES.values()}
 TYPES.update({"tensor(float)": "float32", "tensor(double)": "float64", "tensor(string)": "O"})
 
 
-class CannotPassError(NotImplementedError):
+class UnsupportedApiError(NotImplementedError):
     """Its text names the part of onnxruntime's API."""
 
 
 def packed(values: dict[str, Any], declared: dict[str, str]) -> bytes:
     """Pack values by name. `declared` has the type of each, by which a list is read."""
-    return value_files.packed({n: plain(v, declared.get(n, "")) for n, v in values.items()})
+    plains = {name: plain(value, declared.get(name, "")) for name, value in values.items()}
+    return bytes(value_files.packed(plains))
 
 
 def plain(value: Any, declared: str) -> Any:
@@ -29,12 +33,13 @@ def plain(value: Any, declared: str) -> Any:
         if value.dtype in value_files.NUMBERS:
             return value
         if value.dtype.kind not in "OSU":
-            raise CannotPassError(f"an array of the type {value.dtype}")
-        texts = [one.decode() if isinstance(one, bytes) else str(one) for one in value.flat]
+            raise UnsupportedApiError(f"an array of the type {value.dtype}")
+        # As in onnxruntime, bytes in an array of objects become "b'text'".
+        texts = [one.decode() if value.dtype.kind == "S" else str(one) for one in value.flat]
         return np.array(texts, object).reshape(value.shape)
     if hasattr(value, "is_tensor"):
         if not value.is_tensor():
-            raise CannotPassError("an OrtValue that is no tensor")
+            raise UnsupportedApiError("an OrtValue that is no tensor")
         return value
     if isinstance(value, dict):
         return {np.asarray(key).item(): np.asarray(item).item() for key, item in value.items()}
@@ -46,7 +51,7 @@ def plain(value: Any, declared: str) -> Any:
 def view(pointer: int, element_type: Any, shape: Any) -> Any:
     """Return an array on memory that the program owns."""
     if isinstance(element_type, int) and element_type not in value_files.NUMPY_TYPES:
-        raise CannotPassError(f"a bound buffer of the ONNX type {element_type}")
+        raise UnsupportedApiError(f"a bound buffer of the ONNX type {element_type}")
     kind = np.dtype(value_files.NUMPY_TYPES.get(element_type, element_type))
     size = kind.itemsize * int(np.prod(shape))
     memory: Any = (ctypes.c_char * size).from_address(pointer) if size else bytearray()
@@ -56,7 +61,7 @@ def view(pointer: int, element_type: Any, shape: Any) -> Any:
 def view_of(value: Any) -> Any:
     """Return the array that an OrtValue holds, with no copy."""
     if TYPES.get(value.data_type(), "O") == "O" or value.device_name().lower() != "cpu":
-        raise CannotPassError(f"an OrtValue of {value.data_type()} on {value.device_name()}")
+        raise UnsupportedApiError(f"an OrtValue of {value.data_type()} on {value.device_name()}")
     return view(value.data_ptr(), TYPES[value.data_type()], value.shape())
 
 
@@ -69,7 +74,9 @@ def ort_values(ort: Any, values: list[Any]) -> Any:
             view_of(own)[...] = value
             value = own._ortvalue
         elif not hasattr(value, "is_tensor") or isinstance(value, ort.OrtValue):
-            raise CannotPassError("an OrtValue as an output that is no tensor of NumPy's numbers")
+            raise UnsupportedApiError(
+                "an OrtValue as an output that is no tensor of NumPy's numbers"
+            )
         vector.push_back(value)
     return vector
 
@@ -83,6 +90,9 @@ class Bound:
         self.outputs: dict[str, tuple[Any, ...]] = {}
 
     def bind_input(self, name: str, *place: Any) -> None:
+        # onnxruntime copies such an array now, and reads any other when it runs.
+        if isinstance(place[0], np.ndarray) and not place[0].flags.c_contiguous:
+            place = (place[0].copy(),)
         self.inputs[name] = place
 
     def bind_output(self, name: str, *place: Any) -> None:
@@ -106,5 +116,5 @@ def value_at(place: tuple[Any, ...]) -> Any:
     if not hasattr(first, "device_type"):
         return first
     if first.device_type() != CPU:
-        raise CannotPassError("I/O binding to another device than the CPU")
+        raise UnsupportedApiError("I/O binding to another device than the CPU")
     return view(buffer[2], buffer[0], buffer[1]) if buffer else None
