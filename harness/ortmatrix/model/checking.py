@@ -1,4 +1,4 @@
-"""What onnx's checker says of a file."""
+"""Run onnx.checker on a model file."""
 
 import json
 import sys
@@ -25,7 +25,7 @@ class Check:
 
 
 def write_checkable(proto: ModelProto, workspace: Workspace) -> Path:
-    """Write a copy whose large tensors, vetted already, point at one blank file.
+    """Write a copy whose external tensors, already validated, all point at one file of zeros.
 
     The checker reads none of them, but refuses symlinks and hard links that runtimes accept.
     """

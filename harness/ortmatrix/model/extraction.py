@@ -1,4 +1,4 @@
-"""Some of a model's nodes as a model of their own."""
+"""Extract a subgraph as a standalone model, or change which values a model outputs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -44,7 +44,7 @@ def extract(
 
 
 def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
-    """Return a copy that returns these values too."""
+    """Return a copy with these values added to the graph outputs."""
     exposed = copy_of(model)
     shown = {output.name for output in model.graph.output}
     exposed.graph.output.extend(ValueInfoProto(name=name) for name in sorted(set(names) - shown))
@@ -52,7 +52,7 @@ def with_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
 
 
 def with_only_outputs(model: ModelProto, names: Iterable[str]) -> ModelProto:
-    """Return a copy that returns these values in place of its own outputs."""
+    """Return a copy whose graph outputs are only these values."""
     copy = copy_of(model)
     del copy.graph.output[:]
     copy.graph.output.extend(ValueInfoProto(name=name) for name in names)

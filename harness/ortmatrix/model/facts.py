@@ -39,7 +39,7 @@ def type_name(kind: TypeProto) -> str:
 def dims_of(kind: TypeProto) -> tuple[Dim, ...] | None:
     """Return the axes of a tensor, or of the tensors inside a container.
 
-    None if even the rank is open.
+    None if the rank is unknown.
     """
     if kind.HasField("sequence_type"):
         return dims_of(kind.sequence_type.elem_type)

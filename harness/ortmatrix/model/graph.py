@@ -21,7 +21,7 @@ def opsets_of(model: ModelProto) -> dict[str, int]:
 def set_opset(
     model: ModelProto, domain: str, version: int | None, *, in_functions: bool = True
 ) -> None:
-    """Change a domain's import under any spelling, or with None remove it."""
+    """Set a domain's opset version, or remove its import if None. "" also matches "ai.onnx"."""
     functions = model.functions if in_functions else ()
     for imports in [model.opset_import, *(function.opset_import for function in functions)]:
         for entry in [entry for entry in imports if domain_key(entry.domain) == domain]:
@@ -119,7 +119,7 @@ def constants_of(model: ModelProto) -> dict[str, TensorProto]:
 
 
 def reads(node: NodeProto) -> list[str]:
-    """Return the names that a node needs, with those that its subgraphs take from outside."""
+    """Return a node's input names, plus the outer-scope values that its subgraphs use."""
     names = [name for name in node.input if name]
     for graph in subgraphs(node):
         local = {value.name for value in graph.input} | initializer_names(graph)
@@ -130,11 +130,11 @@ def reads(node: NodeProto) -> list[str]:
 
 
 class GraphIndex:
-    """Which of some nodes makes each value, and which use it."""
+    """Looks up the producer and the consumers of each value in a list of nodes."""
 
     def __init__(self, nodes: Iterable[NodeProto]) -> None:
         self.nodes = list(nodes)
-        # The place in `nodes` of each value's producer.
+        # The index in `nodes` of each value's producer.
         self.place = {name: at for at, n in enumerate(self.nodes) for name in n.output if name}
 
     def producer(self, name: str) -> NodeProto | None:
@@ -142,7 +142,7 @@ class GraphIndex:
 
     @cached_property
     def users(self) -> defaultdict[str, list[tuple[NodeProto, int]]]:
-        """For each value, the nodes that take it and at which input."""
+        """Each value's consumers, as (node, input index)."""
         found = defaultdict(list)
         for node in (node for node in self.nodes if node.output):
             for position, name in enumerate(node.input):
@@ -150,7 +150,7 @@ class GraphIndex:
         return found
 
     def sources(self, names: Iterable[str], stop_at: Collection[str] = ()) -> set[str]:
-        """Return these values, and all that flow into them but not through `stop_at` nodes."""
+        """Return these values and all upstream of them, stopping at the op types in `stop_at`."""
         waiting, found = list(names), set()
         while waiting:
             if (name := waiting.pop()) not in found:
@@ -160,12 +160,12 @@ class GraphIndex:
         return found
 
     def producers(self, names: Iterable[str]) -> list[NodeProto]:
-        """Return the nodes that make these values, in their own order."""
+        """Return the nodes that produce these values, in graph order."""
         return [self.nodes[at] for at in sorted({self.place[n] for n in names if n in self.place})]
 
 
 def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
-    """Sort producers before consumers, and else keep the order. Nodes on a cycle come last."""
+    """Sort nodes topologically, keeping their order where possible. Nodes on a cycle come last."""
     producer = GraphIndex(nodes).place
     waiting = [{producer[name] for name in reads(node) if name in producer} for node in nodes]
     followers = defaultdict(list)

@@ -1,4 +1,4 @@
-"""What onnx can tell about a model: its operators' definitions, and its values' types."""
+"""Type and shape inference, function inlining and operator schemas, using the onnx package."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ def input_types_of(model: ModelProto, op: str) -> tuple[str, ...]:
 
 
 def types_at(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, TypeProto]:
-    """Infer types for inputs of these shapes, whatever the model's own hints say."""
+    """Infer types for inputs of these shapes, ignoring the shapes that the model declares."""
     bare = copy_of(model)
     del bare.graph.value_info[:]
     for value in (*bare.graph.input, *bare.graph.output):
@@ -58,7 +58,7 @@ def types_at(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> dict[s
 
 
 def without_local_functions(model: ModelProto) -> ModelProto:
-    """Return the model with each call replaced by the function's body, if onnx can do that."""
+    """Inline the model's local functions. Return it unchanged if onnx's inliner fails."""
     if not model.functions:
         return model
     # The inliner forgets default attributes, and skips a function that imports another opset.
@@ -78,7 +78,7 @@ def without_local_functions(model: ModelProto) -> ModelProto:
 
 
 def schema_at(op: str, domain: str, opset: int) -> defs.OpSchema | None:
-    """Return the definition in force at an opset.
+    """Return the operator's schema at this opset.
 
     None if there is none, or onnx does not know it.
     """
@@ -91,7 +91,7 @@ def schema_at(op: str, domain: str, opset: int) -> defs.OpSchema | None:
 def axes_with_two_sizes(
     model: ModelProto, shapes: Mapping[str, tuple[int, ...]]
 ) -> dict[str, list[int]]:
-    """Return each axis name that stands for several sizes when the inputs have these shapes."""
+    """Return each symbolic dimension that takes more than one size for these input shapes."""
     types, graph = types_at(model, shapes), model.graph
     sizes: defaultdict[str, set[int]] = defaultdict(set)
     for value in (*graph.input, *graph.value_info, *graph.output):

@@ -1,4 +1,4 @@
-"""A user's model, vetted and read once."""
+"""A user's model, validated and read once."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -27,7 +27,7 @@ def is_random_node(node: NodeProto) -> bool:
 
 
 def is_random(model: ModelProto) -> bool:
-    """Whether an output depends on a random node. A Dropout that is switched off is none."""
+    """Whether an output depends on a random node. Dropout counts only in training mode."""
     if not any(map(is_random_node, all_nodes(model))):
         return False
     flat = without_local_functions(model)
@@ -58,9 +58,9 @@ def reseeded(model: ModelProto, shift: int) -> ModelProto | None:
 
 
 def exposing_draws(model: ModelProto) -> tuple[ModelProto, list[str]]:
-    """Return a copy that returns every random draw, and their names.
+    """Return a copy with each random node's output added to the graph outputs, and those names.
 
-    None if some lie in a subgraph.
+    The list of names is empty if any random node is inside a subgraph or function.
     """
     names = [node.output[0] for node in model.graph.node if is_random_node(node)]
     are_all = len(names) == sum(map(is_random_node, all_nodes(model)))

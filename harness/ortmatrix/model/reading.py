@@ -1,4 +1,4 @@
-"""From a path to a graph, or to a message that says what the file is instead."""
+"""Read an ONNX file, or raise an error that says what kind of file it is instead."""
 
 import os
 from pathlib import Path

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 LARGE_TENSOR_BYTES = 1024
 # Protobuf parsers, onnxruntime's among them, give up at 100 nested messages.
 MAX_NESTING = 100
-# No file can have this name, so no model that opens anywhere uses it.
+# The external-data location that means "the model file itself". No real file can have this name.
 OWN_FILE = "\0"
 
 # For each message, the fields that can lead to a tensor.
@@ -23,7 +23,7 @@ _PATHS_TO_TENSORS = {
 }
 # An attribute's floats, ints and strings. One that has these holds no tensor.
 _LISTS = (7, 8, 9)
-_VARINT, _SIZED = 0, 2
+_VARINT, _LENGTH_DELIMITED = 0, 2
 _DATA_TYPE, _RAW_DATA, _EXTERNAL_DATA, _DATA_LOCATION = 2, 9, 13, 14
 _DATA_FIELDS = {4, 5, 6, 7, _RAW_DATA, 10, 11, _EXTERNAL_DATA}
 # float_data of FLOAT and double_data of DOUBLE are packed just as raw_data is.
@@ -65,9 +65,9 @@ def _rewrite(file: BinaryIO, start: int, end: int, message: str, depth: int) -> 
         if message == "attribute" and field.number in _LISTS:  # Trees have millions of entries.
             return _read(file, start, end)
         inner = _PATHS_TO_TENSORS[message].get(field.number)
-        if inner and field.wire_type == _SIZED and field.value >= LARGE_TENSOR_BYTES:
+        if inner and field.wire_type == _LENGTH_DELIMITED and field.value >= LARGE_TENSOR_BYTES:
             body = _rewrite(file, field.payload, field.end, inner, depth + 1)
-            pieces.append(_sized(field.number, body))
+            pieces.append(_length_delimited(field.number, body))
         else:
             pieces.append(_read(file, field.start, field.end))
     return b"".join(pieces)
@@ -87,15 +87,15 @@ def _rewrite_tensor(file: BinaryIO, start: int, end: int) -> bytes:
             data_type = field.value
     if (
         data is None
-        or data.wire_type != _SIZED
+        or data.wire_type != _LENGTH_DELIMITED
         or data.value < LARGE_TENSOR_BYTES
         or (data.number != _RAW_DATA and (data.number, data_type) not in _PACKED_LIKE_RAW)
     ):
         return _read(file, start, end)
     pieces = [_read(file, field.start, field.end) for field in kept]
     for key, value in (("location", OWN_FILE), ("offset", data.payload), ("length", data.value)):
-        entry = _sized(1, key.encode()) + _sized(2, str(value).encode())
-        pieces.append(_sized(_EXTERNAL_DATA, entry))
+        entry = _length_delimited(1, key.encode()) + _length_delimited(2, str(value).encode())
+        pieces.append(_length_delimited(_EXTERNAL_DATA, entry))
     return b"".join([*pieces, _varint(_DATA_LOCATION << 3), _varint(1)])
 
 
@@ -106,9 +106,9 @@ def _fields(file: BinaryIO, at: int, end: int) -> Iterator[_Field]:
         number, wire_type = tag >> 3, tag & 7
         if number == 0 or wire_type not in (0, 1, 2, 5):
             raise MalformedError
-        value = _read_varint(file) if wire_type in (_VARINT, _SIZED) else 0
+        value = _read_varint(file) if wire_type in (_VARINT, _LENGTH_DELIMITED) else 0
         payload = file.tell()
-        stop = payload + {_VARINT: 0, 1: 8, _SIZED: value, 5: 4}[wire_type]
+        stop = payload + {_VARINT: 0, 1: 8, _LENGTH_DELIMITED: value, 5: 4}[wire_type]
         if stop > end:
             raise TruncatedError
         yield _Field(number, wire_type, value, at, payload, stop)
@@ -136,5 +136,5 @@ def _varint(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
 
 
-def _sized(number: int, body: bytes) -> bytes:
-    return _varint(number << 3 | _SIZED) + _varint(len(body)) + body
+def _length_delimited(number: int, body: bytes) -> bytes:
+    return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(body)) + body

@@ -1,6 +1,6 @@
-"""Tensors whose data is outside the graph.
+"""Tensors with external data.
 
-In the harness, such a tensor's location is the absolute path of a file that has been vetted.
+In the harness, such a tensor's location is the absolute path of a file that has been validated.
 """
 
 import math
@@ -62,7 +62,7 @@ def relocate(model: ModelProto, new_location: Callable[[str], str]) -> None:
 
 
 def find_weights(model: ModelProto, path: Path) -> dict[str, Path]:
-    """Find the real file behind each location, and check that it is safe and whole."""
+    """Find the real file behind each location, and check that it is safe and not truncated."""
     needed: dict[str, int] = {}
     for extent in map(extent_of, external_tensors(model)):
         if extent.location != OWN_FILE:
@@ -70,7 +70,7 @@ def find_weights(model: ModelProto, path: Path) -> dict[str, Path]:
             needed[extent.location] = max(needed.get(extent.location, 0), end)
     files = {location: _safe_file(location, path) for location in needed}
     for location, file in files.items():
-        _require_whole(path.parent / location, file, needed[location])
+        _require_complete(path.parent / location, file, needed[location])
     return files
 
 
@@ -93,7 +93,7 @@ def _safe_file(location: str, model: Path) -> Path:
     return file
 
 
-def _require_whole(shown: Path, file: Path, needed: int) -> None:
+def _require_complete(shown: Path, file: Path, needed: int) -> None:
     if not file.is_file():
         raise OrtmatrixError(
             f"The model's external weights are missing: there is no file {shown}.",
@@ -119,7 +119,7 @@ def embed(model: ModelProto, wanted: Callable[[Extent], bool] = lambda _: True) 
 
 
 def embed_small(model: ModelProto) -> None:
-    """Read the small tensors in: type inference needs shapes and axes inside the graph."""
+    """Load small external tensors into the graph: shape inference reads shapes and axes there."""
     embed(model, lambda extent: extent.length < LARGE_TENSOR_BYTES)
 
 

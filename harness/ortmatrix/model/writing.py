@@ -1,4 +1,4 @@
-"""Writing a model that finds its weights where it is written."""
+"""Write a model, with its external weight files next to it."""
 
 import filecmp
 import itertools
@@ -56,7 +56,9 @@ def write_variant(proto: ModelProto, names: Mapping[Path, str], out: Path) -> li
 def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace: Workspace) -> None:
     require_replaceable(out, model.files)
     source, locations = model.path, {location: location for location in model.weight_files}
-    if not all(_can_hold(out, location, file) for location, file in model.weight_files.items()):
+    if not all(
+        _can_keep_location(out, location, file) for location, file in model.weight_files.items()
+    ):
         names = weight_names(model, out)
         locations = {location: names[file] for location, file in model.weight_files.items()}
         renamed = ModelProto.FromString(model.path.read_bytes())
@@ -70,12 +72,14 @@ def write_stamp(model: Model, opset: int, ir_version: int, out: Path, workspace:
     if ended.code:
         raise OrtmatrixError(f"Cannot write {out}: {ended.last_line}.", "Name another file.")
     weights = {out.parent / locations[name]: file for name, file in model.weight_files.items()}
-    missing = {beside: file for beside, file in weights.items() if not _holds(beside, file)}
+    missing = {
+        beside: file for beside, file in weights.items() if not _has_same_weights(beside, file)
+    }
     remove_leftovers(out.parent)
     write_together(missing | {out: stamped})
 
 
-def _holds(beside: Path, file: Path) -> bool:
+def _has_same_weights(beside: Path, file: Path) -> bool:
     beside = Path(os.path.realpath(beside.parent), beside.name)
     # Newer runtimes refuse a link out of the folder of a model that is not a link itself.
     if not beside.is_file() or not beside.resolve().is_relative_to(beside.parent.resolve()):
@@ -83,7 +87,7 @@ def _holds(beside: Path, file: Path) -> bool:
     return is_same_file(beside, file) or filecmp.cmp(beside, file, shallow=False)
 
 
-def _can_hold(out: Path, location: str, file: Path) -> bool:
+def _can_keep_location(out: Path, location: str, file: Path) -> bool:
     beside = out.parent / location
     is_free = any(free_paths([beside])) and not is_same_file(beside, out)
-    return is_free or _holds(beside, file)
+    return is_free or _has_same_weights(beside, file)

@@ -17,7 +17,7 @@ from ortmatrix.workspace.files import digest_of, write_atomically
 
 Record = TypeVar("Record")
 MAX_ENTRY_BYTES = 256 << 20
-# In an environment's folder once it is whole.
+# This file appears in an environment's folder once it is completely built.
 MARKER = "ready"
 _SECTIONS = ("environments", "results", "facts")
 
@@ -35,7 +35,7 @@ class Cache:
 
     @property
     def _root(self) -> Path:
-        # A level of our own, so that pruning touches nothing else in a folder that a user names.
+        # Our own subfolder, so that pruning deletes nothing else in a folder that the user chose.
         return self.folder / "ortmatrix-v1"
 
     @property
@@ -51,7 +51,7 @@ class Cache:
         return self._root / "installers"
 
     def fact(self, *key: object) -> Path:
-        """Return the file for one remembered thing, such as a release list or a file's hash."""
+        """Return the cache file for one small value, such as a release list or a file's hash."""
         return self._root / "facts" / digest_of(*key)
 
     def use(self, path: Path, kind: type[Record]) -> Record | None:
@@ -59,7 +59,7 @@ class Cache:
         return recall(path, kind)
 
     def touch(self, path: Path) -> None:
-        """Mark an entry, or the environment that holds a file, as used and so not old."""
+        """Update the last-used time of an entry, or of the environment that contains the file."""
         environments = self.environments
         within = (folder for folder in path.parents if folder.parent == environments)
         with suppress(OSError):
@@ -69,7 +69,7 @@ class Cache:
     def scratch(self) -> Iterator[Path]:
         """Yield a folder for one run. While it is held, `prune` leaves the cache alone."""
         try:
-            with self._gate():
+            with self._cache_lock():
                 self._clear_dead_runs()
                 folder = Path(tempfile.mkdtemp(prefix="", dir=self._root / "scratch"))
                 lease = FileLock(folder / "lease")
@@ -91,11 +91,11 @@ class Cache:
         return [_measure(self._root / name) for name in _SECTIONS]
 
     def prune(self, only: str | None = None, older_than_days: float | None = None) -> bool:
-        """Remove all that is stored, unless narrowed. During another run, only return False."""
-        with self._gate():
+        """Delete the entries that match the filters. If a run is active, only return False."""
+        with self._cache_lock():
             if self._clear_dead_runs():
                 return False
-            # Moved first, so that an interrupted prune leaves no half of an environment.
+            # Moved first, so that an interrupted prune leaves no half-deleted environment.
             doomed = Path(tempfile.mkdtemp(dir=self._root / "scratch"))
             entries = [
                 e
@@ -109,7 +109,7 @@ class Cache:
             self._clear_dead_runs()
         return True
 
-    def _gate(self) -> FileLock:
+    def _cache_lock(self) -> FileLock:
         (self._root / "scratch").mkdir(parents=True, exist_ok=True)
         return FileLock(self._root / "gate")
 
@@ -147,7 +147,7 @@ def write_record(path: Path, record: object) -> None:
 
 
 def remember(path: Path, record: object) -> None:
-    """Store a record if the cache takes it: a full or read-only cache only costs time."""
+    """Store a record, ignoring write errors: a full or read-only cache only costs time."""
     with suppress(OSError, UnicodeError):
         write_record(path, record)
 

@@ -11,7 +11,7 @@ from typing import IO, Any, Protocol
 
 from ortmatrix.workspace import reaper
 
-# A group of its own: Ctrl-C must reach only us, or it would look like a crash.
+# Each child gets its own process group: if Ctrl-C reached it, that would look like a crash.
 _OWN_GROUP: dict[str, Any]
 if sys.platform == "win32":
     from ortmatrix.workspace.windows_jobs import CREATE_SUSPENDED, enclose
@@ -36,7 +36,7 @@ class Process(Protocol):
 
 
 class StoppedError(Exception):
-    """The command is ending, so a worker's child has no answer worth keeping."""
+    """The command is shutting down, so the child process's result must be discarded."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Children:
         stdout: Stream = subprocess.PIPE,
         log: Stream = subprocess.STDOUT,
     ) -> "subprocess.Popen[bytes]":
-        """Start a child process. A stream that is None is our own."""
+        """Start a child process. A stream that is None is inherited from this process."""
         with self._lock:
             if self.are_stopped:
                 raise StoppedError
@@ -80,7 +80,7 @@ class Children:
             return process
 
     def adopt(self, process: Process) -> None:
-        """Take charge of a process that one of our children has forked."""
+        """Track a process that one of our children has forked, so that it is killed too."""
         with self._lock:
             self._watch(process)
 
@@ -150,7 +150,7 @@ class Children:
 
 
 def kill_marked(variable: str, value: str) -> None:
-    """Kill each process that has inherited this variable, as one that left its group still has."""
+    """Kill each process with this environment variable value, even one that left its group."""
     import psutil
 
     for process in psutil.process_iter():
@@ -160,7 +160,7 @@ def kill_marked(variable: str, value: str) -> None:
 
 
 def cpu_seconds(process: Process) -> float:
-    """Return the processor time that it and its own children have had so far."""
+    """Return the CPU time used so far by the process and its descendants."""
     import psutil
 
     with suppress(psutil.Error):
@@ -175,7 +175,7 @@ def resident_bytes(process: Process, *, with_children: bool) -> int:
     with suppress(psutil.Error):
         parent = psutil.Process(process.pid)
         family = [parent, *parent.children(recursive=True)] if with_children else [parent]
-        # Each member maps the same program files, so they are left out.
+        # Shared memory is left out, because each process maps the same program files.
         sizes = (one.memory_info() for one in family)
         return int(sum(size.rss - getattr(size, "shared", 0) for size in sizes))
     return 0

@@ -19,7 +19,7 @@ def is_same_file(one: Path, other: Path) -> bool:
 
 
 def require_replaceable(out: Path, sources: Iterable[Path] = ()) -> None:
-    """Vet a file that the user named as an output. `sources` are those that the command reads."""
+    """Check that an output path is safe to write. `sources` are the command's input files."""
     if any(is_same_file(out, source) for source in sources):
         raise OrtmatrixError(
             f"{out} is the model itself, its weights or your data, which are never overwritten.",
@@ -33,7 +33,7 @@ def require_replaceable(out: Path, sources: Iterable[Path] = ()) -> None:
 
 
 def require_writable(folder: Path) -> None:
-    """Try the folder before the work, so that none of it is lost."""
+    """Check that a folder is writable before the work starts, so that no result is lost."""
     real = _real(folder)
     nearest = next(path for path in (real, *real.parents) if os.path.exists(path))
     try:
@@ -47,7 +47,7 @@ def require_writable(folder: Path) -> None:
 def free_paths(
     choices: Iterable[Path], is_ours: Callable[[Path], bool] = lambda _: False
 ) -> Iterator[Path]:
-    """Yield the choices at which there is nothing, or a plain file that ortmatrix wrote."""
+    """Yield the paths that do not exist yet, or are regular files that ortmatrix wrote."""
     for path in choices:
         entry = _real(path.parent) / path.name
         is_plain = entry.is_file() and not entry.is_symlink()

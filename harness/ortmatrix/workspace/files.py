@@ -1,4 +1,4 @@
-"""Reading text as people save it, writing atomically, and noticing that a file has changed."""
+"""Reading text in common encodings, writing atomically, and detecting that a file has changed."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, text: str | None = None) -> Any:
-    """Read JSON. Its strings are data, so only Unicode will do: a guess could garble them."""
+    """Read JSON in UTF-8, -16 or -32. Guessing another encoding could corrupt its strings."""
     try:
         return json.loads(_read_bytes(path) if text is None else text)
     except UnicodeDecodeError:
@@ -57,7 +57,7 @@ def read_toml(path: Path, text: str | None = None) -> dict[str, Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, which replaces it once the block has ended well."""
+    """Yield a temporary name beside `path`, which replaces it if the block raises no error."""
     with _temporary_beside(path) as temporary:
         yield temporary
         temporary.replace(path)
@@ -75,7 +75,7 @@ def folder_beside(path: Path) -> Iterator[Path]:
 @contextmanager
 def _temporary_beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{_machine()}-{os.getpid()}-{secrets.token_hex(4)}.part")
+    temporary = path.with_name(f".{_machine_tag()}-{os.getpid()}-{secrets.token_hex(4)}.part")
     try:
         yield temporary
     except OSError as error:
@@ -89,7 +89,7 @@ def _temporary_beside(path: Path) -> Iterator[Path]:
 
 def remove_leftovers(folder: Path) -> None:
     """Remove the temporary files that this machine's killed runs left in a folder."""
-    for path in folder.glob(f".{_machine()}-*-*.part"):
+    for path in folder.glob(f".{_machine_tag()}-*-*.part"):
         import psutil
 
         owner = path.name.split("-")[1]
@@ -97,7 +97,7 @@ def remove_leftovers(folder: Path) -> None:
             _remove(path)
 
 
-def _machine() -> str:
+def _machine_tag() -> str:
     """Return a tag for this machine's temporary files.
 
     Another machine, or a container, can write to the same folder with process ids of its own.
@@ -123,7 +123,7 @@ def move_together(moves: Mapping[Path, Path]) -> None:
 
 
 def write_together(contents: Mapping[Path, str | bytes | Path]) -> None:
-    """Write texts, bytes or copies of files. A full disk leaves the old set whole."""
+    """Write texts, bytes or copies of files. If the disk fills up, no old file is replaced."""
     with ExitStack() as stack:
         moves = {}
         for path, content in contents.items():
@@ -152,7 +152,7 @@ def digest_of(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class FileState:
-    """Enough about a file to tell later that it is still the same one."""
+    """A snapshot of a file's metadata, to detect later whether it has changed."""
 
     path: str
     size: int

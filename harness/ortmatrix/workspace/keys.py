@@ -15,18 +15,18 @@ from ortmatrix.workspace.paths import own_files
 def cache_key(parts: object, sha256: Callable[[Path], str], machine: str) -> str:
     """Hash all that a result depends on, with this machine and ortmatrix's own code.
 
-    A Path stands for what it holds, once links are followed. A data class stands for its fields,
-    but for those that `repr` leaves out, which only say where a file lies.
+    A Path is hashed by its location and content, following links. A dataclass is hashed by its
+    fields, except those with `repr=False`, which only say where a file is stored.
     """
-    text = json.dumps([parts, machine, _own_code()], default=partial(_content, sha256))
+    text = json.dumps([parts, machine, _own_code_digest()], default=partial(_content, sha256))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _content(sha256: Callable[[Path], str], part: object) -> object:
     if isinstance(part, Path):
-        # All that is read in a folder is its test_data_set files.
+        # Only a folder's test_data_set files are ever read.
         files = sorted([*part.glob("*.pb"), *part.glob("*/*.pb")]) if part.is_dir() else [part]
-        # Some releases refuse the same bytes behind a symlink, so the places count too.
+        # Some releases refuse the same bytes behind a symlink, so the paths are hashed too.
         return [
             (os.path.abspath(file), os.path.realpath(file), os.path.isfile(file) and sha256(file))
             for file in files
@@ -37,5 +37,5 @@ def _content(sha256: Callable[[Path], str], part: object) -> object:
 
 
 @cache
-def _own_code() -> str:
+def _own_code_digest() -> str:
     return digest_of([file_sha256(file) for file in own_files()])

@@ -1,4 +1,4 @@
-"""This machine: what it is, and how much work it can take at once."""
+"""This machine's OS and CPU, and its limits on cores and memory."""
 
 import math
 import os
@@ -15,7 +15,7 @@ _CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _PROBE_BYTES = 300_000_000
 # A runtime holds the weights as read, and again as packed for its kernels.
 _COPIES_OF_WEIGHTS = 2.5
-_SHARE_OF_PROBES, _LEAST_LIMIT = 0.9, 4_000_000_000
+_MEMORY_SHARE_FOR_PROBES, _MIN_MEMORY_LIMIT = 0.9, 4_000_000_000
 _ARCH_NAMES = {"amd64": "x86_64", "aarch64": "arm64", "i686": "x86", "i386": "x86"}
 
 
@@ -36,7 +36,7 @@ def this_host() -> Host:
 
 
 def machine_digest() -> str:
-    """Hash what can change an answer: the instruction set, and whether a race has two cores."""
+    """Hash what can change a result: OS, CPU features, and whether threads can run in parallel."""
     return digest_of(this_host(), _cpu_fact("flags"), _cpu_fact("Features"), usable_cores() > 1)
 
 
@@ -93,5 +93,5 @@ def default_jobs(model_bytes: int, root: Path = _CGROUP) -> int:
 
 def default_memory_limit(model_bytes: int, jobs: int, root: Path = _CGROUP) -> int:
     """Return a probe's share of the memory, or more if its model needs it and it is free."""
-    free = _SHARE_OF_PROBES * usable_memory(root)
-    return int(min(free, max(free / jobs, _LEAST_LIMIT + _COPIES_OF_WEIGHTS * model_bytes)))
+    free = _MEMORY_SHARE_FOR_PROBES * usable_memory(root)
+    return int(min(free, max(free / jobs, _MIN_MEMORY_LIMIT + _COPIES_OF_WEIGHTS * model_bytes)))

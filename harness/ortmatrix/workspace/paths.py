@@ -13,7 +13,7 @@ MATRIX = _ROOT / "matrix"
 
 
 def own_files() -> list[Path]:
-    """Return the code and data whose change could change an answer."""
+    """Return ortmatrix's own code and data files. A change to any of them can change a result."""
     return sorted(
         {*_PACKAGE.rglob("*.py"), *PROBES.rglob("*.py"), *PROBES.glob("*.mjs"), *MATRIX.glob("*.*")}
     )

@@ -1,7 +1,7 @@
 """Ends the harness's child processes when the harness itself dies, however it dies.
 
 It runs as a process of its own. Each line of its input is +PID for a child that has started, or
--PID for one that has ended. The input ends when the harness does. Windows has jobs instead.
+-PID for one that has ended. The input ends when the harness does. Windows uses job objects.
 """
 
 import os

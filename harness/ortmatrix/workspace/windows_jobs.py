@@ -11,7 +11,7 @@ from ctypes import wintypes
 
 assert sys.platform == "win32"
 
-# A child waits until it is in its job, or what it starts first would be outside.
+# A child starts suspended until it is in its job, or its first subprocesses would escape the job.
 CREATE_SUSPENDED = 0x4
 _EXTENDED_LIMITS = 9
 # A program may ask to leave its job, as it may leave a process group.
@@ -65,7 +65,7 @@ def enclose(process: "subprocess.Popen[bytes]") -> None:
 
 
 def kill_family(pid: int) -> None:
-    """Kill an enclosed child, and all that it has started."""
+    """Kill a child's job: the child and all its descendants."""
     if job := _jobs.pop(pid, None):
         _kernel.TerminateJobObject(job, 1)  # Closing alone would give them the exit code 0.
         _kernel.CloseHandle(job)

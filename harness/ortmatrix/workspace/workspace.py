@@ -1,4 +1,4 @@
-"""The surroundings of one command, cleaned up however it ends."""
+"""One command's cache, scratch folder and child processes, cleaned up however it ends."""
 
 import itertools
 import os
@@ -21,7 +21,7 @@ from ortmatrix.workspace.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# A file written within one tick of a coarse clock could change again and keep its times.
+# A file written within one tick of a coarse clock could change again with the same timestamps.
 _SETTLED_SECONDS = 2
 
 
@@ -44,8 +44,8 @@ class Workspace:
     ) -> list[Result]:
         """Do the work on each item in threads, and return the results in order.
 
-        An error or an interrupt stops every child process. One runtime's being unavailable does
-        not: it is raised once the other items are done.
+        An error or an interrupt stops every child process. An UnavailableError does not:
+        it is raised once the other items are done.
         """
         with ThreadPoolExecutor(max(1, jobs)) as pool:
             try:

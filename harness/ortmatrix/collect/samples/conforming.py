@@ -1,4 +1,4 @@
-"""Fitting the user's data to the model's declared types, or saying why it does not fit."""
+"""Validate the user's data against the model's declared types and shapes, and convert it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,15 +22,15 @@ _CACHE_NOTE = "The decoder's cache was not given, so it is empty."
 
 @dataclass(frozen=True, kw_only=True)
 class Conformer:
-    # The file, or what else the data came from.
+    # Where the data came from, such as a file name, for error messages.
     source: str
     role: str
     declared: Sequence[ValueInfoProto]
     required: Sequence[str] = ()
     hints: Mapping[str, Hint] = field(default_factory=dict)
-    # A decoder's inputs for its cache, which may be left out.
+    # A decoder's KV-cache inputs, which the user may omit.
     caches: Sequence[str] = ()
-    # Those of each ZipMap output.
+    # The class labels of each ZipMap output.
     labels: Mapping[str, list[int | str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -63,7 +63,7 @@ class Conformer:
         return {name: given[name] for name in types if name in given}
 
     def _as_declared(self, name: str, raw: Any, kind: TypeProto, batch: int) -> Any:
-        """Read an expected output in the forms that the training libraries give it."""
+        """Adapt an expected output: turn scores into ZipMap maps, or add or drop a size-1 axis."""
         shape, dims = _shape_of(raw), dims_of(kind)
         if (labels := self.labels.get(name)) and len(shape) == 2:
             if shape[1] != len(labels):
@@ -147,7 +147,7 @@ class Conformer:
         if array.dtype == dtype and items is None:
             return array
         if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
-            if array.itemsize == dtype.itemsize:  # How NumPy saves a type that it lacks.
+            if array.itemsize == dtype.itemsize:  # NumPy saves e.g. bfloat16 as raw bytes.
                 return array.view(dtype)
             items = []
         if element == TensorProto.STRING or items is not None or array.dtype.kind in "cmM":
@@ -177,7 +177,7 @@ def batch_of(sample: Mapping[str, Value]) -> int:
 
 
 def _empty_cache(kind: TypeProto, batch: int) -> Array | None:
-    """Make a decoder's cache before its first step. None if it has no axis that can be empty."""
+    """Make an empty KV cache for the first decoding step. None if no axis can have size 0."""
     dims, element = dims_of(kind) or (), kind.tensor_type.elem_type
     shape = [
         dim if _is_fixed(dim) else batch if not at or "batch" in str(dim).lower() else 0

@@ -1,4 +1,4 @@
-"""Inputs whose values steer a graph: those that select a branch, decide a size or are rounded."""
+"""Find the inputs whose values select a branch, set a size, or are cast to a narrower type."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -36,48 +36,48 @@ class ControlFlow:
         return self._sources(sizes)
 
     def rounded_values(self) -> set[str]:
-        """Return the values that end up as integers.
+        """Return the values that flow into a cast to integers or a quantisation.
 
-        ONNX leaves open what becomes of a NaN there.
+        ONNX does not define the result for a NaN there.
         """
         rounding = (node for node in self._nodes if node.input and _makes_integers(node))
         return self._sources(node.input[0] for node in rounding)
 
     def halved_values(self) -> set[str]:
-        """Return the values that end up as float16, whose range is small."""
+        """Return the values that flow into a cast to float16, whose range is small."""
         casts = (node for node in self._nodes if node.op_type == "Cast" and node.input)
         return self._sources(
             n.input[0] for n in casts if int_attribute(n, "to", 0) == TensorProto.FLOAT16
         )
 
     def branch_values(self) -> dict[str, list[float]]:
-        """Map each value that an If depends on to numbers on every side of its tests."""
-        found: dict[str, list[float]] = {name: [] for name in self._deciding}
-        for test, tested, number in self._tests():
+        """Map each value that an If depends on to numbers that make its condition go both ways."""
+        found: dict[str, list[float]] = {name: [] for name in self._condition_sources}
+        for test, tested, number in self._comparisons():
             for name in self._sources([tested]):
-                found[name] += _around(test, number)
+                found[name] += _boundary_values(test, number)
         return {name: list(dict.fromkeys(numbers)) for name, numbers in found.items()}
 
     def branch_sizes(self) -> list[int]:
-        """Return sizes that fall on the far side of each If's test of a shape.
+        """Return sizes at and just above each constant that an If compares a shape with.
 
-        Tiny ones are edges.
+        Very small sizes are left out, because they count as edge samples.
         """
         sizes = {
             int(size)
-            for _, tested, number in self._tests()
+            for _, tested, number in self._comparisons()
             if any(n.op_type == "Shape" for n in self._index.producers(self._sources([tested])))
             for size in (number, number + 1)
         }
         return sorted(size for size in sizes if size > _SMALLEST_ORDINARY_SIZE)
 
     @cached_property
-    def _deciding(self) -> set[str]:
+    def _condition_sources(self) -> set[str]:
         return self._sources(n.input[0] for n in self._nodes if n.op_type == "If" and n.input)
 
-    def _tests(self) -> Iterator[tuple[NodeProto, str, float]]:
+    def _comparisons(self) -> Iterator[tuple[NodeProto, str, float]]:
         """Yield each comparison that an If depends on, with the value and the constant in it."""
-        for node in self._index.producers(self._deciding):
+        for node in self._index.producers(self._condition_sources):
             if node.op_type in COMPARISONS and len(node.input) == 2:
                 for tested, constant in (node.input, node.input[::-1]):
                     yield from ((node, tested, number) for number in self._numbers(constant)[:4])
@@ -87,7 +87,7 @@ class ControlFlow:
         return self._index.sources(names, stop_at=("Shape", "Size"))
 
 
-def _around(test: NodeProto, number: float) -> list[float]:
+def _boundary_values(test: NodeProto, number: float) -> list[float]:
     if number in _SAMPLE_RATES:
         return [*_SAMPLE_RATES]
     return [number, number + 1] if test.op_type == "Equal" else [number + 1, number, number - 1]

@@ -32,7 +32,7 @@ from ortmatrix.workspace.files import (
 
 _FORMATS = "Use .npz, .npy, JSON, Polygraphy's JSON, or a test_data_set_N folder."
 _SAMPLE_KEY = re.compile(r"sample_(\d+)/(.*)", re.DOTALL)
-# Stands for the name of a model's only input, in a file that gives none.
+# The key for an array that has no name in its file. It is matched to the only input or output.
 UNNAMED = ""
 _OWN_MARK = ".ortmatrix"
 
@@ -231,7 +231,7 @@ def write_samples(samples: Sequence[Values], path: Path) -> None:
 
 
 def _storable(array: Array) -> Array:
-    """Convert an array to a type that NumPy has itself, with no value changed."""
+    """Convert an array losslessly to a built-in NumPy dtype."""
     if is_text(array):
         return array.astype(str)
     return array if array.dtype.isbuiltin == 1 else array.astype(np.float32)

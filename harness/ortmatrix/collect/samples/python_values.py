@@ -1,4 +1,4 @@
-"""Samples as a Python program holds them: arrays and tensors, by name or by position."""
+"""Read samples passed to the Python API: arrays and tensors, by name or by position."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def samples_in(
 
 
 def _are_samples(items: list[Any], declared: Sequence[ValueInfoProto], number: int | None) -> bool:
-    """Whether a list is several samples, and not the one value that the model takes or gives."""
+    """Whether a list holds samples, rather than the value of the model's only input or output."""
     if not items or len(declared) != 1 or _is_by_name(items[0], declared):
         return True
     kind = declared[0].type
@@ -43,7 +43,7 @@ def _are_samples(items: list[Any], declared: Sequence[ValueInfoProto], number: i
 
 
 def _is_by_name(given: object, declared: Sequence[ValueInfoProto]) -> bool:
-    """Whether this is a dict by name, and not a map that is the model's one value."""
+    """Whether this is a dict keyed by input or output name, rather than an ONNX map value."""
     if not isinstance(given, Mapping):
         return False
     is_map = len(declared) == 1 and not declared[0].type.HasField("tensor_type")
@@ -66,7 +66,7 @@ def _sample(given: Any, declared: Sequence[ValueInfoProto], role: str) -> RawSam
 
 
 def _plain(value: Any) -> Any:
-    """Turn a tensor into an array. PyTorch's is known by its methods, and never imported."""
+    """Turn a tensor into an array. PyTorch tensors are duck-typed, to avoid importing torch."""
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         value = value.detach().cpu()
         # NumPy lacks bfloat16 and the 8-bit floats.

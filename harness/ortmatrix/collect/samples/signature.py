@@ -1,4 +1,4 @@
-"""The inputs and outputs of a model whose graph only a runtime can read."""
+"""Build a model's inputs and outputs from what a runtime reports, as for an .ort file."""
 
 import re
 

@@ -20,11 +20,11 @@ class Windows:
         self._fitting: list[Shapes] = []
 
     def growths(self) -> list[int]:
-        """Return what to add to an input's size, so that each stride meets every remainder."""
+        """Return increments to an input's size that cover the remainders modulo each stride."""
         steps: dict[str, int] = {}
         found = set()
         for node in self._model.graph.node if self._nodes else ():
-            # How many places of the input make one of this node's.
+            # The cumulative stride from the model's input to this node's input.
             step = max((steps.get(name, 1) for name in node.input), default=1)
             attribute = attribute_of(node, "strides") if node.op_type in _WINDOWED else None
             strides = [stride for stride in attribute.ints if stride > 0] if attribute else []
@@ -35,8 +35,8 @@ class Windows:
         return sorted(found)
 
     def fit(self, shapes: Shapes) -> bool:
-        """Whether every window fits. If not, some releases overhang and others divide by zero."""
-        if not self._nodes or any(_covers(shapes, known) for known in self._fitting):
+        """Whether each kernel fits its input. If not, releases overhang it or divide by zero."""
+        if not self._nodes or any(_is_at_least(shapes, known) for known in self._fitting):
             return True
         types = types_at(self._model, shapes)
         does_fit = all(_fits(node, types) for node in self._nodes)
@@ -45,7 +45,7 @@ class Windows:
         return does_fit
 
 
-def _covers(shapes: Shapes, smaller: Shapes) -> bool:
+def _is_at_least(shapes: Shapes, smaller: Shapes) -> bool:
     pairs = (pair for name in shapes for pair in zip(shapes[name], smaller[name], strict=True))
     return all(size >= other for size, other in pairs)
 

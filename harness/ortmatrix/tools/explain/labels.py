@@ -10,7 +10,7 @@ from ortmatrix.wording import listing
 class Labels:
     """The user's own names for the nodes of a model.
 
-    `tagged` is a copy of the model in which each node's doc string is its number here.
+    `tagged` is a copy of the model in which each node's doc string is the key of its label.
     """
 
     def __init__(self, model: ModelProto) -> None:

@@ -1,8 +1,8 @@
 """Cutting a graph down to the few nodes that still show a fault.
 
-Halving finds the last node that the fault needs. Its nearest ancestors are then added back in
-doubling numbers, fed with the values that the reference computes at the cut. A tensor inside a
-part is never exposed unless the model exposes it, so a fusion within the part still happens.
+Bisection finds the last node that the fault needs. Its nearest ancestors are then added back,
+doubling their number each time, and fed with the reference runtime's values at the cut. A tensor
+used only inside the subgraph never becomes an output, so fusions within it still happen.
 """
 
 from bisect import bisect_left
@@ -27,9 +27,9 @@ from ortmatrix.runtimes.probing.values import Value, Values
 from ortmatrix.tools.explain.fault import FaultCheck
 from ortmatrix.tools.explain.operators import known_types
 
-# Up to this many, nodes are also taken out one at a time.
+# In a subgraph of up to this many nodes, also try removing each node in turn.
 _FEW = 12
-# Divergences that later nodes erase, before the search gives up.
+# How many differences that never reach a model output are skipped before the search gives up.
 _MOST_FALSE_LEADS = 3
 
 
@@ -37,9 +37,9 @@ _MOST_FALSE_LEADS = 3
 class Subgraph:
     proto: ModelProto
     inputs: Values | None
-    # In running order, without the Constant nodes that feed them.
+    # In topological order, without the Constant nodes that feed them.
     nodes: tuple[NodeProto, ...]
-    # The nodes after it give a difference of their own.
+    # True if the nodes after this subgraph show another difference.
     has_successor: bool = False
 
 
@@ -51,7 +51,7 @@ def smallest_part(model: ModelProto, inputs: Values | None, fault: FaultCheck) -
     part = _Slicer(model, inputs, fault).smallest()
     if part is None:
         return None
-    for opened in _opened_up(part, fault):
+    for opened in _with_body_inlined(part, fault):
         if inner := smallest_part(opened, part.inputs, fault):
             return inner
     return part
@@ -66,22 +66,24 @@ class _Slicer:
             for name in inputs.names():
                 self._weights.pop(name, None)
         ordered = in_running_order(model.graph.node)
-        self._literals = {n.output[0]: n for n in ordered if n.op_type == "Constant" and n.output}
+        self._constant_nodes = {
+            n.output[0]: n for n in ordered if n.op_type == "Constant" and n.output
+        }
         self._nodes = [node for node in ordered if node.op_type != "Constant"]
         self._reads = [reads(node) for node in self._nodes]
-        self._maker = GraphIndex(self._nodes).place
+        self._producer = GraphIndex(self._nodes).place
         self._uses = Counter(name for names in self._reads for name in names)
         self._uses.update(output.name for output in model.graph.output)
 
     def smallest(self) -> Subgraph | None:
         total, first = len(self._nodes), 0
         for _ in range(_MOST_FALSE_LEADS + 1):
-            if first == total or not self._showing(range(first, total)):
+            if first == total or not self._faulty_part(range(first, total)):
                 return None
             last = self._last_needed(first)
             if self._fault.failure is not None or self._reaches_an_output(first, last):
-                part = self._around(first, last)
-                is_last = self._fault.failure is not None or not self._showing(
+                part = self._minimal_ending_at(first, last)
+                is_last = self._fault.failure is not None or not self._faulty_part(
                     range(last + 1, total)
                 )
                 return part and replace(part, has_successor=not is_last)
@@ -91,11 +93,11 @@ class _Slicer:
     def _last_needed(self, first: int) -> int:
         ends = range(first, len(self._nodes) - 1)
         return first + bisect_left(
-            ends, True, key=lambda n: bool(self._showing(range(first, n + 1)))
+            ends, True, key=lambda n: bool(self._faulty_part(range(first, n + 1)))
         )
 
     def _reaches_an_output(self, first: int, last: int) -> bool:
-        """Whether the runtime's values at this cut change what the reference makes of the rest."""
+        """Whether a difference at this cut reaches an output when the reference runs the rest."""
         head, fault = self._part(range(first, last + 1)), self._fault
         theirs = fault.on_runtime(head.proto, head.inputs).outputs if head else None
         tail = self._part(range(last + 1, len(self._nodes)))
@@ -111,31 +113,33 @@ class _Slicer:
         one, other = (fault.on_reference(tail.proto, v).outputs for v in (tail.inputs, swapped))
         return not (one and other and agree(one, other, fault.rules))
 
-    def _around(self, first: int, last: int) -> Subgraph | None:
+    def _minimal_ending_at(self, first: int, last: int) -> Subgraph | None:
         nearest = [index for index in self._ancestors([last]) if index >= first]
         sizes = [2**power for power in range(len(nearest).bit_length())] + [len(nearest)]
         everything = list(range(last, first - 1, -1))
-        kept = next((nearest[:n] for n in sizes if self._showing(nearest[:n])), everything)
+        kept = next((nearest[:n] for n in sizes if self._faulty_part(nearest[:n])), everything)
         if len(kept) > _FEW:
             enough = bisect_left(
-                range(1, len(kept)), True, key=lambda n: bool(self._showing(kept[:n]))
+                range(1, len(kept)), True, key=lambda n: bool(self._faulty_part(kept[:n]))
             )
             kept = kept[: enough + 1]
         for index in kept[:0:-1] if len(kept) <= _FEW else ():
-            if self._showing(fewer := [other for other in kept if other != index]):
+            if self._faulty_part(fewer := [other for other in kept if other != index]):
                 kept = fewer
-        return self._showing(kept)
+        return self._faulty_part(kept)
 
     def _ancestors(self, start: Sequence[int]) -> list[int]:
         """Return these nodes and all that feed them, nearest first."""
         found, seen = list(start), set(start)
         for index in found:
-            makers = dict.fromkeys(self._maker[n] for n in self._reads[index] if n in self._maker)
+            makers = dict.fromkeys(
+                self._producer[n] for n in self._reads[index] if n in self._producer
+            )
             found += [maker for maker in makers if maker not in seen]
             seen.update(makers)
         return found
 
-    def _showing(self, indices: Sequence[int]) -> Subgraph | None:
+    def _faulty_part(self, indices: Sequence[int]) -> Subgraph | None:
         part = self._part(indices)
         return part if part and self._fault.shows_in(part.proto, part.inputs) else None
 
@@ -153,7 +157,7 @@ class _Slicer:
 
     def _cut(self, indices: Sequence[int], outputs: Sequence[str]) -> ModelProto | None:
         needed = dict.fromkeys(name for index in sorted(indices) for name in self._reads[index])
-        nodes = [self._literals[name] for name in needed if name in self._literals]
+        nodes = [self._constant_nodes[name] for name in needed if name in self._constant_nodes]
         nodes += [self._nodes[index] for index in sorted(indices)]
         return extract(
             self._model, nodes, outputs=outputs, constants=self._weights, types=self._types
@@ -165,9 +169,9 @@ class _Slicer:
             return None
         wanted = [value.name for value in required_inputs(proto.graph)]
         sources = [self._inputs]
-        if computed := [name for name in wanted if name in self._maker]:
+        if computed := [name for name in wanted if name in self._producer]:
             upstream = self._cut(
-                self._ancestors(list({self._maker[n] for n in computed})), computed
+                self._ancestors(list({self._producer[n] for n in computed})), computed
             )
             answer = upstream and self._fault.on_reference(upstream, self._feed(upstream))
             if not answer or answer.outputs is None:
@@ -182,7 +186,7 @@ class _Slicer:
 def _shows_without(branch: GraphProto, part: Subgraph, fault: FaultCheck) -> bool:
     """Tell whether the fault shows without this branch.
 
-    With the other branch on both sides: one that fails only when forced to run is innocent.
+    The other branch replaces it. A branch that fails only when forced to run is not the cause.
     """
     proto = copy_of(part.proto)
     sides = list(subgraphs(next(node for node in proto.graph.node if node == part.nodes[-1])))
@@ -194,8 +198,8 @@ def _shows_without(branch: GraphProto, part: Subgraph, fault: FaultCheck) -> boo
     return fault.shows_in(proto, part.inputs)
 
 
-def _opened_up(part: Subgraph, fault: FaultCheck) -> Iterator[ModelProto]:
-    """Return the part with its last If or Loop replaced by one of its bodies, run once."""
+def _with_body_inlined(part: Subgraph, fault: FaultCheck) -> Iterator[ModelProto]:
+    """Yield the subgraph with its final If or Loop replaced by each of its bodies, run once."""
     holder = part.nodes[-1]
     for body in subgraphs(holder) if holder.op_type in ("If", "Loop") else ():
         if holder.op_type == "If" and _shows_without(body, part, fault):

@@ -24,13 +24,13 @@ from ortmatrix.tools.fix.rewrites.replacements import for_a_faulty_kernel
 from ortmatrix.tools.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.wording import count, listing
 
-# Given a model, and whether to change every place that is like the one found.
+# The arguments are the model, and whether to change every occurrence of the pattern.
 Rewrite = Callable[[ModelProto, bool], list[Step]]
 _MOST_NODES = 16
 
 
 class PatternBreaker:
-    """Changes a faulty pattern where it was found, and if it is found again, everywhere."""
+    """Rewrites one occurrence of a faulty node pattern, or all of them if it is found again."""
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, ...]] = set()
@@ -62,7 +62,7 @@ def _why_not(ops: tuple[str, ...], fault: FaultCheck) -> str:
 
 
 def _with_an_input(proto: ModelProto) -> ModelProto:
-    """Return a copy that has an input. A barrier depends on one, and constants alone have none."""
+    """Return a copy that has an input. A barrier against constant folding needs one."""
     copy = copy_of(proto)
     if not copy.graph.input:
         copy.graph.input.append(helper.make_tensor_value_info("~input", TensorProto.FLOAT, [1]))

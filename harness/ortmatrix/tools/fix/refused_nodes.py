@@ -1,4 +1,4 @@
-"""Replace the nodes that a runtime refuses even alone, by what every runtime takes."""
+"""Replace nodes that fail to load even in isolation with equivalents that every runtime loads."""
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ from ortmatrix.tools.fix.rewrites.splicing import rewrite_nodes
 from ortmatrix.tools.fix.rewrites.unsigned_weights import PRODUCTS, shift_weights
 
 # A replacement can need replacements of its own.
-_MOST_DEPTH = 2
+_MAX_DEPTH = 2
 
 
 def replace_refused_nodes(
@@ -31,7 +31,7 @@ def replace_refused_nodes(
 ) -> list[Step]:
     """Replace the nodes that a runtime does not load.
 
-    `op` is the operator that the refusal names, if it names one of the model's.
+    `op` is the operator that the load error names, if the model has it.
     """
     if any(function.name == op for function in model.functions):
         model.CopyFrom(without_local_functions(model))
@@ -43,22 +43,22 @@ def replace_refused_nodes(
     replacer = _Replacer(runtimes, reference)
     if op and (steps := replacer.fix_operator(model, op)):
         return steps
-    return replacer.replace_in(model, None, _MOST_DEPTH)
+    return replacer.replace_in(model, None, _MAX_DEPTH)
 
 
 class _Replacer:
     def __init__(self, runtimes: Sequence[Experimenter], reference: Experimenter | None) -> None:
         self._runtimes, self._reference = runtimes, reference
-        self._taken: dict[Hashable, bool] = {}
+        self._loads_by_kind: dict[Hashable, bool] = {}
 
     def fix_operator(self, model: ModelProto, op: str) -> list[Step]:
         for rewrite in (_with_unsigned_weights, _at_an_older_opset):
             changed = copy_of(model)
             with suppress(CannotRewriteError):
-                if (steps := rewrite(changed, op)) and self._is_past(changed, op):
+                if (steps := rewrite(changed, op)) and self._no_longer_fails_on(changed, op):
                     model.CopyFrom(changed)
                     return steps
-        return self.replace_in(model, op, _MOST_DEPTH)
+        return self.replace_in(model, op, _MAX_DEPTH)
 
     def replace_in(self, model: ModelProto, op: str | None, depth: int) -> list[Step]:
         def is_wanted(node: NodeProto) -> bool:
@@ -74,16 +74,16 @@ class _Replacer:
 
     def _replacement(self, alone: ModelProto, depth: int) -> Replacement | None:
         kind = kind_of(alone.graph.node[0], types_of(alone))
-        if kind not in self._taken:
-            self._taken[kind] = self._is_taken(alone)
-        if self._taken[kind]:
+        if kind not in self._loads_by_kind:
+            self._loads_by_kind[kind] = self._loads_everywhere(alone)
+        if self._loads_by_kind[kind]:
             return None
         choices = list(for_a_refusal(alone, self._defaults(alone.graph.node[0])))
-        if plain := next((one for one in choices if self._is_taken(one.proto)), None):
+        if plain := next((one for one in choices if self._loads_everywhere(one.proto)), None):
             return plain
         for choice in choices if depth > 1 else ():
             steps = self.replace_in(choice.proto, None, depth - 1)
-            if steps and self._is_taken(choice.proto):
+            if steps and self._loads_everywhere(choice.proto):
                 text = " ".join([choice.step, *(step.text for step in steps)])
                 loss = choice.loss or next((step.loss for step in steps if step.loss), "")
                 return Replacement(choice.proto, text, loss)
@@ -93,14 +93,14 @@ class _Replacer:
         is_contrib = node.domain == "com.microsoft"
         return self._reference.defaults_of(node) if self._reference and is_contrib else {}
 
-    def _is_taken(self, proto: ModelProto) -> bool:
+    def _loads_everywhere(self, proto: ModelProto) -> bool:
         """Whether every runtime loads this with optimisation off.
 
         A faulty fusion is fixed elsewhere.
         """
         return all(runtime.unoptimised().load([proto])[0].load.ok for runtime in self._runtimes)
 
-    def _is_past(self, model: ModelProto, op: str) -> bool:
+    def _no_longer_fails_on(self, model: ModelProto, op: str) -> bool:
         answers = ((runtime, runtime.unoptimised().load([model])[0]) for runtime in self._runtimes)
         return all(
             answer.load.ok or runtime.symptom(answer, model).op not in (op, None)

@@ -1,4 +1,4 @@
-"""The least change that makes a model work on every runtime of its targets."""
+"""Search for the smallest change that makes a model work on every runtime of its targets."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,7 +38,7 @@ class Candidate:
     steps: list[Step] = field(default_factory=list)
     # Why no rewrite could go further.
     obstacle: str = ""
-    # How many of the steps made a model that ran nowhere into the one that `measurer` holds.
+    # If the original ran nowhere: how many leading steps made it run. `measurer` holds that model.
     first_steps: int = 0
 
 
@@ -46,12 +46,12 @@ class Candidate:
 class _Problem:
     runtime: Experimenter
     found: ModelJudgement
-    # With only the run that decided.
+    # Holds only the run that decided the verdict.
     answer: Answer
 
 
 class Search:
-    """Fits the header to the ceilings, then answers each fault that is left with one rewrite."""
+    """Lowers opsets and IR version to what the runtimes support, then fixes one fault at a time."""
 
     def __init__(
         self, runtimes: Sequence[Experimenter], reference: Experimenter | None, start: Candidate
@@ -59,7 +59,7 @@ class Search:
         self._runtimes, self._reference, self._model = runtimes, reference, runtimes[0].model
         self._candidate = start
         self._breaker = PatternBreaker()
-        # The baseline can be as far from these as any runtime, with no fault of the copy.
+        # The baseline can also miss the user's expected outputs, even if the rewrite is correct.
         self._has_expected = bool(start.measurer.baseline and start.measurer.baseline.expected)
 
     def run(self, *, for_exact_products: bool, for_tensors: bool) -> Candidate:
@@ -67,7 +67,7 @@ class Search:
         try:
             candidate.steps += shift_weights(candidate.proto) if for_exact_products else []
             candidate.steps += self._drop_zip_maps() if for_tensors else []
-            self._fit_header()
+            self._lower_versions()
             for _ in range(_MOST_ROUNDS):
                 drop_unused_weights(candidate.proto)
                 problem = next(filter(None, map(self._problem_on, self._runtimes)), None)
@@ -91,7 +91,7 @@ class Search:
         candidate.measurer = expecting_tensors(candidate.measurer, self._model, prober)
         return drop_zip_maps(candidate.proto)
 
-    def _fit_header(self) -> None:
+    def _lower_versions(self) -> None:
         proto, steps = self._candidate.proto, self._candidate.steps
         ceilings = [runtime.ceilings for runtime in self._runtimes]
         refused = sorted({domain for ceiling in ceilings for domain in ceiling.opsets})
@@ -128,12 +128,12 @@ class Search:
             yield self._drop_zip_maps()
         elif self._is_cured_without_reuse(problem):
             yield rename_shared_axes(proto, self._shapes(problem)) + drop_shape_hints(proto)
-        self._require_a_sound_copy(problem)
+        self._require_correct_rewrites(problem)
         if problem.found.reason != "idle_provider" and not self._is_a_race(problem):
             yield self._break_pattern(problem)
 
-    def _require_a_sound_copy(self, problem: _Problem) -> None:
-        """Stop where the baseline runs the original, and fails on the copy as the runtime does."""
+    def _require_correct_rewrites(self, problem: _Problem) -> None:
+        """Raise if our rewrite broke the model: the copy fails the same way on the baseline."""
         has_new_nodes = any(
             step.changes for step in self._candidate.steps[self._candidate.first_steps :]
         )
@@ -144,16 +144,16 @@ class Search:
             )
 
     def _is_cured_without_reuse(self, problem: _Problem) -> bool:
-        """Tell whether the fault goes or changes with memory reuse off. A second may follow."""
+        """Whether turning memory reuse off removes the fault, or reveals a different one."""
         if not problem.runtime.environment.launcher.takes_paths:  # JavaScript has no such option.
             return problem.found.reason == "unstable" or problem.answer.failure is not None
         other = self._problem_with(problem, {"mem_reuse": False})
         return other is None or _symptom(other) != _symptom(problem)
 
     def _is_a_race(self, problem: _Problem) -> bool:
-        """Whether one thread ends the fault.
+        """Whether the fault disappears on a single thread.
 
-        No rewrite fixes a race, and any could seem to by luck.
+        No rewrite fixes a race, but any rewrite could appear to fix it by chance.
         """
         return problem.found.reason == "unstable" and not self._problem_with(
             problem, {"threads": 1}

@@ -1,4 +1,4 @@
-"""Nodes that pass a value on unchanged, and that no optimiser sees through."""
+"""Optimisation barriers: no-op nodes that prevent operator fusion or constant folding."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -15,7 +15,7 @@ from ortmatrix.model.graph import (
 )
 from ortmatrix.tools.fix.rewrites.names import Names
 
-# Given the value, the name for its twin, and an input of the model.
+# The arguments are the value's name, the name for the barrier's output, and any model input.
 Barrier = Callable[[str, str, str], list[NodeProto]]
 
 
@@ -29,7 +29,7 @@ def _concat(value: str, twin: str, _: str) -> list[NodeProto]:
     return [helper.make_node("Concat", [value], [twin], axis=0)]
 
 
-def _late_reshape(value: str, twin: str, model_input: str) -> list[NodeProto]:
+def _unfoldable_reshape(value: str, twin: str, model_input: str) -> list[NodeProto]:
     """Reshape a value to its own shape, at run time.
 
     Its shape seems to depend on an input, so not even a constant is folded through it.
@@ -45,14 +45,14 @@ def _late_reshape(value: str, twin: str, model_input: str) -> list[NodeProto]:
 
 
 def places_in(nodes: Sequence[NodeProto]) -> Iterator[tuple[str, Barrier]]:
-    """Yield each place and barrier that might break these nodes' pattern, the cheapest first."""
+    """Yield each (value, barrier) that might stop these nodes being optimised, cheapest first."""
     inner = [n for node in nodes for g in subgraphs(node) for b in nested_bodies(g) for n in b.node]
     every = [*nodes, *inner]
     made = {name for node in every for name in node.output}
     read = [name for node in every for name in node.input if name]
     between = dict.fromkeys(name for name in read if name in made)
     yield from ((name, barrier) for barrier in (_reshape, _concat) for name in between)
-    yield from ((name, _late_reshape) for name in dict.fromkeys([*between, *read]))
+    yield from ((name, _unfoldable_reshape) for name in dict.fromkeys([*between, *read]))
 
 
 def insert_barriers(model: ModelProto, values: Collection[str], barrier: Barrier) -> None:

@@ -1,4 +1,4 @@
-"""What a rewrite did, kept so that it can be proved."""
+"""Records of what each rewrite changed, so that old and new nodes can be compared."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,13 +16,13 @@ class Replacement:
     proto: ModelProto
     # What was done, with {} for the nodes, as in "3 Gelu nodes".
     step: str = CONVERTED
-    # What it loses by computing in a narrower type. Empty if it is exact but for rounding.
+    # What it loses by computing in a narrower type. Empty if only rounding can differ.
     loss: str = ""
 
 
 @dataclass(frozen=True)
 class Change:
-    # The old node, as a model of its own.
+    # The old node, as a one-node model.
     before: ModelProto
     after: Replacement
 
@@ -34,7 +34,7 @@ class Change:
 @dataclass(frozen=True)
 class Step:
     text: str
-    # Empty where no node computes anything in another way.
+    # The replaced nodes. Empty if the step replaces none, as when it lowers the IR version.
     changes: tuple[Change, ...] = ()
 
     @property

@@ -10,7 +10,7 @@ EXPANDED = "Expanded {} into the operators that define it."
 
 
 def expanded(alone: ModelProto) -> Replacement | None:
-    """Return the body of a model's one node, be it ONNX's or a local function's."""
+    """Replace the model's only node by its function body, from ONNX or from a local function."""
     node = alone.graph.node[0]
     typed = with_types(alone)
     for tensor in typed.graph.initializer:  # The inliner does not read an initializer's own type.

@@ -29,7 +29,7 @@ def lower_ir_version(model: ModelProto, highest: int) -> list[Step]:
 def _features(model: ModelProto) -> Iterator[tuple[str, int]]:
     """Yield each feature that the model uses, with the IR version that it needs.
 
-    Metadata is no such feature: an older reader skips it.
+    Metadata does not count: an older reader skips it.
     """
     nodes = list(all_nodes(model))
     elements = {tensor.data_type for tensor in all_tensors(model)}

@@ -6,7 +6,7 @@ from ortmatrix.model.graph import Body, all_bodies, all_nodes, initializer_names
 
 
 class Names:
-    """Hands out names that nothing in a model has."""
+    """Generates node and value names that the model does not use yet."""
 
     def __init__(self, model: ModelProto) -> None:
         self._taken = {node.name for node in all_nodes(model)}
@@ -21,7 +21,7 @@ class Names:
 
 
 def make_names_unique(model: ModelProto) -> None:
-    """Rename values until no two bodies share a name.
+    """Rename values until no two graphs or functions share a name.
 
     Rewrites look values up by name, and two branches or functions may use the same one.
     """

@@ -66,7 +66,7 @@ class NodeBuilder:
     def again(
         self, *inputs: Operand, without: Collection[str] = (), **attributes: Any
     ) -> list[str]:
-        """Add the old node again, on other inputs or with other attributes."""
+        """Add a copy of the original node, with other inputs or attributes."""
         node = self.node
         names = self.several(len(node.output), node.op_type, *inputs, **attributes)
         new = self._nodes[-1]

@@ -15,12 +15,12 @@ from ortmatrix.tools.fix.rewrites.expansion import expanded
 from ortmatrix.tools.fix.rewrites.splicing import FindTypes, rewrite_nodes
 from ortmatrix.wording import count, domain_name, listing
 
-# The same node computes something else on the two sides of these opsets.
+# The opset at which each operator's semantics changed.
 _NEW_MEANING = {
     "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "RoiAlign": 16, "DFT": 20, "GridSample": 20,
     "GroupNormalization": 21, "BitShift": 28, "Mod": 28,
 }  # fmt: skip
-# And so it does with these values of an attribute, which an older runtime may even pass over.
+# The opset at which an attribute value got its meaning. An older runtime may silently ignore it.
 _NEW_VALUES: dict[tuple[str, str, bytes | int], int] = {
     ("ScatterElements", "reduction", b"max"): 18, ("ScatterElements", "reduction", b"min"): 18,
     ("ScatterND", "reduction", b"max"): 18, ("ScatterND", "reduction", b"min"): 18,
@@ -28,7 +28,7 @@ _NEW_VALUES: dict[tuple[str, str, bytes | int], int] = {
     ("Resize", "coordinate_transformation_mode", b"half_pixel_symmetric"): 19,
     ("MaxPool", "ceil_mode", 1): 22, ("LabelEncoder", "keys_floats", b"NaN"): 4,
 }  # fmt: skip
-# Between these opsets, every other new definition only adds types, inputs or attributes.
+# In these opset ranges, every other schema change only adds types, inputs or attributes.
 _ONLY_ADDITIONS = {"": range(13, 29), "ai.onnx.ml": range(2, 5)}
 
 
@@ -60,7 +60,7 @@ def _lower(
         if result := _without_new_defaults(alone, source, target) or equivalent(alone, opset):
             set_opset(result.proto, domain, target)
             return result
-        # Where the meaning changed, the definition is a safer guide than the converter.
+        # Where the semantics changed, the function body is safer than onnx's version converter.
         body = expanded(alone)
         is_convertible = exists and not _has_new_value(alone.graph.node[0], source, target)
         if (
@@ -88,7 +88,7 @@ def _definitions(
 
 
 def _is_unaffected(node: NodeProto, source: int, target: int) -> bool:
-    """Whether the definition is the same, or gained only things that this node does not use."""
+    """Whether the schema is the same in both opsets, or gained only what this node does not use."""
     domain = domain_key(node.domain)
     new, old = _definitions(node.op_type, domain, source, target)
     if new is None or old is None:

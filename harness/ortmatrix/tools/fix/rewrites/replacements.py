@@ -1,4 +1,4 @@
-"""Everything that can replace a node, in the model's own opset."""
+"""Candidate replacements for a node that keep the model's opset."""
 
 from collections.abc import Iterator, Mapping
 
@@ -23,7 +23,7 @@ def for_a_faulty_kernel(alone: ModelProto) -> Iterator[Replacement]:
 def for_a_refusal(
     alone: ModelProto, defaults: Mapping[str, AttributeProto]
 ) -> Iterator[Replacement]:
-    """Yield replacements for a refused node: exact ones first, and of those the least change."""
+    """Yield replacements for a node that fails to load: lossless first, then smallest change."""
     yield from _without_default_attributes(alone, defaults)
     retyped = list(in_other_types(alone))
     choices = [*retyped, *for_a_faulty_kernel(alone)]
@@ -33,10 +33,10 @@ def for_a_refusal(
 def _without_default_attributes(
     alone: ModelProto, defaults: Mapping[str, AttributeProto]
 ) -> Iterator[Replacement]:
-    """Yield the node without one, or all, of the attributes that have their default.
+    """Yield the node with default-valued attributes removed: each in turn, then all of them.
 
     onnxruntime's own operators gain attributes with no new opset. Where the schema names no
-    default, kernels take 0. The proof of the step measures that.
+    default, kernels take 0. `fix` checks that when it verifies the step.
     """
     node, at_default = alone.graph.node[0], {}
     for attribute in (attribute for attribute in node.attribute if attribute.name in defaults):

@@ -1,4 +1,4 @@
-"""Take away the shapes on which a runtime wrongly bases its reuse of memory."""
+"""Remove or rename declared shapes that make a runtime reuse a buffer wrongly."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from ortmatrix.wording import count
 
 
 def drop_shape_hints(model: ModelProto) -> list[Step]:
-    """Drop the declared shapes of inner values.
+    """Drop the declared shapes of intermediate values (value_info).
 
     Types stay: onnx cannot infer them past an operator that it lacks.
     """
@@ -23,9 +23,9 @@ def drop_shape_hints(model: ModelProto) -> list[Step]:
 
 
 def rename_shared_axes(model: ModelProto, shapes: Mapping[str, tuple[int, ...]]) -> list[Step]:
-    """Give a new name to each axis whose name stands for two sizes.
+    """Rename each symbolic dimension that is used for two different sizes.
 
-    `shapes` has the inputs and outputs of one run. A name stays with its first size.
+    `shapes` has the inputs and outputs of one run. The first size seen keeps the old name.
     """
     names: dict[str, dict[int, str]] = {}
     steps = []

@@ -1,4 +1,4 @@
-"""Replacing nodes of a model, each by the nodes of a small model of its own."""
+"""Replace single nodes of a model by subgraphs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -94,7 +94,7 @@ def _spliced(old: NodeProto, graph: GraphProto, names: Names) -> Iterator[NodePr
 def _needed_for(outputs: set[str], nodes: list[NodeProto]) -> list[NodeProto]:
     """Keep only the nodes that these outputs need.
 
-    An operator's definition computes things that most of its uses leave aside.
+    An operator's function body often computes values that this node does not use.
     """
     needed = []
     for node in reversed(nodes):

@@ -13,7 +13,7 @@ from ortmatrix.tools.fix.rewrites.names import Names, make_names_unique
 from ortmatrix.tools.fix.rewrites.splicing import fixed_constants
 from ortmatrix.wording import count
 
-# Which inputs are the weights, their zero point, and the scale whose shape that must have.
+# Input indices of the weights, their zero point, and the scale (which has the zero point's shape).
 PRODUCTS: dict[str, tuple[int, int, int | None]] = {
     "ConvInteger": (1, 3, None), "MatMulInteger": (1, 3, None), "QLinearConv": (3, 5, 4),
     "QLinearMatMul": (3, 5, 4), "DequantizeLinear": (0, 2, 1), "DynamicQuantizeMatMul": (1, 3, 2),
@@ -28,7 +28,7 @@ def shift_weights(model: ModelProto, ops: Collection[str] = tuple(PRODUCTS)) -> 
     shifted: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def unsigned(name: str, shape: tuple[int, ...] = ()) -> str:
-        """Add the uint8 twin of a constant or, with no name, a zero point of that shape."""
+        """Add a uint8 copy of a constant or, if `name` is empty, a zero point of that shape."""
         if (name, shape) not in shifted:
             values = array_of(constants[name]) if name else np.zeros(shape, np.int8)
             shifted[name, shape] = names.fresh(f"{name or 'zero_point'}_uint8")

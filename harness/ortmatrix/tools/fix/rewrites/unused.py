@@ -1,4 +1,4 @@
-"""Drop what a model holds and does not use."""
+"""Remove unused weights and opset imports."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +18,7 @@ from ortmatrix.wording import listing
 
 
 def drop_unused_weights(model: ModelProto) -> None:
-    """Drop the initializers and constants that nothing reads, of which runtimes warn."""
+    """Drop the initializers and constants that nothing reads. Runtimes warn about them."""
     graphs = list(all_graphs(model))
     used = {name for node in all_nodes(model) for name in node.input}
     used |= {value.name for graph in graphs for value in graph.output}
@@ -39,7 +39,7 @@ def _delete(items: Any, names: set[str]) -> None:
 
 
 def drop_unused_imports(model: ModelProto, refused: Iterable[str]) -> list[Step]:
-    """Drop the refused imports that no node uses.
+    """Drop the opset imports that a runtime rejects and no node uses.
 
     The default domain stays: some tools require it, so it is lowered instead.
     """

@@ -11,7 +11,7 @@ from ortmatrix.model.inference import schema_at
 from ortmatrix.tools.fix.rewrites.changes import Replacement
 from ortmatrix.tools.fix.rewrites.node_builder import NodeBuilder
 
-# These only compare, pick and move values, so any type serves that holds every one.
+# These only compare, pick and move values, so they are exact in any type that holds all values.
 _PICKING = {
     "ArgMax", "ArgMin", "Clip", "Compress", "Concat", "DepthToSpace", "Equal", "Expand", "EyeLike",
     "Gather", "GatherElements", "GatherND", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
@@ -24,8 +24,9 @@ _WRAPPING = {
     "MatMul", "Mod", "Mul", "Neg", "ReduceProd", "ReduceSum", "Sub",
 }  # fmt: skip
 RETYPED = _PICKING | _WRAPPING
-# The type is their whole meaning.
-_ABOUT_TYPES = {"BitCast", "Cast", "CastLike"}
+# These convert between types, so they cannot be computed in another one.
+_CASTS = {"BitCast", "Cast", "CastLike"}
+# The replacement types for integers of 16 bits or fewer.
 _SMALL = ["INT32", "INT64", "FLOAT"]
 # The types that hold every value of each, cheapest first.
 _WIDER = {
@@ -33,14 +34,14 @@ _WIDER = {
     "INT32": ["INT64", "DOUBLE"], "UINT32": ["INT64", "DOUBLE"], "FLOAT16": ["FLOAT"],
     "BFLOAT16": ["FLOAT"],
 }  # fmt: skip
-# Where nothing is wider: the next best, and what it costs.
+# For types with no wider one: the fallback types, and what each loses.
 _NARROWER = {
     "INT64": {"DOUBLE": "precision beyond 2^53", "INT32": "range: values beyond 2^31 go wrong"},
     "UINT64": {"INT64": "range: values from 2^63 go wrong"},
     "DOUBLE": {"FLOAT": "precision beyond 7 digits, and range beyond 3e38"},
 }
 # Their result has the same bits whether or not the operands are signed.
-_BLIND_TO_SIGN = {"Add", "CumSum", "Equal", "MatMul", "Mul", "Sub", "Trilu", "Where"}
+_SIGN_INDEPENDENT = {"Add", "CumSum", "Equal", "MatMul", "Mul", "Sub", "Trilu", "Where"}
 
 
 def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
@@ -52,10 +53,12 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
     domain = domain_key(node.domain)
     opset = opsets_of(alone)[domain]
     schema = schema_at(node.op_type, domain, opset)
-    if schema is None or node.op_type in _ABOUT_TYPES or any(subgraphs(node)):
+    if schema is None or node.op_type in _CASTS or any(subgraphs(node)):
         return
     probe = NodeBuilder(alone, opset)
-    variables = _variables(node.input, schema.inputs) | _variables(node.output, schema.outputs)
+    variables = _type_variables(node.input, schema.inputs) | _type_variables(
+        node.output, schema.outputs
+    )
     by_variable = {variables[name]: probe.element(name) for name in node.input if name}
 
     def follows(output: str, variable: str) -> bool:
@@ -91,7 +94,7 @@ def in_other_types(alone: ModelProto) -> Iterator[Replacement]:
 def _in_range(new: NodeBuilder, result: str, wide: str) -> str:
     """Clip the result of ReduceMax or ReduceMin to the range of its own type.
 
-    The extreme of no values is the type's own bound, which differs for the wider type.
+    Reducing an empty tensor gives the type's lowest or highest value, which widening changes.
     """
     if (op := new.node.op_type) not in ("ReduceMax", "ReduceMin"):
         return result
@@ -104,17 +107,17 @@ def _in_range(new: NodeBuilder, result: str, wide: str) -> str:
     return new(op.removeprefix("Reduce"), result, bound)
 
 
-def _variables(
+def _type_variables(
     names: Sequence[str], ports: Sequence[defs.OpSchema.FormalParameter]
 ) -> dict[str, str]:
-    """Map each value to its type variable. The last port of a schema can stand for many."""
+    """Map each value to its type variable. The schema's last parameter can be variadic."""
     return {name: ports[min(n, len(ports) - 1)].type_str for n, name in enumerate(names)}
 
 
 def _replacements(op: str, own: str) -> dict[str, str]:
     """Return the types that can replace one, with what each loses."""
     losses = dict.fromkeys(_WIDER.get(own, ()), "") | _NARROWER.get(own, {})
-    if own == "UINT64" and op in _BLIND_TO_SIGN:
+    if own == "UINT64" and op in _SIGN_INDEPENDENT:
         return {"INT64": ""}
     if op in _PICKING or "FLOAT" in own or own == "DOUBLE":
         return losses

@@ -37,7 +37,7 @@ def drop_zip_maps(model: ModelProto) -> list[Step]:
 
 
 def expecting_tensors(measurer: Measurer, model: Model, prober: Prober) -> Measurer:
-    """Return a measurer that compares a copy's tensors with the values of the original's maps."""
+    """Return a measurer whose reference outputs are converted from ZipMap maps to tensors."""
     baseline, zipped, proto = measurer.baseline, map_labels(model.proto), copy_of(model.proto)
     assert baseline
     drop_zip_maps(proto)

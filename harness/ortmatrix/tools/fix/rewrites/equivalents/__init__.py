@@ -1,4 +1,4 @@
-"""Other ways to compute an operator, where ONNX defines none that serves; from opset 13."""
+"""Decompositions of operators for which ONNX has no usable function body; from opset 13."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,9 +23,9 @@ from ortmatrix.tools.fix.rewrites.node_builder import NodeBuilder
 @dataclass(frozen=True)
 class Equivalent:
     rewrite: Callable[[NodeBuilder], Replacement | None]
-    # The attributes that it was written for. Any other stops it.
+    # The attributes that it handles, space-separated. A node with any other is not rewritten.
     knows: str = ""
-    # It is for a form that every release, or this machine, refuses. It serves at any opset.
+    # True if every release, or this machine, rejects the original node. Applies at any opset.
     is_for_all: bool = False
 
 
@@ -72,7 +72,7 @@ REFUSED_BY_ALL = frozenset(op for op, one in EQUIVALENTS if one.is_for_all)
 
 
 def equivalent(alone: ModelProto, opset: int, *, is_for_all: bool = False) -> Replacement | None:
-    """Rewrite a node in other operators, of that opset of the default domain."""
+    """Rewrite a node using other operators from this opset of the default domain."""
     node = alone.graph.node[0]
     if node.domain not in ("", "ai.onnx", "ai.onnx.ml") or (opset < FLOOR_OPSET and not is_for_all):
         return None

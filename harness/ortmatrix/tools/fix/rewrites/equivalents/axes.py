@@ -1,4 +1,4 @@
-"""Axes, sizes and padding that opsets 18 and 19 brought, for the opsets before them."""
+"""Rewrite the opset 18 and 19 forms of Reduce*, Split and Pad for older opsets."""
 
 import numpy as np
 from onnx import TensorProto
@@ -11,7 +11,7 @@ REDUCTIONS = (
     "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
     "ReduceMin", "ReduceProd", "ReduceSumSquare",
 )  # fmt: skip
-_KEEP_ONE_VALUE = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")
+_IDENTITY_ON_ONE_ELEMENT = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd")
 
 
 def reduction(new: NodeBuilder) -> Replacement | None:
@@ -28,7 +28,7 @@ def reduction(new: NodeBuilder) -> Replacement | None:
     if fixed is not None and (fixed.size or not is_idle_without):
         named = {"axes": fixed.reshape(-1).tolist()} if fixed.size else {}
         return new.finish(new(op, data, keepdims=keeps, **named))
-    if fixed is not None and op in _KEEP_ONE_VALUE:
+    if fixed is not None and op in _IDENTITY_ON_ONE_ELEMENT:
         return new.finish(new("Identity", data))
     if fixed is not None:
         return new.finish(new(op, new("Unsqueeze", data, [0]), keepdims=0, axes=[0]))

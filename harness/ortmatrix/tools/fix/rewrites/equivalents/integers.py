@@ -1,4 +1,4 @@
-"""Bits, remainders and zero points."""
+"""Rewrites of BitCast, BitShift, Mod and ConvInteger."""
 
 from onnx import TensorProto
 
@@ -20,7 +20,7 @@ def bit_cast(new: NodeBuilder) -> Replacement | None:
 
 
 def bit_shift(new: NodeBuilder) -> Replacement | None:
-    """Rewrite BitShift for opsets before 28, which lack signed types and shifts that go too far."""
+    """Rewrite BitShift for opsets before 28, which lack signed types and out-of-range shifts."""
     value, amount = new.inputs(2)
     if not (element := new.element(value)):
         return None
@@ -46,7 +46,7 @@ def floored_mod(new: NodeBuilder) -> Replacement | None:
     """
     dividend, divisor = new.inputs(2)
     if new.attribute("fmod") and new.element(divisor) == TensorProto.INT64:
-        # Older releases go through double. -1 leaves the same rest as 1, and can overflow.
+        # Older releases compute in double. -1 can overflow, and 1 gives the same remainder.
         safe = new("Where", new("Equal", divisor, -1), 1, divisor)
         return new.finish(new("Sub", dividend, new("Mul", new("Div", dividend, safe), safe)))
     if new.element(divisor) == TensorProto.UINT64:
@@ -59,7 +59,7 @@ def floored_mod(new: NodeBuilder) -> Replacement | None:
     zero = new.like(divisor, 0)
     is_opposed = new("Less", new("Mul", new("Sign", rest), new("Sign", divisor)), zero)
     size = new("Abs", new("Where", is_opposed, new("Add", rest, divisor), rest))
-    # The sign comes last, so that a zero has the divisor's too.
+    # Apply the sign last, so that a zero result also gets the divisor's sign.
     return new.finish(new("Mul", size, new("Sign", divisor)))
 
 

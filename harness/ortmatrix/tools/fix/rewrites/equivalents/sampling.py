@@ -1,4 +1,4 @@
-"""Operators that slide over an image, or read between its pixels."""
+"""Rewrites of convolution, pooling and grid sampling operators."""
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -9,7 +9,7 @@ from ortmatrix.tools.fix.rewrites.node_builder import NodeBuilder
 
 _OLD_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 _FIRST_GRID_SAMPLE, _RENAMED_AT = 16, 20
-# The places of the weights, and of the data's zero point.
+# The input indices of the weights, and of the data's zero point.
 CONVS = {"Conv": (1, None), "ConvInteger": (1, 2), "QLinearConv": (3, 2)}
 
 
@@ -60,7 +60,7 @@ def deform_conv(new: NodeBuilder) -> Replacement | None:
     ):
         return None
     own, taps = new.element(image), int(np.prod(kernel))
-    # float16 cannot tell the places within a pixel of a large image apart.
+    # float16 is too coarse for sub-pixel coordinates in a large image.
     element = TensorProto.FLOAT if own == TensorProto.FLOAT16 else own
     half = np.array(0.5, helper.tensor_dtype_to_np_dtype(element))
     if element != own:
@@ -71,7 +71,7 @@ def deform_conv(new: NodeBuilder) -> Replacement | None:
     shifts = new("Reshape", offsets, new.joined(batches, [taps, 2], out_size))
 
     def coordinate(axis: int) -> str:
-        """Compute each tap's place along an axis, from -1 to 1 across the image."""
+        """Compute each kernel tap's coordinate along an axis, normalised to [-1, 1]."""
         first = np.indices(kernel)[axis] * dilations[axis] - new.attribute("pads", [0, 0])[axis]
         steps = new("Mul", new("Range", 0, new.size_of(offsets, 2 + axis), 1), strides[axis])
         plain = new("Add", first.reshape(taps, 1, 1), new("Unsqueeze", steps, [1 - axis]))
@@ -106,7 +106,7 @@ def pool(new: NodeBuilder) -> Replacement | None:
         return None
     strides, axes = np.array(new.attribute("strides", [1] * rank)), list(range(2, 2 + rank))
     if new.attribute("auto_pad", "NOTSET").startswith("SAME"):
-        # That alone decides the size, unless windows have holes in or between them.
+        # SAME padding alone sets the output size, unless there is dilation or stride > kernel.
         is_dense = max(new.attribute("dilations", [1])) == 1
         is_dense &= bool((strides <= new.attribute("kernel_shape")).all())
         return new.finish(*new.again(image, without=["ceil_mode"])) if is_dense else None
@@ -120,7 +120,7 @@ def pool(new: NodeBuilder) -> Replacement | None:
 
 
 def same_padding(new: NodeBuilder) -> Replacement | None:
-    """Spell out the SAME padding of a convolution with dilations, which no release works out."""
+    """Replace auto_pad=SAME by explicit padding. No release supports it with dilations."""
     (weights, zero), inputs = CONVS[new.node.op_type], new.inputs(4)
     mode, dilations = new.attribute("auto_pad", ""), np.array(new.attribute("dilations", [1]))
     kernel = new.attribute("kernel_shape") or (new.dims(inputs[weights]) or (None,) * 3)[2:]

@@ -1,4 +1,4 @@
-"""Operators that shift and scale their input."""
+"""Rewrites of LayerNormalization and DequantizeLinear."""
 
 import numpy as np
 from onnx import TensorProto
@@ -11,7 +11,7 @@ from ortmatrix.tools.fix.rewrites.node_builder import NodeBuilder
 def layer_normalization(new: NodeBuilder) -> Replacement | None:
     """Rewrite LayerNormalization as means and products.
 
-    ONNX's own definition cannot broadcast the gain, and loses the variance of a large mean.
+    ONNX's own definition cannot broadcast the scale, and its variance is inexact for a large mean.
     """
     (data, gain, bias), axis = new.inputs(3), new.attribute("axis", -1)
     element, rank = new.element(data), len(new.dims(data) or ())

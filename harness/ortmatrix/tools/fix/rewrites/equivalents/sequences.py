@@ -1,4 +1,4 @@
-"""Operators that work along one axis."""
+"""Rewrites of CumProd, TensorScatter, ReverseSequence and the recurrent operators."""
 
 from onnx import TensorProto, helper
 
@@ -22,7 +22,7 @@ def cum_prod(new: NodeBuilder) -> Replacement | None:
 
     before, after = size([0], start), size(end, [2**31])
     sizes = new.joined(before, size(start, end), after)
-    # Scan divides by the size of an empty tensor, so such an axis gets a filler.
+    # Scan divides by zero on an empty tensor, so each empty axis is padded to size 1.
     filler = new.joined([0] * 3, new.cast(new("Equal", sizes, 0)))
     rows = new("Pad", new.reshaped(data, sizes), filler)
     so_far, factor, product, result = (f"{new.node.output[0]}{new.new_name()}" for _ in range(4))
@@ -71,7 +71,7 @@ def tensor_scatter(new: NodeBuilder) -> Replacement | None:
 def reverse_sequence(new: NodeBuilder) -> Replacement:
     """Raise ReverseSequence's lengths of 0 to 1.
 
-    Some releases clear a row of length 0. Reversing one element changes as little as none.
+    Some releases zero a row of length 0. A length of 1 also means that nothing is reversed.
     """
     data, lengths = new.inputs(2)
     results = new.again(data, new("Max", lengths, 1))
@@ -82,7 +82,7 @@ def time_first(new: NodeBuilder) -> Replacement | None:
     """Transpose an LSTM, GRU or RNN to put time first. No release runs one with the batch first."""
     if not new.attribute("layout"):
         return None
-    # The data and the first states; then all states, and the last ones.
+    # Inputs 0, 5 and 6 are X, initial_h and initial_c. The outputs are Y, Y_h and Y_c.
     inputs = [
         new("Transpose", name, perm=[1, 0, 2]) if name and place in (0, 5, 6) else name
         for place, name in enumerate(new.node.input)

@@ -1,4 +1,4 @@
-"""Labels and text."""
+"""Rewrites of LabelEncoder and StringNormalizer."""
 
 import math
 
@@ -11,7 +11,7 @@ _LABEL_TYPES = {"values_floats": np.float32, "values_int64s": np.int64, "values_
 
 
 def nan_key(new: NodeBuilder) -> Replacement | None:
-    """Give LabelEncoder's NaN key a test of its own. Before ai.onnx.ml 4, a NaN matches no key."""
+    """Handle LabelEncoder's NaN key with IsNaN. Before ai.onnx.ml 4, a NaN matches no key."""
     keys, data = new.attribute("keys_floats", ()), new.node.input[0]
     places = [place for place, key in enumerate(keys) if math.isnan(key)]
     name = next((name for name in _LABEL_TYPES if new.attribute(name)), None)

@@ -1,4 +1,4 @@
-"""TreeEnsemble, of ai.onnx.ml 5, as the TreeEnsembleRegressor that it replaced."""
+"""Rewrite TreeEnsemble (ai.onnx.ml 5) as the older TreeEnsembleRegressor."""
 
 import math
 from collections import defaultdict
@@ -52,7 +52,7 @@ def _regressor_columns(new: NodeBuilder) -> dict[str, Any]:
             columns[f"{prefix}_{name}"].append(value)
 
     for tree, root in enumerate(given["tree_roots"]):
-        # A branch with the number of one of its tests, or a leaf with None.
+        # Each entry is (branch index, comparison index), or (leaf index, None).
         found: list[tuple[int, int | None]] = [(root, 0)]
         numbers = {found[0]: 0}
         for number, (index, test) in enumerate(found):
@@ -82,7 +82,7 @@ def _child(given: dict[str, Any], side: str, index: int) -> tuple[int, int | Non
 def _tests(given: dict[str, Any]) -> list[list[tuple[str, float]]]:
     """Return, for each branch, the comparisons of which one must hold.
 
-    NaN ends each set of members.
+    In `membership_values`, a NaN ends each branch's set.
     """
     members = map(float, given.get("membership_values", ()))
 
