@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from onnx import ModelProto, NodeProto
 
 from ortmatrix.collect.description import known_optimizers
+from ortmatrix.collect.experiments.experimenter import Experimenter
+from ortmatrix.collect.experiments.fault import FaultCheck
+from ortmatrix.collect.experiments.slicing import Subgraph, smallest_part
 from ortmatrix.collect.measure.cures import CureSearch
 from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.collect.measure.symptoms import import_too_new, ir_too_new
@@ -20,12 +23,9 @@ from ortmatrix.model.randomness import is_random_node
 from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.protocol import Answer, SampleRun
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.experiments import Experimenter
-from ortmatrix.tools.explain.fault import FaultCheck
 from ortmatrix.tools.explain.labels import Labels
 from ortmatrix.tools.explain.operators import operator_blockers
 from ortmatrix.tools.explain.result import Blocker, Label, Location
-from ortmatrix.tools.explain.slicing import Subgraph, smallest_part
 
 # These carry a fused pattern's values, but the operator between them is the one to name.
 _CARRIERS = ("QuantizeLinear", "DequantizeLinear")

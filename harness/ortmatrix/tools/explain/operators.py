@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, defs, helper
 
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.samples.signature import type_of_port
 from ortmatrix.evidence.symptom import Symptom
 from ortmatrix.model.extraction import extract, with_outputs
 from ortmatrix.model.facts import type_name
 from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
 from ortmatrix.model.inference import schema_at, types_of
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.explain.labels import Labels
 from ortmatrix.tools.explain.result import Blocker, Label
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onnx import AttributeProto, ModelProto
 
+from ortmatrix.collect.experiments.fault import FaultCheck
 from ortmatrix.collect.samples.data_files import saved_suffix, write_samples
 from ortmatrix.collect.samples.filling import CannotGenerateError
 from ortmatrix.collect.samples.generator import Generator
@@ -15,7 +16,6 @@ from ortmatrix.model.inference import with_types
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import data_bytes, embed
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.fault import FaultCheck
 from ortmatrix.tools.explain.result import Reproducer
 from ortmatrix.wording import command_line, path_argument
 from ortmatrix.workspace.destinations import is_same_file, place_for

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ortmatrix.collect.experiments.experimenter import Experimenter
+from ortmatrix.collect.experiments.onnx_reference import ask_onnx_reference
 from ortmatrix.collect.from_model import Scan, scan_model_file
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.environments import Environments
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.explain.investigation import Investigation
-from ortmatrix.tools.explain.onnx_reference import ask_onnx_reference
 from ortmatrix.tools.explain.reproducer import write_reproducer
 from ortmatrix.tools.explain.result import Explained, ReferenceOpinion, Reproducer, Slowness
 from ortmatrix.tools.explain.slowness import slowness

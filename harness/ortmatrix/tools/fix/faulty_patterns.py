@@ -6,11 +6,11 @@ from itertools import islice
 
 from onnx import ModelProto, TensorProto, helper
 
+from ortmatrix.collect.experiments.fault import FaultCheck
+from ortmatrix.collect.experiments.slicing import Subgraph, smallest_part
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.fault import FaultCheck
-from ortmatrix.tools.explain.slicing import Subgraph, smallest_part
 from ortmatrix.tools.fix.rewrites import CannotRewriteError
 from ortmatrix.tools.fix.rewrites.barriers import (
     Barrier,

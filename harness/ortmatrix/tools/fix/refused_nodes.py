@@ -7,10 +7,10 @@ from functools import partial
 
 from onnx import AttributeProto, ModelProto, NodeProto
 
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.model.graph import all_nodes, copy_of, domain_key, opsets_of, subgraphs
 from ortmatrix.model.inference import schema_at, types_of, without_local_functions
 from ortmatrix.runtimes.probing.control import FLOOR_OPSET
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.explain.operators import kind_of, known_types
 from ortmatrix.tools.fix.rewrites import CannotRewriteError
 from ortmatrix.tools.fix.rewrites.changes import Replacement, Step, steps_of

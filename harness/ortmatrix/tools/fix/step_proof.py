@@ -10,6 +10,7 @@ from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.baseline.choice import onnx_reference
 from ortmatrix.collect.compare.agreement import judge_between
 from ortmatrix.collect.compare.traits import traits_of
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.samples.generator import Generator
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.table import Run
@@ -21,7 +22,6 @@ from ortmatrix.model.inference import types_of
 from ortmatrix.model.randomness import is_random
 from ortmatrix.runtimes.probing.protocol import SampleRun, Trial
 from ortmatrix.runtimes.probing.values import Sample, Values
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.explain.operators import kind_of
 from ortmatrix.tools.fix.rewrites.changes import Change, Step
 

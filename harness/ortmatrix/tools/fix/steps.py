@@ -9,6 +9,7 @@ from typing import Any, Literal
 from onnx import ModelProto
 
 from ortmatrix.collect.baseline.joining import with_generated
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.from_model import Scan, measurer_for, scan_model_file
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel, prepare_model
@@ -30,7 +31,6 @@ from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.control import FLOOR_OPSET
 from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.selectors import PRIMARY
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.fix.rewrites.changes import Step, steps_of
 from ortmatrix.tools.fix.rewrites.equivalents import REFUSED_BY_ALL, equivalent
 from ortmatrix.tools.fix.rewrites.splicing import rewrite_nodes

@@ -7,6 +7,7 @@ from functools import partial
 from ortmatrix.collect.baseline.baseline import Baseline
 from ortmatrix.collect.compare.agreement import agree
 from ortmatrix.collect.compare.cells import distance
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.collect.tester import Tester, judged_alone
 from ortmatrix.evidence.rules import Rules
@@ -19,7 +20,6 @@ from ortmatrix.model.model import Model
 from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.tools.explain.experiments import Experimenter
 from ortmatrix.tools.fix.proof_samples import with_large_samples
 from ortmatrix.tools.fix.rewrites.unused import drop_unused_weights
 from ortmatrix.tools.fix.search import Candidate

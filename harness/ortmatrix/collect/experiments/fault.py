@@ -8,6 +8,7 @@ from typing import Self
 from onnx import ModelProto
 
 from ortmatrix.collect.compare.agreement import judge_between
+from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.rules import Rules
@@ -15,7 +16,6 @@ from ortmatrix.judge.rules import showing_drift
 from ortmatrix.judge.verdict import ModelJudgement
 from ortmatrix.runtimes.probing.protocol import Answer
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.experiments import Experimenter
 
 
 def signature(answer: Answer) -> Hashable:

@@ -6,10 +6,10 @@ from onnx import ModelProto
 
 from ortmatrix.collect.baseline.choice import onnx_reference
 from ortmatrix.collect.compare.agreement import agree
+from ortmatrix.collect.experiments.fault import FaultCheck
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.gist import gist
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.fault import FaultCheck
 from ortmatrix.tools.explain.result import ReferenceOpinion, Side
 
 _SIDES: dict[tuple[bool, bool], Side] = {

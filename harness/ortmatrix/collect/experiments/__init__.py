@@ -1,0 +1,1 @@
+"""Experiments on parts of a model: which nodes show a fault, and what onnx.reference gives."""
