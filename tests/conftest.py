@@ -14,7 +14,7 @@ from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.selectors import select
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import open_workspace
-from support import MIDDLE, NEW, OLD, REGRESSED, Result
+from support import MIDDLE, NEW, OLD, REGRESSED, WITNESS, Result
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile(
@@ -42,11 +42,9 @@ def shared_cache(tmp_path_factory):
 def pythons(shared_cache):
     """Real environments, built by nox: the interpreter of each, by version."""
     with FileLock(shared_cache / "tests.lock"), open_environments(quiet=True) as environments:
-        runtimes = select(f"{OLD},{MIDDLE},{REGRESSED},{NEW}", environments.catalogue)
-        environments.prepare_all(runtimes, None)
-        return {
-            runtime.id: environments.prepare(runtime).launcher.command[0] for runtime in runtimes
-        }
+        runtimes = select(f"{OLD},{MIDDLE},{REGRESSED},{WITNESS},{NEW}", environments.catalogue)
+        with environments.building(runtimes):
+            return {one.id: environments.prepare(one).launcher.command[0] for one in runtimes}
 
 
 def surroundings():

@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "data" / "matrix-format-1.json"
 HOSTILE = "<script>alert(1)</script> ![x](y) `a` | *b* \x1b[2J\x07\n# 모델 $(rm x) '"
 OLD, MIDDLE, REGRESSED, NEW = "1.16.3", "1.20.1", "1.26.0", "1.32.0"
+# What NEW is checked against as a baseline, where no older release is selected.
+WITNESS = "1.29.0"
 NEWEST = {"onnxruntime": NEW}
 RELU = "g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }"
 FOREVER = """g (float[2] x) => (float[2] y) <bool go = {1}> {

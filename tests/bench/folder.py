@@ -16,7 +16,7 @@ from statistics import median
 
 from floor import own_work, replayed_seconds
 from public_models import WAKE, from_wheel, path_of
-from timing import ORTMATRIX, timed
+from timing import ORTMATRIX, prepared, timed
 
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.probing.pool import QUICK_LOADS
@@ -56,7 +56,7 @@ def floor_seconds(pythons, pairs):
 
 def main(rounds="3"):
     with tempfile.TemporaryDirectory() as top, open_environments(quiet=True) as environments:
-        ready = environments.prepare_all(default_runtimes(environments.catalogue), None)
+        ready = prepared(environments, default_runtimes(environments.catalogue))
         pythons = [environment.launcher.command[0] for environment in ready]
         contents = [Path(path_of(name)).read_bytes() for name in SMALL]
         contents += [from_wheel(WAKE, name) for name in WAKE_WORDS]

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
-from timing import ORTMATRIX
+from timing import ORTMATRIX, prepared
 
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
@@ -86,7 +86,7 @@ def fix(folder):
 
 def main(which="first"):
     with open_environments() as environments:
-        ready = environments.prepare_all(select(f"{OLD},{NEW}", environments.catalogue), None)
+        ready = prepared(environments, select(f"{OLD},{NEW}", environments.catalogue))
     old, new = (environment.launcher.command[0] for environment in ready)
     with tempfile.TemporaryDirectory() as top, ThreadPoolExecutor(usable_cores()) as pool:
         operators = dict(cases_in(Path(top)))

@@ -4,7 +4,7 @@ import sys
 import tempfile
 
 from huggingface_hub import hf_hub_download
-from timing import ORTMATRIX, timed
+from timing import ORTMATRIX, prepared, timed
 
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
@@ -24,7 +24,7 @@ session.run(None, first)
 def main():
     path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
     with open_environments() as environments:
-        ready = environments.prepare_all(select(FOUR, environments.catalogue), None)
+        ready = prepared(environments, select(FOUR, environments.catalogue))
     with tempfile.TemporaryDirectory() as out:
         flags = ["--runtime", FOUR, "--no-sweep", "--no-cache", "--out", out]
         scan = timed([*ORTMATRIX, "scan", path, *flags])

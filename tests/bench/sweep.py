@@ -13,7 +13,7 @@ from statistics import median
 from floor import sweep_seconds
 from huggingface_hub import hf_hub_download
 from tabulate import tabulate
-from timing import ORTMATRIX, timed
+from timing import ORTMATRIX, prepared, timed
 
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
@@ -42,7 +42,7 @@ def equal_cells(matrix, loop):
 
 
 def compare(name, path, selector, out, environments):
-    ready = environments.prepare_all(select(selector, environments.catalogue), None)
+    ready = prepared(environments, select(selector, environments.catalogue))
     environments.pool.empty()
     loop = [sys.executable, str(Path(__file__).with_name("plain_loop.py")), path, str(LAST_OPSET)]
     plain = timed([*loop, *(environment.launcher.command[0] for environment in ready)])

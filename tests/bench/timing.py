@@ -49,3 +49,9 @@ def _peak(process):
         return process.memory_info().rss
     with open(f"/proc/{process.pid}/status") as status:
         return sum(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+
+
+def prepared(environments, deployments):
+    """Return the environment of each deployment, built side by side."""
+    with environments.building(deployments):
+        return [environments.prepare(one) for one in deployments]

@@ -57,7 +57,12 @@ class Batch:
 
     def _stored(self, wanted: ModelToScan) -> StoredScan:
         listed = with_ids(wanted.options.accept, self._catalogue), self._catalogue.notes
-        question = wanted.options.identity, wanted.plan, listed
+        # The default baseline is the newest release, or offline the newest that is at hand.
+        at_hand = self._workspace.offline and sorted(
+            path.name for path in self._workspace.cache.environments.glob("*")
+        )
+        baseline = self._catalogue.newest([ONNXRUNTIME.name]), at_hand
+        question = wanted.options.identity, wanted.plan, listed, baseline
         return StoredScan(wanted.model, question, self._workspace)
 
     def _measure(
@@ -98,10 +103,12 @@ class Batch:
             return
         deployments = dict.fromkeys(d for n in prepared for d in models[n].plan.deployments)
         slots = Slots(min(one.prober.jobs for one in prepared.values()))
-        environments.prepare_all([d for d in deployments if not environments.is_built(d)], None)
         for number, one in prepared.items():
             prepared[number] = replace(one, prober=replace(one.prober, slots=slots))
-        self._together(measure, {number: models[number].model for number in prepared}, slots.size)
+        with environments.building(list(deployments)):
+            self._together(
+                measure, {number: models[number].model for number in prepared}, slots.size
+            )
 
     def _together(self, measure: Callable[[int], None], paths: dict[int, Path], jobs: int) -> None:
         """Scan several models at once: one's runs fill the cores while another is compared."""
@@ -131,7 +138,8 @@ def _start_early(deployments: Sequence[Deployment], pool: ProbePool, jobs: int |
     One whose environment turns out to need repair is simply never used.
     """
     wheels = [d for d in deployments if d.package == ONNXRUNTIME and not (d.cpu or d.interpreter)]
-    for deployment in wheels[: jobs or _STARTS_PER_CORE * usable_cores()]:
+    # The newest is the default baseline, which is needed first.
+    for deployment in [*wheels[-1:], *wheels[:-1]][: jobs or _STARTS_PER_CORE * usable_cores()]:
         if folder := next(EnvironmentStore(pool.workspace).finished(folder_name(deployment)), None):
             with suppress(UnavailableError):
                 pool.warm(wheel_launcher(deployment, folder))

@@ -43,4 +43,5 @@ def _is_repeatable(scan: Scan) -> bool:
     # A provider's device and driver can change with no file of ours changing.
     are_lasting = all(not one.obstacle and one.provider == CPU for one in scan.evidence.runtimes)
     is_timed, is_host_bound = scan.prepared.options.bench, scan.prepared.prober.ledger.host_bound
-    return are_lasting and not (scan.collector.declined or is_timed or is_host_bound)
+    was_limited = scan.collector.declined or scan.collector.candidates.were_limited
+    return are_lasting and not (was_limited or is_timed or is_host_bound)

@@ -1,9 +1,10 @@
 """A model file as the source: its samples are generated, given by the user, or recorded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.baseline.choice import find_baseline
 from ortmatrix.collect.baseline.coverage import untried_by
 from ortmatrix.collect.baseline.joining import with_generated
@@ -27,7 +28,7 @@ from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.model_file import original_file
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.wording import VERDICT_WORDS, count, shapes_text
+from ortmatrix.wording import count, shapes_text
 
 
 class ModelSource:
@@ -38,7 +39,7 @@ class ModelSource:
         is_sweeping = self.options.sweep and not self._model.is_ort_format
         self._swept = [self.options.applied_to(one) for one in plan.deployments if is_sweeping]
 
-    def start(self, environments: Sequence[Environment]) -> None:
+    def start(self, candidates: Candidates) -> None:
         prepared, prober, baseline = self.prepared, self.prepared.prober, None
         if not prepared.source.not_run:
             search = BaselineSearch(
@@ -48,7 +49,7 @@ class ModelSource:
                 options=self.options,
                 is_random=prepared.is_random,
             )
-            baseline = find_baseline(self._model, search, self._environments, environments)
+            baseline = find_baseline(self._model, search, self._environments, candidates)
             if prepared.more and baseline.reference:
                 more = replace(search, source=prepared.more).find([baseline.reference])
                 more = replace(more, gaps=tuple(untried_by(self._model, more, prober)))
@@ -66,8 +67,7 @@ class ModelSource:
         self._sweeper = Sweeper(self._model, prober) if self._swept else None
 
     def title(self, runtimes: int) -> str:
-        title = f"{self._model.path.name}: trying the file on {count(runtimes, 'runtime')}"
-        return f"{title}, and opset stamps 1 to {NEWEST_OPSET}" if self._sweeper else title
+        return f"Testing {self._model.path.name} on {count(runtimes, 'runtime')}"
 
     def measure(self, environment: Environment) -> RuntimeTest:
         """Run the samples. The same start of the runtime then serves its sweep."""
@@ -84,9 +84,6 @@ class ModelSource:
                 test.add(sweep=sweep)
             except UnavailableError as error:
                 self._notes.append(f"The sweep on {deployment.id} could not be measured. {error}")
-        self._environments.workspace.progress.item(
-            deployment.id, VERDICT_WORDS[test.observation.judgement.verdict]
-        )
         facts = runtime_facts(deployment, environment.build)
         return RuntimeTest(facts, environment, {self.prepared.facts.name: test})
 
@@ -169,7 +166,6 @@ def scan_model_file(prepared: PreparedModel, plan: Plan, environments: Environme
 def measurer_for(prepared: PreparedModel, plan: Plan, environments: Environments) -> Measurer:
     """Settle a model's samples and its baseline, and measure nothing else."""
     deployments = [prepared.options.applied_to(one) for one in plan.deployments]
-    found = environments.prepare_all(deployments, prepared.options.jobs)
     source = ModelSource(prepared, Plan(()), environments)
-    source.start([one for one in found if isinstance(one, Environment)])
+    source.start(Candidates(environments, deployments))
     return source.measurer

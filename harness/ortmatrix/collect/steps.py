@@ -5,25 +5,29 @@ Only the `Source` differs between the two. All else is written once, here.
 
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
+from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.groups import number_output_groups
 from ortmatrix.collect.measure.costs import Bench
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtime_facts
+from ortmatrix.collect.witness import witness_for
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.runtime import RuntimeFacts
 from ortmatrix.judge.criteria import Criteria
+from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.judgement import Judgement
 from ortmatrix.judge.requests import (
+    AskWitness,
     ComparePeers,
     MoreRuntimes,
     ProgramRequest,
@@ -31,14 +35,11 @@ from ortmatrix.judge.requests import (
     SeekCure,
     requests_of,
 )
-from ortmatrix.judge.rows import JudgedRow, judge_runtime
+from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.judge.steps import judge
-from ortmatrix.runtimes.environments import EnvironmentOrError, Environments
+from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.protocol import Environment
-from ortmatrix.wording import VERDICT_WORDS
 from ortmatrix.workspace.paths import PROBES
-
-Runtimes = dict[Deployment, EnvironmentOrError]
 
 
 class Source(Protocol):
@@ -48,8 +49,8 @@ class Source(Protocol):
     # How many runtimes are measured at once.
     jobs: int
 
-    def start(self, environments: Sequence[Environment]) -> None:
-        """Settle the samples and the baseline, given the selected runtimes that can be had."""
+    def start(self, candidates: Candidates) -> None:
+        """Settle the samples and the baseline."""
 
     def title(self, runtimes: int) -> str:
         """Say, for the progress, what is about to be done on so many runtimes."""
@@ -84,14 +85,19 @@ class Collector:
     _baseline_costs: dict[str, Cost] = field(default_factory=dict)
 
     def run(self) -> Self:
-        runtimes = self._prepare_runtimes(self.plan.deployments, self.plan.implied)
-        self.source.start([one for one in runtimes.values() if isinstance(one, Environment)])
-        self._measure(runtimes)
+        deployments = self._in_order([*self.plan.deployments, *self.plan.implied])
+        with self.environments.building(deployments, self.source.options.jobs):
+            self.source.start(self.candidates)
+            self._measure(deployments, optional=self._in_order(self.plan.implied))
         self._answer_the_judge()
         self.source.finish()
         self._group_outputs()
         self._measure_costs()
         return self
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        return Candidates(self.environments, self._in_order(self.plan.deployments))
 
     @cached_property
     def criteria(self) -> Criteria:
@@ -102,7 +108,11 @@ class Collector:
         notes = [*self.environments.catalogue.notes, *self._notes, *common.measurement.notes]
         baseline = common.measurement.baseline
         if baseline:
-            baseline = replace(baseline, costs=self._baseline_costs)
+            witnesses = (
+                test.evidence.witness for one in self.tests.values() for test in one.models.values()
+            )
+            witness = max(filter(None, witnesses), key=disputes, default=None)
+            baseline = replace(baseline, witness=witness, costs=self._baseline_costs)
         ours = (workspace.cache.folder, PROBES, sys.prefix, Path.home())
         return replace(
             common,
@@ -122,42 +132,30 @@ class Collector:
     def test_of(self, row: RuntimeFacts) -> RuntimeTest:
         return self.tests[row.deployment]
 
-    def _prepare_runtimes(
-        self, chosen: Sequence[Deployment], implied: Sequence[Deployment]
-    ) -> Runtimes:
-        """Build or find each environment. Emulated ones come first, since they take longest."""
-        options = self.source.options
-        deployments = sorted([*chosen, *implied], key=lambda deployment: not deployment.cpu)
-        found = self.environments.prepare_all(
-            [options.applied_to(d) for d in deployments], options.jobs
-        )
-        runtimes = {}
-        for deployment, environment in zip(deployments, found, strict=True):
-            if deployment in implied and isinstance(environment, UnavailableError):
-                self._notes.append(f"{deployment.release} was not measured on Arm. {environment}")
-                self.declined.add(deployment.id)
-            else:
-                runtimes[options.applied_to(deployment)] = environment
-        return runtimes
+    def _in_order(self, deployments: Sequence[Deployment]) -> list[Deployment]:
+        """Apply the user's options. Emulated runtimes come first, since they take longest."""
+        applied = map(self.source.options.applied_to, deployments)
+        return sorted(applied, key=lambda deployment: not deployment.cpu)
 
-    def _measure(self, runtimes: Runtimes) -> None:
-        workspace = self.environments.workspace
+    def _measure(
+        self, deployments: Sequence[Deployment], optional: Collection[Deployment] = ()
+    ) -> None:
+        """Measure each runtime as soon as it is built. An optional one may get no row."""
 
-        def measure(deployment: Deployment) -> RuntimeTest:
+        def measure(deployment: Deployment) -> RuntimeTest | None:
+            environment = None
             try:
-                if isinstance(environment := runtimes[deployment], UnavailableError):
-                    raise environment
-                test = self.source.measure(environment)
+                return self.source.measure(environment := self.environments.prepare(deployment))
             except UnavailableError as error:
-                test = RuntimeTest(replace(runtime_facts(deployment), obstacle=obstacle_of(error)))
-                workspace.progress.item(
-                    deployment.id, VERDICT_WORDS[judge_runtime(test.evidence).verdict]
-                )
-            return test
+                if environment is None and deployment in optional:
+                    self._notes.append(f"{deployment.release} was not measured on Arm. {error}")
+                    self.declined.add(deployment.id)
+                    return None
+                return RuntimeTest(replace(runtime_facts(deployment), obstacle=obstacle_of(error)))
 
-        title = self.source.title(len(runtimes))
-        tests = workspace.stage(title, measure, list(runtimes), self.source.jobs)
-        self.tests |= zip(runtimes, tests, strict=True)
+        title, workspace = self.source.title(len(deployments)), self.environments.workspace
+        tests = workspace.stage(title, measure, deployments, self.source.jobs)
+        self.tests |= {one: test for one, test in zip(deployments, tests, strict=True) if test}
 
     def _answer_the_judge(self) -> None:
         workspace = self.environments.workspace
@@ -168,10 +166,15 @@ class Collector:
     def _answer(self, request: Request) -> None:
         match request:
             case MoreRuntimes(deployments):
-                self._measure(self._prepare_runtimes((), deployments))
+                self._measure(more := self._in_order(deployments), optional=more)
             case ComparePeers(deployment, model, nearest):
                 peers = self._tests_by_model()[model]
                 self.tests[deployment].models[model].compare_with_peers(nearest, peers)
+            case AskWitness(model):
+                tests = self._tests_by_model()[model]
+                witness = replace(witness_for(tests, self.candidates), model=model)
+                for test in tests:
+                    test.add(witness=witness)
             case SeekCure(deployment, model):
                 self.tests[deployment].models[model].seek_cure()
             case _:

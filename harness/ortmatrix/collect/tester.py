@@ -92,6 +92,7 @@ class Tester:
             is_tied_to_cpu=_NCHWC in self._header.used_domains,
             gaps=baseline.gaps if baseline else (),
             frozen=baseline.frozen if baseline else (),
+            has_default_baseline=bool(baseline and baseline.needs_witness(self.measurer.outputs)),
             not_run=self.not_run,
         )
 

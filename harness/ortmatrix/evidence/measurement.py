@@ -1,6 +1,7 @@
 """What `matrix.json` says of how a scan was made."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ortmatrix.evidence.rules import Figures, Rules
 
@@ -61,6 +62,33 @@ class Fingerprint:
     sketch: tuple[float, ...]
 
 
+# Whose outputs onnx.reference gives: the baseline's, or the other runtime's.
+Side = Literal["baseline", "runtime", "both", "neither"]
+
+
+@dataclass(frozen=True)
+class ReferenceOpinion:
+    # None if onnx.reference does not run it, for the reason in `error`.
+    side: Side | None
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Witness:
+    """What one other release, with optimisation off, says of a default baseline's outputs."""
+
+    # None if no other release runs the model.
+    version: str | None = None
+    is_newer: bool = False
+    # The outputs on which it disagrees.
+    differs_in: tuple[str, ...] = ()
+    reference_agrees_with: Side | None = None
+    # The baseline is optimised, and with optimisation off its own release agrees with the witness.
+    is_optimiser_at_fault: bool = False
+    # In a program.
+    model: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class BaselineFacts:
     name: str
@@ -71,6 +99,8 @@ class BaselineFacts:
     # The runtime that ran the model for it, even where --expect gave the outputs.
     ran_on: str | None = None
     fingerprints: tuple[Fingerprint, ...] = ()
+    # In a program, that of a model whose baseline is disputed, if there is one.
+    witness: Witness | None = None
     # For a program under --bench: what each model costs on the baseline.
     costs: dict[str, Cost] = field(default_factory=dict, hash=False)
 

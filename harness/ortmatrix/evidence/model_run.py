@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ortmatrix.evidence.measurement import Cost
+from ortmatrix.evidence.measurement import Cost, Witness
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.session import Setting
 from ortmatrix.evidence.symptom import Symptom
@@ -50,6 +50,8 @@ class ModelSetup:
     # What its samples leave untried.
     gaps: tuple[Gap, ...] = ()
     frozen: tuple[FrozenAxis, ...] = ()
+    # Nobody chose its baseline, which so needs a witness.
+    has_default_baseline: bool = False
     # The error that kept it from getting any samples.
     not_run: str = ""
 
@@ -110,6 +112,8 @@ class ModelRun:
     output_group: int | None = None
     # None until a cure has been sought. Empty if none was found.
     cures: tuple[Cure, ...] | None = None
+    # None until one has been sought.
+    witness: Witness | None = None
     sweep: Sweep | None = None
     cost: Cost | None = None
 

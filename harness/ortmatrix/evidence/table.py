@@ -134,7 +134,7 @@ class Table:
     # A reference that was asked for and could not be measured has no cells.
     cells: dict[Reference, tuple[Cell, ...]] = field(default_factory=dict, hash=False)
     baseline: Independence = "other"
-    # Another shard's baseline gave different answers from this one's.
+    # Its baseline does not stand: a witness, or another shard's baseline, gives other answers.
     is_disputed: bool = False
     inputs: Soundness = "sound"
     is_random: bool = False

@@ -36,6 +36,8 @@ def rows_against_copy(rows: Sequence[AnyRow], *, is_only_relabelled: bool) -> li
     A copy must be `ok` on each. If no node or weight has changed, it need only run.
     """
     doubtful = [row for row in rows if row.verdict != "ok"]
-    if is_only_relabelled and all(row.works and row.run.ok for row in doubtful):
+    if is_only_relabelled and all(
+        row.works and row.run.ok and row.reason_kind != "disputed" for row in doubtful
+    ):
         return []
     return doubtful

@@ -59,7 +59,7 @@ def floor_of(rule: Rule, largest: float) -> float:
     `largest` is the output's scale in its largest sample. An output that is always tiny has no
     floor, since the floor would pass any values for it.
     """
-    if not rule.is_default or largest < NEGLIGIBLE:
+    if not rule.is_default or "l2" in rule.limits or largest < NEGLIGIBLE:
         return 0
     return min(NEAR_ZERO, min(NEGLIGIBLE, NEGLIGIBLE_SHARE * largest) / rule.tolerance)
 
@@ -79,12 +79,13 @@ def difference_in(
         return Difference(
             cell=cell, against=against, kind=kind, size=share, is_beyond=True, is_label=is_label
         )
+    tolerance = rule.limits.get("l2", rule.tolerance) if rule.limits_replace else rule.tolerance
     size = min(cell.error / floor, LARGEST_RATIO) if floor > cell.scale else cell.l2
     part, is_in_slice = cell.slice, False
-    if part and size <= rule.tolerance and part.error > floor * rule.tolerance:
-        is_in_slice = part.size > _widened(rule.tolerance, WIDEST_SLICE_TOLERANCE)
+    if part and size <= tolerance and part.error > floor * tolerance:
+        is_in_slice = part.size > _widened(tolerance, WIDEST_SLICE_TOLERANCE)
         size = part.size if is_in_slice else size
-    most = _widened(rule.tolerance, WIDEST_EDGE_TOLERANCE) if is_edge else rule.tolerance
+    most = _widened(tolerance, WIDEST_EDGE_TOLERANCE) if is_edge else tolerance
     return Difference(
         cell=cell,
         against=against,

@@ -165,7 +165,8 @@ class Judgement(Generic[AnyRow]):
         """0 when all is well, 1 when something needed fails, 3 when it could not be measured."""
         rows = self.runtimes
         statuses = ["met" if target.met else target.status for target in self.targets]
-        if not statuses and not any((r.works or r.accepted) and not r.is_unmeasured for r in rows):
+        settled = (row for row in rows if not row.is_unmeasured and row.reason_kind != "disputed")
+        if not statuses and not any(row.works or row.accepted for row in settled):
             do_all_fail = rows and all(row.fails and not row.accepted for row in rows)
             statuses.append("not_met" if do_all_fail else "unknown")
         worst = worst_status([*statuses, self.strict or "met"])

@@ -1,6 +1,6 @@
 """An output's metrics, and the user's limits on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ortmatrix.evidence.rules import AT_LEAST, Figures, Rule, metric_of
@@ -21,6 +21,14 @@ def metrics_of(cells: Sequence[Cell]) -> dict[str, float]:
             metrics[key] = hits / sum(cell.rows[key] for cell in own)
         else:
             metrics[key] = worst_figure(key, [cell.figures[key] for cell in own])
+    return metrics
+
+
+def deciding_metrics(cells: Sequence[Cell], differences: Iterable[Difference]) -> dict[str, float]:
+    """Return the cells' metrics. Where one small row or column decides, `l2` is its figure."""
+    metrics = metrics_of(cells)
+    if slices := [one.size for one in differences if one.is_in_slice and metrics]:
+        metrics["l2"] = max(metrics["l2"], *slices)
     return metrics
 
 
@@ -51,14 +59,14 @@ def under_limits(column: Column, differences: list[Difference]) -> list[Differen
     rule = column.rule
     if not rule.limits:
         return differences
-    together = breaches(metrics_of(column.counted), rule.limits)
-    ordinary = (r for r in differences if r.kind == "values" and r.cell.sample not in column.edges)
+    ordinary = [r for r in differences if r.kind == "values" and r.cell.sample not in column.edges]
+    together = breaches(deciding_metrics(column.counted, ordinary), rule.limits)
     worst = worst_by_output(ordinary)
 
     def judged(difference: Difference) -> Difference:
         found = together if difference in worst else []
         if difference.cell.sample in column.edges and difference.is_beyond:
-            found = breaches(metrics_of([difference.cell]), rule.limits)
+            found = breaches(deciding_metrics([difference.cell], [difference]), rule.limits)
         if found:
             return replace(difference, is_beyond=True, breach=found[0])
         is_allowed = difference.is_beyond and _is_judged_by_limits(difference.cell, rule)

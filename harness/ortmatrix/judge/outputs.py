@@ -8,7 +8,7 @@ from ortmatrix.judge.differences import Difference
 from ortmatrix.judge.drift import drift_of, needed_for_drift, with_faulty_drift
 from ortmatrix.judge.excuses import NOISE, needed_to_excuse, with_excuse
 from ortmatrix.judge.kinds import NoEvidence
-from ortmatrix.judge.limits import metrics_of, under_limits
+from ortmatrix.judge.limits import deciding_metrics, under_limits
 from ortmatrix.judge.thresholds import NOISE_FACTOR
 
 
@@ -51,7 +51,9 @@ def judge_output(column: Column) -> OutputJudgement:
     return OutputJudgement(
         differences=tuple(differences),
         no_evidence=None if None in reasons else _most_telling(reasons),
-        metrics=metrics_of(column.counted),
+        metrics=deciding_metrics(
+            column.counted, (one for one in ordinary if one.against != "repeat")
+        ),
         distance=column.distance if is_quiet else None,
         drift=drift,
         needs=tuple((reference, sample) for reference, sample in needs if reference),

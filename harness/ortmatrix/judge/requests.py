@@ -8,11 +8,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ortmatrix.evidence.deployment import Deployment, from_id
+from ortmatrix.evidence.versions import minor_of
 from ortmatrix.judge.gate.needs import is_proven
 from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.program import has_met_an_error, is_repeatable
-from ortmatrix.judge.rows import JudgedRow
+from ortmatrix.judge.rows import JudgedRow, Part
 
 # Older releases to emulate in search of a pin, where an Arm target's own one fails.
 _MOST_OLDER_RELEASES = 3
@@ -48,6 +49,13 @@ class ComparePeers:
 
 
 @dataclass(frozen=True)
+class AskWitness:
+    """Run a model's samples on one other release, since no release vouches for itself."""
+
+    model: str
+
+
+@dataclass(frozen=True)
 class SeekCure:
     """Try the session options under which a model's fault may be gone."""
 
@@ -56,7 +64,7 @@ class SeekCure:
 
 
 ProgramRequest = RepeatProgram | RunOnEngine
-Request = MoreRuntimes | ComparePeers | SeekCure | ProgramRequest
+Request = MoreRuntimes | ComparePeers | AskWitness | SeekCure | ProgramRequest
 
 
 def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> list[Request]:
@@ -64,14 +72,20 @@ def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> l
 
     `declined` are the ids of runtimes that were requested and could not be had.
     """
-    for kind in (_more_runtimes(judgement, declined), _program_runs(judgement), _peers(judgement)):
+    kinds = (
+        _more_runtimes(judgement, declined),
+        _program_runs(judgement),
+        _peers(judgement),
+        _witnesses(judgement),
+    )
+    for kind in kinds:
         if requests := list(kind):
             return requests
     return [
         SeekCure(row.deployment, part.name)
         for row in judgement.runtimes
         for part in row.parts
-        if part.faults and part.run.cures is None
+        if part.faults and part.run.cures is None and not _differs_from_a_disputed(part)
     ]
 
 
@@ -85,7 +99,10 @@ def _more_runtimes(judgement: Judgement[Row], declined: Collection[str]) -> Iter
         if not cpus or target.pin or not standing_of(target, judgement).failing:
             continue
         tried = [one for one in target.fallbacks if f"{one}@{cpus[0]}" in {*ids, *declined}]
-        untried = [one for one in target.fallbacks if one in working and one not in tried]
+        minors = {minor_of(one) for one in tried}
+        untried = [
+            one for one in target.fallbacks if one in working and minor_of(one) not in minors
+        ]
         if untried and len(tried) < _MOST_OLDER_RELEASES:
             older += [from_id(f"{untried[-1]}@{cpu}") for cpu in cpus]
     if older:
@@ -105,6 +122,22 @@ def _program_runs(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
     for row, run in diverged:
         if run.divergence and run.divergence.cause is None and is_repeatable(run):
             yield RunOnEngine(row.deployment)
+
+
+def _witnesses(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    models = (
+        part.name
+        for row in judgement.runtimes
+        for part in row.parts
+        if part.run.setup.has_default_baseline and part.run.witness is None
+        if part.judgement.level in ("runs", "agrees")
+    )
+    return map(AskWitness, dict.fromkeys(models))
+
+
+def _differs_from_a_disputed(part: Part) -> bool:
+    """To make it agree with such a baseline would be no cure."""
+    return part.judgement.verdict == "differs" and part.run.table.is_disputed
 
 
 def _peers(judgement: Judgement[JudgedRow]) -> Iterator[Request]:

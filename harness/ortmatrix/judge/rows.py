@@ -13,6 +13,7 @@ from ortmatrix.evidence.table import SKIPPED, Outcome
 from ortmatrix.judge.cautions import cautions_of, gaps_of
 from ortmatrix.judge.differences import Difference
 from ortmatrix.judge.faults import faults_of
+from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.judgement import Caution, Fault, Place, Row
 from ortmatrix.judge.kinds import EvidenceLevel, Reason, verdict_for
 from ortmatrix.judge.program import can_run_twice, program_doubts, program_faults, program_gaps
@@ -127,6 +128,8 @@ def judge_runtime(evidence: RuntimeEvidence) -> JudgedRow:
 
 
 def _part(name: str, run: ModelRun, *, is_named: bool) -> Part:
+    if disputes(run.witness):
+        run = replace(run, table=replace(run.table, is_disputed=True))
     judgement, model = judge_table(run.table, run.setup.rules), name if is_named else None
     return Part(
         name=name,

@@ -1,6 +1,7 @@
 """An environment for a deployment: found in the cache, or built there."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,13 +20,10 @@ from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.probing.process import BrokenRuntimeError
 from ortmatrix.runtimes.probing.protocol import Build, Environment
 from ortmatrix.runtimes.selectors import PRIMARY
-from ortmatrix.wording import byte_size, count
+from ortmatrix.wording import byte_size, count, listing
 from ortmatrix.workspace.cache import MARKER, recall, remember, write_record
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import open_workspace
-
-_LARGE_DOWNLOAD_BYTES = 50_000_000
-EnvironmentOrError = Environment | UnavailableError
 
 
 class Environments:
@@ -36,6 +34,7 @@ class Environments:
         self.store = EnvironmentStore(workspace)
         self.installer = Installer(workspace, catalogue.sources)
         self._emulated = EmulatedBackend(self.store, self.installer, workspace)
+        self._announced: set[str] = set()
         self._failures: dict[str, UnavailableError] = {}
 
     def is_built(self, deployment: Deployment) -> bool:
@@ -45,22 +44,50 @@ class Environments:
             for build in (recall(folder / MARKER, Build) for folder in folders)
         )
 
-    def prepare_all(
-        self, deployments: Sequence[Deployment], jobs: int | None
-    ) -> list[EnvironmentOrError]:
-        def attempt(deployment: Deployment) -> EnvironmentOrError:
-            try:
-                return self.prepare(deployment)
-            except UnavailableError as error:
-                return error
+    @contextmanager
+    def building(
+        self, deployments: Sequence[Deployment], jobs: int | None = None
+    ) -> Iterator[None]:
+        """Build what is missing in the background. `prepare` waits for the one that it needs."""
+        missing = [d for d in deployments if not d.interpreter and not self.is_built(d)]
+        missing = [d for d in missing if self._backend(d).name(d) not in self._announced]
+        if missing and not self.workspace.offline:
+            self._announce(missing)
+
+        def build(deployment: Deployment) -> None:
+            with suppress(UnavailableError):  # It is raised again where it is needed.
+                self.prepare(deployment)
 
         # A build mostly waits for the network.
-        jobs = jobs or min(8, 2 * usable_cores())
-        missing = [d for d in deployments if not d.interpreter and not self.is_built(d)]
-        if not missing:
-            return self.workspace.parallel(attempt, deployments, jobs)
-        title = f"Building {count(len(missing), 'environment')}, kept for later scans"
-        return self.workspace.stage(title, attempt, deployments, jobs)
+        pool = ThreadPoolExecutor(jobs or min(8, 2 * usable_cores()))
+        try:
+            for deployment in missing:
+                pool.submit(build, deployment)
+            yield
+        except BaseException:
+            self.workspace.children.stop()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _announce(self, missing: Sequence[Deployment]) -> None:
+        """Say what is about to be downloaded."""
+        by_name = {self._backend(one).name(one): one for one in missing}
+        self._announced |= by_name.keys()
+        size = sum(
+            self.catalogue.download_size(
+                one.package.name, self.catalogue.release(one.package.name, one.version)
+            )
+            for one in by_name.values()
+        )
+        what = (
+            listing((one.id for one in by_name.values()), 3)
+            if len(by_name) <= 3
+            else count(len(by_name), "release")
+        )
+        self.workspace.progress.say(
+            f"Downloading {what}, about {byte_size(size)}, once for all later scans"
+        )
 
     def prepare(self, deployment: Deployment) -> Environment:
         """Find or build a deployment's environment. Raises UnavailableError."""
@@ -116,16 +143,14 @@ class Environments:
 
     def _build(self, deployment: Deployment, backend: Backend) -> tuple[Path, Build]:
         release = self.catalogue.release(deployment.package.name, deployment.version)
-        size = self.catalogue.download_size(deployment.package.name, release)
-        if size > _LARGE_DOWNLOAD_BYTES and not deployment.cpu:
-            self.workspace.progress.item(deployment.id, f"downloading up to {byte_size(size)}")
+        if backend.name(deployment) not in self._announced and not self.workspace.offline:
+            self._announce([deployment])
 
         def attempt(*, isolated: bool) -> tuple[Path, Build]:
             with self.store.building(backend.name(deployment)) as folder:
                 backend.install(deployment, release, folder, isolated=isolated)
                 build = run_canary(backend.canary_launcher(deployment, folder), self.pool)
                 write_record(folder / MARKER, _as_named(build, deployment))
-            self.workspace.progress.item(deployment.id, "built")
             return folder, build
 
         try:

@@ -67,6 +67,8 @@ def compare_outputs(old: Scan, new: Scan) -> OutputChange:
         wants_metrics=True,
     )
     trial = baseline.trial(baseline.samples, original_file(new.prepared.model))
-    found = measurer.measure(ours.reference.environment, trial).judgement
+    found = measurer.measure(
+        ours.reference.environment, trial, proto=new.prepared.model.proto
+    ).judgement
     gone, added = names - _output_names(new), _output_names(new) - names
     return OutputChange(None, found, rules, tuple(sorted(gone)), tuple(sorted(added)))

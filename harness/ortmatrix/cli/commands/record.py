@@ -45,9 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             models.restore(model)
             say(f"  {_record(model, chosen[model], watcher.calls[model], out, taken)}")
         if recorder.misfits:
-            say(
-                f"Left out: {count(recorder.misfits, 'call')} with inputs that do not fit the model."
-            )
+            say(f"Left out: {count(recorder.misfits, 'call')} whose inputs do not fit.")
         if left_out := [*watcher.unknown_options, *watcher.unsupported]:
             say(f"The recording leaves out {listing(left_out)}.")
         say("The folder holds your data: the inputs and outputs of those calls.")

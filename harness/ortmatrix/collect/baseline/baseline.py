@@ -1,5 +1,6 @@
 """The samples that every runtime gets, and the outputs that theirs are compared with."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ortmatrix.evidence.evidence import Sampling
@@ -26,7 +27,6 @@ class ReferenceRuntime:
     """A runtime, with the options at which it stands as the baseline."""
 
     environment: Environment
-    label: str = ""
 
     @property
     def is_unoptimised(self) -> bool:
@@ -36,7 +36,6 @@ class ReferenceRuntime:
     def name(self) -> str:
         build, cpu = self.environment.build, self.environment.deployment.cpu
         remarks = (
-            self.label,
             cpu and f"emulated {cpu}",
             self.is_unoptimised and "optimisation off",
         )
@@ -107,6 +106,13 @@ class Baseline:
     def outputs(self) -> list[Values | None]:
         """What its runtime gave for the ordinary samples, even where --expect decides."""
         return [run.outputs for run in self.runs[: len(self.ordinary)]]
+
+    def needs_witness(self, outputs: Iterable[str]) -> bool:
+        """Whether some output is judged by a runtime that the user did not choose."""
+        are_expected = self.expected and all(
+            set(outputs) <= set(one.names()) for one in self.expected
+        )
+        return self.reference is not None and not (self.is_named or are_expected)
 
     def outputs_for(self, sample: Sample) -> Values | None:
         if sample.number < len(self.expected):

@@ -1,7 +1,7 @@
 """Which runtime stands as the baseline of a scan."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
@@ -10,27 +10,23 @@ import numpy as np
 import onnx
 
 from ortmatrix.collect.baseline.baseline import Baseline, ReferenceRuntime
+from ortmatrix.collect.baseline.candidates import STEADY, Candidates
 from ortmatrix.collect.baseline.coverage import untried_by
 from ortmatrix.collect.baseline.inner import with_inner_tensors
 from ortmatrix.collect.baseline.search import BaselineSearch
 from ortmatrix.collect.options.table import REFERENCE
 from ortmatrix.collect.plan import one_release
 from ortmatrix.errors import OrtmatrixError, UnavailableError
-from ortmatrix.evidence.deployment import ONNXRUNTIME, Deployment
+from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.session import Setting, session_of
-from ortmatrix.evidence.versions import release_order
 from ortmatrix.model.facts import dims_of
 from ortmatrix.model.model import Model
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.launcher import reference_launcher
-from ortmatrix.runtimes.probing.protocol import Build, Environment
+from ortmatrix.runtimes.probing.protocol import Build, Environment, Trial
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.runtimes.selectors import PRIMARY
 from ortmatrix.workspace.workspace import Workspace
-
-# As little as can go wrong. A race or a buffer reused wrongly must not set the standard.
-_STEADY: dict[str, Setting] = {"threads": 1, "mem_reuse": False}
 
 
 def onnx_reference() -> Environment:
@@ -45,27 +41,32 @@ def find_baseline(
     model: Model,
     search: BaselineSearch,
     environments: Environments,
-    selected: Sequence[Environment],
+    releases: Candidates,
 ) -> Baseline:
     """Choose the baseline and its samples, and find what those do not reach."""
     options, expected = search.options, search.source.expected
     library = {key: value for key, value in options.session.settings if key == "custom_ops"}
 
-    def as_baseline(one: Environment, label: str = "", **settings: Setting) -> ReferenceRuntime:
+    def as_baseline(one: Environment, **settings: Setting) -> ReferenceRuntime:
         session = session_of({"threads": 1} | library | settings)
-        return ReferenceRuntime(
-            replace(one, deployment=replace(one.deployment, session=session)), label
-        )
+        return ReferenceRuntime(replace(one, deployment=replace(one.deployment, session=session)))
 
-    candidates = []
-    with suppress(UnavailableError):
-        primary = environments.prepare(PRIMARY)
-        candidates.append(as_baseline(primary, "primary", optimization="off", **_STEADY))
-        candidates.append(as_baseline(primary, "primary", **_STEADY))
-    candidates += map(as_baseline, sorted(selected, key=_fitness, reverse=True))
+    def candidates() -> Iterator[ReferenceRuntime]:
+        for number, environment in enumerate(releases.for_baseline()):
+            is_python = environment.deployment.package.ecosystem == "pypi"
+            steady = STEADY if is_python else {}
+            yield (plain := as_baseline(environment, optimization="off", **steady))
+            # Some models run only once they are optimised.
+            with suppress(UnavailableError):
+                if (
+                    not number
+                    or search.prober.ask(plain.environment, Trial(model=search.model)).load.failed
+                ):
+                    yield as_baseline(environment, **steady)
+
     outputs = {value.name for value in model.proto.graph.output}
     if not options.baseline or (expected and all(outputs <= set(one.names()) for one in expected)):
-        found = search.find(candidates)
+        found = search.find(candidates())
         found = (
             found
             if model.is_ort_format
@@ -77,7 +78,7 @@ def find_baseline(
     else:
         named = environments.prepare(one_release(options.baseline, environments.catalogue))
         found = _required(search, as_baseline(named))
-    found = search.with_backup(found, [one for one in candidates if one != found.reference])
+    found = search.with_backup(found, (one for one in candidates() if one != found.reference))
     found = replace(
         found,
         expected=_shaped_like_the_outputs(found, model, search.prober.workspace),
@@ -107,12 +108,6 @@ def _shaped_like_the_outputs(
 
     outputs = chain(baseline.outputs, repeat(None))
     return tuple(map(shaped, baseline.expected, outputs))
-
-
-def _fitness(environment: Environment) -> tuple[object, ...]:
-    """Rank a runtime as a baseline: this machine's CPU wheel first, and then the newest."""
-    is_native, build = not environment.deployment.cpu, environment.build
-    return is_native, build.package == ONNXRUNTIME.name, release_order(build.version)
 
 
 def _required(search: BaselineSearch, reference: ReferenceRuntime) -> Baseline:

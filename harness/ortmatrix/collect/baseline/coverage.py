@@ -15,14 +15,16 @@ from onnx import (
 )
 
 from ortmatrix.collect.baseline.baseline import Baseline
-from ortmatrix.collect.compare.contents import elements, has_one_value
+from ortmatrix.collect.compare.contents import Content, contents_of, elements, has_one_value
+from ortmatrix.collect.samples.thresholds import length_thresholds
 from ortmatrix.evidence.model_run import Gap
+from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import GraphIndex, all_nodes, copy_of, replace_nodes, text_of
 from ortmatrix.model.inference import without_local_functions
 from ortmatrix.model.model import Model
 from ortmatrix.runtimes.probing.model_file import staged
 from ortmatrix.runtimes.probing.prober import Prober
-from ortmatrix.runtimes.probing.values import Array, Values
+from ortmatrix.runtimes.probing.values import Array, Values, is_float
 from ortmatrix.wording import clip, shapes_text
 
 _TRACED = ("If", "Loop")
@@ -39,9 +41,39 @@ def untried_by(model: Model, baseline: Baseline, prober: Prober) -> Iterator[Gap
             case, names = "backup", [*names, baseline.backup.name]
         yield Gap(kind="baseline_crashed", case=case, names=tuple(names), sample=sample.number)
     yield from _unreached(model, baseline, prober)
+    yield from _too_short(model, baseline)
+    yield from only_zeros(baseline)
     inputs = [sample.values for sample in baseline.samples]
     names = [name for name in inputs[0].names() if has_one_value(inputs, name)]
     yield from (_constant_input(name, inputs) for name in names)
+
+
+def only_zeros(baseline: Baseline) -> Iterator[Gap]:
+    """Yield a gap for each output of floats that is all zeros on the baseline, in every sample."""
+    runs = [] if baseline.expected else list(filter(None, baseline.outputs))
+    for name in runs[0].names() if runs else ():
+        contents = {contents_of(run).get(name) for run in runs}
+        if (
+            contents == {Content(None, 0)}
+            and is_float(flat := elements(runs[0][name]))
+            and flat.size > 1
+        ):
+            yield Gap(kind="unreached", case="zeros", names=(name,))
+
+
+def _too_short(model: Model, baseline: Baseline) -> Iterator[Gap]:
+    """Yield a gap for each length that an attribute sets, and that no sample passes."""
+    declared = {value.name: dims_of(value.type) or () for value in model.proto.graph.input}
+    sizes = [
+        size
+        for sample in baseline.ordinary
+        for name, shape in sample.values.shapes().items()
+        for size, dim in list(zip(shape, declared.get(name, ()), strict=False))[1:]
+        if not isinstance(dim, int)
+    ]
+    for length, (op, attribute) in length_thresholds(model.proto).items():
+        if sizes and max(sizes) <= length:
+            yield Gap(kind="unreached", case="threshold", names=(str(length), attribute, op))
 
 
 def _constant_input(name: str, inputs: Sequence[Values]) -> Gap:

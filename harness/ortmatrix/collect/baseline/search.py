@@ -1,6 +1,6 @@
 """The first runtime that runs the model, and the samples that it takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +18,7 @@ from ortmatrix.runtimes.probing.live_session import LiveSession
 from ortmatrix.runtimes.probing.model_file import ModelFile
 from ortmatrix.runtimes.probing.prober import Prober
 from ortmatrix.runtimes.probing.protocol import Environment, SampleRun, Trial
-from ortmatrix.runtimes.probing.values import Sample, Values
+from ortmatrix.runtimes.probing.values import Padding, Sample, Values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,9 @@ class BaselineSearch:
     source: SampleSupply
     options: Options
     is_random: bool
-    _made: dict[Recipe, Values] = field(default_factory=dict, init=False)
+    _made: dict[Recipe, tuple[Values, Padding | None]] = field(default_factory=dict, init=False)
 
-    def find(self, candidates: Sequence[ReferenceRuntime]) -> Baseline:
+    def find(self, candidates: Iterable[ReferenceRuntime]) -> Baseline:
         """Return the baseline of the first candidate that runs the model.
 
         The result has no reference if none of them runs the model.
@@ -69,7 +69,7 @@ class BaselineSearch:
                 return replace(baseline, soundness="sound")
         return baseline
 
-    def with_backup(self, baseline: Baseline, others: Sequence[ReferenceRuntime]) -> Baseline:
+    def with_backup(self, baseline: Baseline, others: Iterable[ReferenceRuntime]) -> Baseline:
         """Take the outputs of ordinary samples that killed the baseline from another runtime."""
         lost = tuple(sample for sample in baseline.ordinary if sample.number in baseline.crashed)
         for other in others if lost else ():
@@ -109,11 +109,12 @@ class BaselineSearch:
         )
 
     def _sample(self, generator: Generator, recipe: Recipe, number: int) -> Sample:
-        if (values := self._made.get(recipe)) is None:
-            path = self.prober.workspace.new_path()
-            values = self._made[recipe] = Values.write(path, generator.make(recipe))
+        if recipe not in self._made:
+            path, inputs = self.prober.workspace.new_path(), generator.make(recipe)
+            self._made[recipe] = Values.write(path, inputs), generator.padding(recipe, inputs)
+        values, padding = self._made[recipe]
         if (edge := recipe.edge) is None:
-            return Sample(values, number)
+            return Sample(values, number, padding=padding)
         if recipe.is_refused:
             return Sample(values, number, edge.when, "refused")
         return Sample(values, number, edge.when, "plausible" if edge.kind in PLAUSIBLE else "plain")

@@ -23,6 +23,8 @@ def with_figures(cell: Cell, theirs: Value, ours: Value, wanted: Iterable[str]) 
     # NaN and infinity are compared by their places, elsewhere. Masks would drown the rest.
     is_mask = (expected == given) & (np.abs(expected) >= MASKED)
     counts = np.isfinite(expected) & np.isfinite(given) & ~is_mask
+    if not (counts | is_mask).any():
+        return cell
     a, b = (np.where(counts, np.clip(x, -_LARGEST, _LARGEST), 0) for x in (expected, given))
     figures, rows = {"abs": float(np.abs(a - b).max())}, {}
     usual = AT_LEAST if a.ndim < RANK_OF_IMAGES else ("cosine",)

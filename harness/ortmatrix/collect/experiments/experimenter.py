@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, helper
 
 from ortmatrix.collect.measure.symptoms import header_of, symptom_of
+from ortmatrix.collect.samples.signature import type_of_port
 from ortmatrix.evidence.deployment import ONNXRUNTIME
 from ortmatrix.evidence.symptom import Symptom
+from ortmatrix.model.extraction import with_outputs
 from ortmatrix.model.graph import copy_of, op_types_in, set_opset
+from ortmatrix.model.inference import types_of
 from ortmatrix.model.model import Model
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
@@ -124,3 +127,16 @@ def _bare(ir_version: int, domain: str, version: int) -> ModelProto:
     imports = [helper.make_opsetid(*pair) for pair in {"": FLOOR_OPSET, domain: version}.items()]
     graph = helper.make_graph([], "bare", [value], [value])
     return ModelProto(ir_version=ir_version, opset_import=imports, graph=graph)
+
+
+def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, TypeProto]:
+    """Return the type of each value.
+
+    onnx cannot infer past an operator that it lacks; a runtime that opens the model can.
+    """
+    types = types_of(model)
+    untyped = [n for node in model.graph.node for n in node.output if n and n not in types]
+    if untyped and reference:
+        ports = reference.unoptimised().load([with_outputs(model, untyped)])[0].gives
+        types = {port.name: type_of_port(port) for port in ports if port.type} | types
+    return types

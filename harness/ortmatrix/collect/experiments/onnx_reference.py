@@ -9,8 +9,8 @@ from ortmatrix.collect.compare.agreement import agree
 from ortmatrix.collect.experiments.fault import FaultCheck
 from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.gist import gist
+from ortmatrix.evidence.measurement import ReferenceOpinion, Side
 from ortmatrix.runtimes.probing.values import Values
-from ortmatrix.tools.explain.result import ReferenceOpinion, Side
 
 _SIDES: dict[tuple[bool, bool], Side] = {
     (True, False): "baseline",

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from ortmatrix.collect.compare.agreement import agree
+from ortmatrix.collect.experiments.experimenter import known_types
 from ortmatrix.collect.experiments.fault import FaultCheck
 from ortmatrix.model.extraction import extract
 from ortmatrix.model.facts import required_inputs
@@ -25,7 +26,6 @@ from ortmatrix.model.graph import (
     subgraphs,
 )
 from ortmatrix.runtimes.probing.values import Value, Values
-from ortmatrix.tools.explain.operators import known_types
 
 # In a subgraph of up to this many nodes, also try removing each node in turn.
 _FEW = 12

@@ -9,7 +9,7 @@ from ortmatrix.collect.compare.cells import cells_between, cells_of
 from ortmatrix.collect.measure.noise import Noise
 from ortmatrix.collect.measure.observation import Observation
 from ortmatrix.collect.measure.saturation import Saturation, measure_saturation
-from ortmatrix.collect.measure.ties import Ties, measure_ties
+from ortmatrix.collect.measure.ties import Scores, measure_scores, tie_cell
 from ortmatrix.collect.options.table import REFERENCE
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import Cell
@@ -61,12 +61,22 @@ class FurtherMeasurements:
 
     def _score_gaps(self, request: CellRequest, observation: Observation) -> Iterator[Cell]:
         with self._lock:
-            ties, baseline = self._ties, self._baseline
+            theirs, baseline = self._scores, self._baseline
+        if not (theirs.pickers and observation.proto):
+            return
+        trial, environment = observation.trial, observation.environment
+        ours = measure_scores(observation.proto, self._model, trial, environment, self._prober)
         for number in request.samples:
             sides = (baseline.runs[number].outputs, *baseline.expected[number : number + 1])
             # The expected values come last, and so decide wherever they have the output.
-            theirs = {name: side for side in sides if side for name in side.names()}
-            yield from ties.gaps(number, theirs, observation.outputs[number]) if ties else ()
+            files, own = (
+                {n: side for side in sides if side for n in side.names()},
+                observation.outputs[number],
+            )
+            for name in theirs.pickers.keys() & files.keys() & set(own.names()):
+                labels = files[name][name], own[name]
+                if cell := tie_cell(name, number, labels, (theirs, ours), self._rules):
+                    yield cell
 
     def _at_another_level(self, reference: ReferenceRuntime) -> Iterable[Cell]:
         if reference.environment.deployment.release == REFERENCE:  # It optimises nothing.
@@ -102,5 +112,10 @@ class FurtherMeasurements:
         )
 
     @cached_property
-    def _ties(self) -> Ties | None:
-        return measure_ties(self._model, self._baseline, self._prober)
+    def _scores(self) -> Scores:
+        baseline, model = self._baseline, self._model
+        assert baseline.reference
+        trial = baseline.trial(baseline.samples)
+        return measure_scores(
+            model.proto, model, trial, baseline.reference.environment, self._prober
+        )

@@ -97,6 +97,7 @@ class Measurer:
         """Add the tensors behind the outputs, and all that the judge requests."""
         trial = observation.trial
         proto = self.model.proto if self.baseline and trial.model == self.baseline.model else proto
+        observation = replace(observation, proto=proto)
         ordinary = (run for run in observation.table.runs if not run.is_edge)
         if (
             proto

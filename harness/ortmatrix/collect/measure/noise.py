@@ -93,7 +93,8 @@ class Noise:
         path = self._prober.workspace.new_path
         nudged = [
             tuple(
-                Sample(Values.write(path(), _nudged(sample.values, n))) for sample in trial.samples
+                Sample(Values.write(path(), _nudged(sample.values, n)), padding=sample.padding)
+                for sample in trial.samples
             )
             for n in ulps
         ]

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnx import ModelProto
+
 from ortmatrix.evidence.rules import Rules
 from ortmatrix.evidence.table import Table
 from ortmatrix.judge.verdict import ModelJudgement, judge_table
@@ -20,6 +22,8 @@ class Observation:
     outputs: Mapping[int, Values]
     table: Table
     rules: Rules
+    # The trial's graph, for experiments on it.
+    proto: ModelProto | None = None
 
     @cached_property
     def judgement(self) -> ModelJudgement:

@@ -15,8 +15,8 @@ from ortmatrix.workspace.workspace import Workspace
 
 _MOST_SUSPECTS = 32
 _MOST_REFUSED = 2
-# Enough for a median, by which a drift is told.
-_MOST_SELECTED, _SELECTED_BYTES = 8, 32 << 20
+# For the median by which a drift is told, and for the witness.
+_MOST_SELECTED, _SELECTED_BYTES = 32, 32 << 20
 
 
 class CallComparison:

@@ -38,6 +38,7 @@ def as_model_test(
         source="the program's calls",
         is_generated=False,
         is_random=prepared.is_random,
+        is_named=bool(prepared.options.baseline),
         work=LIGHT,
         reference=ReferenceRuntime(with_options_of(model, own)),
         runs=tuple(call.theirs for call in calls),

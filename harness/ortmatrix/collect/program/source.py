@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.options.table import REFERENCE, Options
 from ortmatrix.collect.plan import one_release
 from ortmatrix.collect.program.command import Command, HookSettings
@@ -25,7 +26,6 @@ from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.layers import Layer, Layers
 from ortmatrix.runtimes.probing.protocol import Environment
 from ortmatrix.wording import VERDICT_WORDS, command_line, count, duration
-from ortmatrix.workspace.machine import usable_cores
 
 # One repeat could make the same calls by chance.
 _REPEATS_AFTER_A_DIVERGENCE = 2
@@ -48,10 +48,8 @@ class ProgramSource:
         self._run_baseline()
         self.options = _with_settings_of_models(options, models.of_baseline)
 
-    def start(self, environments: Sequence[Environment]) -> None:
-        """Build each layer, so that the runs can follow each other with no pause."""
-        with self._workspace.progress.if_slow("Fitting each release to your packages"):
-            self._workspace.parallel(self._layers_for, environments, usable_cores())
+    def start(self, candidates: Candidates) -> None:
+        """Its first run has settled them."""
 
     def title(self, runtimes: int) -> str:
         seconds = (runtimes / self.jobs + 1) * self.tester.seconds

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto
@@ -18,19 +19,25 @@ from ortmatrix.collect.samples.recipes import (
 )
 from ortmatrix.collect.samples.roles import FLOATS
 from ortmatrix.collect.samples.shapes import Shaper, Shapes, evaluate
+from ortmatrix.collect.samples.thresholds import length_thresholds
 from ortmatrix.collect.samples.tracing import hints_for
 from ortmatrix.collect.samples.windows import Windows
 from ortmatrix.errors import OrtmatrixError
+from ortmatrix.model.facts import dims_of
 from ortmatrix.model.graph import op_types_in, used_domains
 from ortmatrix.model.weights import element_bits
 from ortmatrix.model.workload import LIGHT, Workload
-from ortmatrix.runtimes.probing.values import Value
+from ortmatrix.runtimes.probing.values import Padding, Value
 from ortmatrix.wording import byte_size, listing
 
 MAX_SAMPLE_BYTES = 256 << 20
 # Near an epsilon; where activations saturate; and past the range of float16.
-_FACTORS = (1e-3, 30, 1e5)
+_FACTORS: tuple[float, ...] = (1e-3, 30, 1e5)
+# These make a classifier sure of one class, where a larger one would saturate several.
+_CONFIDENT_FACTORS = (3, 10)
 _MANY_ROWS = 1024
+# Attention takes time and memory by the square of the length.
+_LONGEST = 2100
 _MOST_OF_A_KIND, _MOST_REMAINDERS = 6, 16
 _MOST_INPUTS_WITH_EDGES = 4
 # A sample that is not light may take this many times the work of the first.
@@ -58,6 +65,8 @@ class Generator:
         ops = op_types_in(model)
         self._has_tables = not ops or any("Gather" in op for op in ops)
         self._has_attention = any("Attention" in op for op in ops) or {"MatMul", "Softmax"} <= ops
+        self._has_softmax = any("Softmax" in op for op in ops)
+        self._thresholds, self._outputs = length_thresholds(model), model.graph.output
         self._branch_values = {name: h.selects for name, h in self._hints.items() if h.selects}
 
     @cached_property
@@ -181,6 +190,23 @@ class Generator:
             for value in self._inputs
         }
 
+    def padding(self, recipe: Recipe, inputs: Mapping[str, Value]) -> Padding | None:
+        """Return the positions that a sample's mask hides, and the outputs that have them."""
+        for name, hint in self._hints.items():
+            mask = inputs[name]
+            if (
+                hint.role == "mask"
+                and isinstance(mask, np.ndarray)
+                and mask.ndim == 2
+                and not recipe.edge
+            ):
+                kept = (mask == (hint.mask_values or (1, 0))[0]).sum(axis=1)
+                if kept.min(initial=mask.shape[1]) < mask.shape[1]:
+                    length = self._shaper.keys[name][1]
+                    axes = tuple(_positions_in(self._outputs, length))
+                    return Padding(mask.shape[1], tuple(kept.tolist()), axes)
+        return None
+
     def _length(self, name: str, shapes: Shapes) -> int:
         if (size := _size_at(self._hints[name].sequence, shapes)) is not None:
             return size
@@ -219,6 +245,11 @@ class Generator:
         centres = [(name, value) for name, hint in hints.items() for value in hint.centres]
         for pair in centres[:_MOST_OF_A_KIND]:
             yield replace(several, selected=(*base.selected, pair))
+        for threshold in sorted(self._thresholds)[:_MOST_OF_A_KIND]:
+            longer = (
+                replace(base, length=n) for n in (2 * threshold, threshold + 16) if n <= _LONGEST
+            )
+            yield from islice((one for one in longer if self.is_affordable(one, base)), 1)
         sizes = self._branch_sizes[:_MOST_OF_A_KIND]
         sized = [replace(base, length=n, image=n, signal=n) for n in sizes]
         sized += [replace(base, batch=n) for n in sizes]
@@ -257,7 +288,10 @@ class Generator:
         has_range = not any(
             self._hints[v.name].is_halved or self._hints[v.name].is_rounded for v in plain
         )
-        for factor in _FACTORS[: None if has_range else -1] if floats else ():
+        factors = _FACTORS if has_range else _FACTORS[:-1]
+        if self._has_softmax:
+            factors = (*_CONFIDENT_FACTORS, *factors)
+        for factor in factors if floats else ():
             yield Edge("scaled", f"{listing(floats, 2)} is scaled by {factor:g}", size=factor)
 
     def _padding_edges(self) -> Iterator[Edge]:
@@ -275,6 +309,17 @@ class Generator:
                 is_free = axis.role not in ("total", "channels") and evaluate(key, {}, 1) is None
                 if is_free and (size == 0 or axis.role not in ("batch", "past")):
                     yield Edge("axis", f"{axis.words} is {size}", key, size)
+
+
+def _positions_in(
+    outputs: Sequence[ValueInfoProto], length: int | str
+) -> Iterator[tuple[str, int]]:
+    """Yield the outputs' axes that can hold the positions: after the batch, or the heads."""
+    for output in outputs:
+        dims = dims_of(output.type) or ()
+        for axis in range(1, min(3, len(dims))):
+            if dims[axis] == length or not (isinstance(dims[axis], int) or isinstance(length, int)):
+                yield output.name, axis
 
 
 def _size_at(place: tuple[str, int] | None, shapes: Shapes) -> int | None:

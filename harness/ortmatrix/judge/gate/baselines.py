@@ -1,11 +1,25 @@
-"""Whether the baselines of two shards gave the same answers."""
+"""Whether a baseline stands: against its witness, and against the baseline of another shard."""
 
 import math
 from itertools import combinations
 
-from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.measurement import Measurement, Witness
 from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.thresholds import FINGERPRINT_FACTOR
+
+
+def disputes(witness: Witness | None) -> bool:
+    """Whether a witness keeps the baseline from standing.
+
+    Of two releases that disagree the newer stands, unless onnx.reference sides with the older.
+    """
+    if witness is None or not witness.differs_in:
+        return False
+    if witness.is_optimiser_at_fault:
+        return True
+    if witness.is_newer:
+        return witness.reference_agrees_with != "baseline"
+    return witness.reference_agrees_with == "runtime"
 
 
 def do_baselines_agree(one: Measurement, other: Measurement) -> bool | None:

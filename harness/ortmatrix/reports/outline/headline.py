@@ -7,6 +7,7 @@ from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.outline.extent import open_gaps
 from ortmatrix.reports.outline.figures import worry
 from ortmatrix.reports.outline.problems import failures_text
+from ortmatrix.reports.sentences.disputes import SETTLE_IT, SETTLE_IT_IN_A_PROGRAM, dispute_text
 from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.reports.sentences.remedies import is_the_model_at_fault
 from ortmatrix.reports.sentences.targets import open_cautions
@@ -22,6 +23,8 @@ _CLAIMS: dict[EvidenceLevel, str] = {
 def headline(matrix: Matrix) -> list[str]:
     """Return the answer, then what a reader should know with it."""
     words = _on_targets(matrix)
+    if dispute := dispute_text(matrix):
+        return [dispute, *words, SETTLE_IT_IN_A_PROGRAM if matrix.command else SETTLE_IT]
     failing = [row for row in matrix.runtimes if row.fails]
     if failing and all(is_the_model_at_fault(row, matrix) for row in failing):
         return [

@@ -14,6 +14,7 @@ from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import GAP_ACTIONS, open_gaps
 from ortmatrix.reports.outline.figures import worry
+from ortmatrix.reports.sentences.disputes import disputing_witness
 from ortmatrix.reports.sentences.remedies import is_fixable, is_the_model_at_fault
 from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import command_line, path_argument
@@ -32,6 +33,8 @@ class NextStep:
 
 def next_step(matrix: Matrix, name: str = "") -> NextStep:
     """Choose what to do next. `name` tells the model from others of its scan."""
+    if disputing_witness(matrix):  # The headline says how to settle that.
+        return NextStep()
     unmet = [t for status in ("not_met", "unknown") for t in matrix.targets if t.status == status]
     steps = (step_for(target, matrix, name) for target in unmet)
     step = (

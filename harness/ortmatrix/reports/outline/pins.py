@@ -73,7 +73,7 @@ def _whom(series: SeriesView, matrix: Matrix) -> str:
 
 def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
     if any(row.reason_kind == "disputed" for row in rows):
-        return "the shards' baselines disagree"
+        return "the baseline is disputed"
     if any(row.works and row.run.ok for row in rows):
         return "no release works on all of these CPUs"
     if any(row.works for row in rows):

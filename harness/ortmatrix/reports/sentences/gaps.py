@@ -24,6 +24,9 @@ _GAPS = {
     ("unreached", "body"): "No sample ran the body of the Loop node '{0}'.",
     ("unreached", "selection"): "No sample ran the nodes after {1} '{0}' with data: it never "
     "selected anything.",
+    ("unreached", "threshold"): "No sample is longer than {0}, the {1} of {2}.",
+    ("unreached", "zeros"): "The baseline gives only zeros for '{0}', and so do the runtimes that "
+    "agree with it. The model may overflow on these inputs.",
     ("unreached", "unknown"): "Which branches the samples reach could not be measured.",
     ("constant_input", "value"): "Input '{0}' was {1} in every sample.",
     ("constant_input", "tensor"): "Input '{0}' was the same in every sample.",

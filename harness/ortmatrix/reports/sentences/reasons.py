@@ -19,7 +19,7 @@ FIXED_REASONS: dict[Reason, str] = {
     "baseline_crashed": "the baseline crashed on a sample, so that one was not compared",
     "no_baseline": "no baseline ran, so there is nothing to compare with",
     "itself": "it is the baseline itself, so there is nothing else to compare it with",
-    "disputed": "its shard's baseline gives different answers from another shard's",
+    "disputed": "it agrees with the baseline, which is disputed",
     "placement_unknown": "it does not tell whether the provider took any node",
 }
 _OTHERS: dict[Reference, str] = {
@@ -120,7 +120,8 @@ def detail_of(difference: Difference) -> str:
         value = figure_text(breach.metric, breach.value)
         meaning = MEANINGS[metric_of(breach.metric)]
         name = metric_name(breach.metric)
-        return f"{meaning} ({name}) is {value}, {side} the limit of {breach.limit:g}"
+        place = f" in {cell.slice.subscript}" if cell.slice and difference.is_in_slice else ""
+        return f"{meaning} ({name}) is {value}{place}, {side} the limit of {breach.limit:g}"
     if difference.kind == "shape":
         example = cell.example
         return f"{example.given} instead of {example.expected}" if example else "another shape"

@@ -9,6 +9,7 @@ from ortmatrix.judge.gate.needs import is_proven, rows_by_need
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import Finding, Pattern, RuntimeResult
+from ortmatrix.reports.sentences.disputes import disputing_witness
 from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.wording import command_line
 
@@ -35,6 +36,10 @@ def is_fixable(finding: Finding) -> bool:
 def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding:
     if row.verdict == "unavailable" or finding.cause == "host":
         return replace(finding, pattern="host", remedy=finding.workaround)
+    if row.verdict == "differs" and disputing_witness(matrix):
+        return replace(
+            finding, remedy="It may be the baseline that is wrong, so settle that first."
+        )
     pattern, advice = release_advice(finding, row, matrix)
     # What was just seen to work comes first.
     parts = [advice, finding.workaround]
@@ -155,6 +160,11 @@ def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | No
 def _use(
     choices: list[RuntimeResult], row: RuntimeResult, matrix: Matrix, *, is_regression: bool
 ) -> str:
+    if row.verdict == "differs" and any(gap.case == "zeros" for gap in row.gaps):
+        return (
+            "The baseline gives only zeros there, so this release may be the better one. Check "
+            "against your own outputs: --expect FILE."
+        )
     if _only_departs(row, matrix):
         check = "" if matrix.command else " To learn that, pass your own outputs: --expect FILE."
         return (

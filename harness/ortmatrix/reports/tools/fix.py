@@ -10,6 +10,7 @@ from ortmatrix.reports.making import matrix_of
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.next_step import step_for
+from ortmatrix.reports.sentences.disputes import SETTLE_IT, dispute_text
 from ortmatrix.reports.sentences.rows import result_of
 from ortmatrix.reports.tools.results import Repair
 from ortmatrix.reports.tools.verification import (
@@ -102,6 +103,8 @@ def _refusal(matrix: Matrix, attempt: Attempt) -> Repair:
 def _remedy_before_rewriting(matrix: Matrix, attempt: Attempt) -> str:
     if attempt.outcome == "no_baseline":
         return _NO_BASELINE
+    if attempt.outcome == "disputed":
+        return f"{dispute_text(matrix)} {SETTLE_IT}"
     if attempt.row:
         remedy = next(row for row in matrix.runtimes if row.id == attempt.row.id).findings[0].remedy
         return remedy if attempt.outcome == "unavailable" else f"No model runs there. {remedy}"

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from ortmatrix.evidence.measurement import Side
 from ortmatrix.evidence.rules import Figures
 from ortmatrix.judge.kinds import Verdict
 from ortmatrix.reports.matrix.row import CautionResult, DifferenceResult, Finding
-from ortmatrix.tools.explain.result import Reproducer, Side
+from ortmatrix.tools.explain.result import Reproducer
 
 
 @dataclass(frozen=True, kw_only=True)

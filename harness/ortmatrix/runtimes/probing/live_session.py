@@ -55,7 +55,10 @@ class LiveSession:
         ran = msgspec.convert(said, SampleRun)
         self._first_seconds = self._first_seconds or ran.seconds
         self._read_log(is_wanted=not sample.edge)
-        return replace(ran, outputs=Values.at(path)) if ran.run.ok else ran
+        if not ran.run.ok:
+            return ran
+        outputs = Values.at(path)
+        return replace(ran, outputs=sample.padding.cleared(outputs) if sample.padding else outputs)
 
     def call(self, names: Sequence[str], options: Mapping[str, Any], inputs: bytes) -> Reply:
         """Answer a program's call. After a crash or a hang, each later one gets that answer too."""

@@ -73,6 +73,33 @@ class Values:
 
 
 @dataclass(frozen=True)
+class Padding:
+    """The positions that a mask hides. What a model gives there means nothing."""
+
+    length: int
+    # For each row of the batch, how many positions count.
+    kept: tuple[int, ...]
+    # Each output, with an axis that holds the positions if it has that length.
+    axes: tuple[tuple[str, int], ...]
+
+    def cleared(self, outputs: Values) -> Values:
+        """Write the outputs again, with zeros at those positions."""
+        values, shapes, done = dict(outputs.items()), outputs.shapes(), set()
+        hidden = np.arange(self.length) >= np.array(self.kept)[:, None]
+        for name, axis in self.axes:
+            shape = shapes.get(name, ())
+            if (
+                name not in done
+                and shape[:1] == (len(self.kept),)
+                and shape[axis : axis + 1] == (self.length,)
+            ):
+                values[name] = array = np.array(values[name])
+                np.moveaxis(array, axis, 1)[hidden] = "" if is_text(array) else 0
+                done.add(name)
+        return Values.write(Path(outputs.path), values) if done else outputs
+
+
+@dataclass(frozen=True)
 class Sample:
     values: Values
     number: int = field(default=0, repr=False)
@@ -80,6 +107,7 @@ class Sample:
     edge: str | None = None
     # Of an edge sample. "plausible": NaN on it is worth a caution. "refused": by the baseline.
     kind: Literal["plain", "plausible", "refused"] = "plain"
+    padding: Padding | None = None
 
     @property
     def facts(self) -> SampleFacts:

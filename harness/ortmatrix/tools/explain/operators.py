@@ -6,30 +6,16 @@ from dataclasses import replace
 
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, TypeProto, defs, helper
 
-from ortmatrix.collect.experiments.experimenter import Experimenter
-from ortmatrix.collect.samples.signature import type_of_port
+from ortmatrix.collect.experiments.experimenter import Experimenter, known_types
 from ortmatrix.evidence.symptom import Symptom
-from ortmatrix.model.extraction import extract, with_outputs
+from ortmatrix.model.extraction import extract
 from ortmatrix.model.facts import type_name
 from ortmatrix.model.graph import constants_of, domain_key, nested_bodies, subgraphs
-from ortmatrix.model.inference import schema_at, types_of
+from ortmatrix.model.inference import schema_at
 from ortmatrix.tools.explain.labels import Labels
 from ortmatrix.tools.explain.result import Blocker, Label
 
 _MEASUREMENTS = (AttributeProto.FLOAT, AttributeProto.FLOATS, AttributeProto.STRINGS)
-
-
-def known_types(model: ModelProto, reference: Experimenter | None) -> dict[str, TypeProto]:
-    """Return the type of each value.
-
-    onnx cannot infer past an operator that it lacks; a runtime that opens the model can.
-    """
-    types = types_of(model)
-    untyped = [n for node in model.graph.node for n in node.output if n and n not in types]
-    if untyped and reference:
-        ports = reference.unoptimised().load([with_outputs(model, untyped)])[0].gives
-        types = {port.name: type_of_port(port) for port in ports if port.type} | types
-    return types
 
 
 def operator_blockers(

@@ -1,16 +1,13 @@
 """What `explain` finds. reports/sentences/explain.py puts it into words."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from ortmatrix.evidence.evidence import Evidence
-from ortmatrix.evidence.measurement import Cost
+from ortmatrix.evidence.measurement import Cost, ReferenceOpinion
 from ortmatrix.evidence.model_run import Shapes
 from ortmatrix.evidence.symptom import Symptom
 from ortmatrix.judge.judgement import Judgement
 from ortmatrix.judge.rows import JudgedRow
-
-Side = Literal["baseline", "runtime", "both", "neither"]
 
 
 @dataclass(frozen=True)
@@ -54,13 +51,6 @@ class Slowness:
     shapes: Shapes
     # The operators that grew most, with their milliseconds a run: on the other, and here.
     grown: dict[str, tuple[float, float]]
-
-
-@dataclass(frozen=True)
-class ReferenceOpinion:
-    # None if onnx.reference does not run it, for the reason in `error`.
-    side: Side | None
-    error: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

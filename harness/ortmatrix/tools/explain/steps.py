@@ -9,11 +9,12 @@ from ortmatrix.collect.from_model import Scan, scan_model_file
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.evidence.deployment import Deployment
+from ortmatrix.evidence.measurement import ReferenceOpinion
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.tools.explain.investigation import Investigation
 from ortmatrix.tools.explain.reproducer import write_reproducer
-from ortmatrix.tools.explain.result import Explained, ReferenceOpinion, Reproducer, Slowness
+from ortmatrix.tools.explain.result import Explained, Reproducer, Slowness
 from ortmatrix.tools.explain.slowness import slowness
 
 

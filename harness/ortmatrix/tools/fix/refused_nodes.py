@@ -7,11 +7,11 @@ from functools import partial
 
 from onnx import AttributeProto, ModelProto, NodeProto
 
-from ortmatrix.collect.experiments.experimenter import Experimenter
+from ortmatrix.collect.experiments.experimenter import Experimenter, known_types
 from ortmatrix.model.graph import all_nodes, copy_of, domain_key, opsets_of, subgraphs
 from ortmatrix.model.inference import schema_at, types_of, without_local_functions
 from ortmatrix.runtimes.probing.control import FLOOR_OPSET
-from ortmatrix.tools.explain.operators import kind_of, known_types
+from ortmatrix.tools.explain.operators import kind_of
 from ortmatrix.tools.fix.rewrites import CannotRewriteError
 from ortmatrix.tools.fix.rewrites.changes import Replacement, Step, steps_of
 from ortmatrix.tools.fix.rewrites.opset import lower_opset

@@ -6,7 +6,7 @@ from functools import partial
 
 from onnx import ModelProto
 
-from ortmatrix.collect.experiments.experimenter import Experimenter
+from ortmatrix.collect.experiments.experimenter import Experimenter, known_types
 from ortmatrix.collect.experiments.fault import FaultCheck, signature
 from ortmatrix.collect.measure.measurer import Measurer
 from ortmatrix.evidence.session import Setting
@@ -15,7 +15,6 @@ from ortmatrix.model.graph import opsets_of
 from ortmatrix.model.reading import MAX_FILE_BYTES
 from ortmatrix.model.weights import embed
 from ortmatrix.runtimes.probing.protocol import Answer
-from ortmatrix.tools.explain.operators import known_types
 from ortmatrix.tools.fix.faulty_patterns import PatternBreaker
 from ortmatrix.tools.fix.refused_nodes import replace_refused_nodes
 from ortmatrix.tools.fix.rewrites import CannotRewriteError

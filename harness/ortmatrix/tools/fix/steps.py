@@ -20,6 +20,7 @@ from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.evidence.symptom import Cause
 from ortmatrix.judge.criteria import TargetVerdict
 from ortmatrix.judge.gate.apis import UnsupportedPort, unsupported_ports
+from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.gate.needs import needed_rows, rows_of
 from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.rows import JudgedRow
@@ -48,7 +49,8 @@ class Attempt:
     evidence: Evidence
     judgement: Judgement[JudgedRow]
     outcome: Literal[
-        "left_alone", "barred", "unavailable", "unstartable", "no_baseline", "no_rewrite",
+        "left_alone", "barred", "unavailable", "unstartable", "no_baseline", "disputed",
+        "no_rewrite",
         "rejected", "written"
     ]  # fmt: skip
     # The row that shows an outcome for which nothing was tried.
@@ -63,7 +65,7 @@ class Attempt:
     def exit_code(self) -> int:
         if self.outcome == "no_baseline":
             return self.judgement.exit_code
-        return {"left_alone": 0, "written": 0, "unavailable": 3}.get(self.outcome, 1)
+        return {"left_alone": 0, "written": 0, "unavailable": 3, "disputed": 3}.get(self.outcome, 1)
 
 
 def repair(
@@ -163,6 +165,8 @@ def _without_rewriting(scan: Scan, start: Candidate, environments: Environments)
     targets, rows = scan.judgement.targets, needed_rows(scan.judgement)
     if all(target.met for target in targets):
         return None if _saturates(rows) else _attempt(scan, outcome="left_alone")
+    if (baseline := scan.evidence.measurement.baseline) and disputes(baseline.witness):
+        return _attempt(scan, outcome="disputed")
     is_unsupported = not all(one.is_a_zip_map for one in _unsupported(targets, scan.evidence.model))
     if is_unsupported or any(target.obstacle or not target.needs for target in targets):
         return _attempt(scan, outcome="barred")
