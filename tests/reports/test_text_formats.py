@@ -99,7 +99,7 @@ def test_junit_is_well_formed_and_fails_only_what_a_target_needs():
     ]
     assert failed == ["1.26.0", "1.26"]
     assert root.get("failures") == "2"
-    assert root.get("skipped") == "1"
+    assert (root.get("skipped"), root[0].get("skipped")) == (None, "1")
 
 
 def test_a_console_that_is_not_utf_8_gets_the_report():

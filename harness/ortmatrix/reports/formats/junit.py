@@ -24,6 +24,7 @@ def render_junit(matrices: Sequence[Matrix], unusable: Mapping[str, OrtmatrixErr
     for element in (root, *root):
         for name, tag in _COUNTS.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # JUnit's schema has it only on a suite.
     indent(root)
     # Characters beyond ASCII become references, so the console's encoding cannot spoil the XML.
     body: bytes = tostring(root, "us-ascii")
