@@ -43,5 +43,6 @@ def emulator(session: nox.Session) -> None:
 @nox.session(venv_backend="none")
 def npm(session: nox.Session) -> None:
     session.chdir(FOLDER)
+    session.env.update(PLAN["variables"])
     options = ["--prefix", ".", "--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
     session.run("npm", "install", *options, *PLAN["requirements"], external=True, silent=True)

@@ -3,19 +3,25 @@
 import functools
 import http.server
 import os
+import shutil
 import ssl
 import threading
 from datetime import date, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trustme
 
+from ortmatrix.errors import UnavailableError
 from ortmatrix.evidence.deployment import from_id
-from ortmatrix.runtimes import catalogue
+from ortmatrix.runtimes import catalogue, certificates
+from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.interpreters import wheel_launcher
 from ortmatrix.runtimes.probing.process import probe_variables
 from ortmatrix.runtimes.snapshot import later_triton_releases
+from ortmatrix.runtimes.sources import Sources
+from ortmatrix.workspace.workspace import open_workspace
 from support import MIDDLE, OLD, RELU, pip_download, save
 
 
@@ -96,6 +102,39 @@ def test_an_unknown_authority_is_not(verdict, wheels):
         verdict(PIP_INDEX_URL=serve(wheels, trustme.CA()), UV_HTTP_RETRIES=0)["verdict"]
         == "unavailable"
     )
+
+
+@pytest.mark.parametrize("named", [None, "REQUESTS_CA_BUNDLE"])
+def test_the_keychain_is_left_to_uv_unless_an_authority_is_named(monkeypatch, named):
+    monkeypatch.setattr(certificates, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"):
+        monkeypatch.setenv(name, "ours.pem" if name == named else "")
+    with open_workspace(quiet=True) as workspace:
+        assert ("SSL_CERT_FILE" in Sources(workspace).network()) == bool(named)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js")
+def test_the_registry_of_a_projects_npmrc_installs_too(own_cache, monkeypatch):
+    asked = []
+
+    def refuse(request):
+        asked.append((request.headers["npm-command"], request.headers["Authorization"]))
+        request.send_error(404)
+
+    monkeypatch.setattr(Quiet, "send_head", refuse)
+    for name in [name for name in os.environ if name.lower() == "npm_config_registry"]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TOKEN", "secret")
+    address = serve(Path.cwd())
+    login = address.removeprefix("http:") + "/:_authToken=${TOKEN}"
+    Path(".npmrc").write_text(f"registry = {address} ; ours\nnoproxy=127.0.0.1\n{login}\n")
+    Path("package.json").write_text("{}")
+    Path("models").mkdir()
+    monkeypatch.chdir("models")
+    with open_environments(quiet=True) as environments, pytest.raises(UnavailableError):
+        environments.prepare(from_id("web:1.22.0"))
+    assert ("install", "Bearer secret") in asked
 
 
 def test_a_cut_off_date_of_uv_holds(verdict, wheels):

@@ -12,6 +12,7 @@ from ortmatrix.runtimes.environment_store import folder_name
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.installing import Installer
 from ortmatrix.runtimes.interpreters import choose_python, wheel_launcher
+from ortmatrix.runtimes.npm_settings import project_variables
 from ortmatrix.runtimes.probing.launcher import Launcher, asyncify_launcher, node_launcher
 from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.probing.protocol import Environment
@@ -70,9 +71,9 @@ class NpmBackend(Backend):
     def install(
         self, deployment: Deployment, release: Release, folder: Path, *, isolated: bool
     ) -> None:
-        _node_program("npm")
+        variables = project_variables(_node_program("npm"), self.installer.workspace.children)
         plan = {"requirements": [f"{deployment.package.name}@{deployment.version}"]}
-        self.installer.run("npm", folder, plan)
+        self.installer.run("npm", folder, {**plan, "variables": variables})
 
     def launcher(self, deployment: Deployment, folder: Path) -> Launcher:
         node = node_launcher(_node_program("node"), deployment.package.name, folder)

@@ -2,11 +2,21 @@
 
 import os
 import ssl
+import sys
 from pathlib import Path
 
 import certifi
 
 _VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+def needs_bundle(from_pip: str | None) -> bool:
+    """Whether the installers should be given the bundle, in place of their own authorities.
+
+    It lacks those of the macOS Keychain, which Python cannot list and uv can use.
+    """
+    is_named = from_pip or any(map(os.environ.get, _VARIABLES))
+    return sys.platform != "darwin" or bool(is_named)
 
 
 def write_bundle(path: Path, from_pip: str | None) -> Path:

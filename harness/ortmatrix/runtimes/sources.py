@@ -72,11 +72,12 @@ class Sources:
         )
 
     def network(self) -> dict[str, str]:
+        """Return the variables that say how to reach an index."""
         with self._lock:
-            pip, bundle = self._pip, self._bundle
+            pip, trust = self._pip, self._trust
         given = {name: pip[key] for key, names in _NETWORK.items() if key in pip for name in names}
         joined = {name: " ".join(value.split("\n")).strip() for name, value in given.items()}
-        return joined | {"SSL_CERT_FILE": str(bundle)}
+        return joined | trust
 
     @property
     def has_cutoff(self) -> bool:
@@ -108,10 +109,13 @@ class Sources:
         return {key: value for _, key, text in found if (value := ast.literal_eval(text))}
 
     @cached_property
-    def _bundle(self) -> Path:
-        from ortmatrix.runtimes.certificates import write_bundle
+    def _trust(self) -> dict[str, str]:
+        from ortmatrix.runtimes.certificates import needs_bundle, write_bundle
 
-        return write_bundle(self._workspace.new_path(".pem"), self._pip.get("cert"))
+        named = self._pip.get("cert")
+        if not needs_bundle(named):
+            return {}
+        return {"SSL_CERT_FILE": str(write_bundle(self._workspace.new_path(".pem"), named))}
 
     @cached_property
     def _uv(self) -> Places:
