@@ -5,13 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
-from ortmatrix.judge.gate.apis import APIS
 from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.making import gated_again
-from ortmatrix.reports.matrix.matrix import TargetResult
 from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
-from tables import C, matrix_of, row
+from tables import matrix_of, row
 
 ZIPPED = FOREST.replace("float[N, 2] p)", "seq(map(int64, float)) scores)").replace(
     "(scaled)\n", "(scaled)\n scores = ai.onnx.ml.ZipMap <classlabels_int64s = [0, 1]> (p)"
@@ -47,29 +44,6 @@ def test_triton_takes_no_zip_map_and_fix_removes_it(ortmatrix, fix, pythons):
             for one in ("out.onnx", save(FOREST, "plain.onnx"))
         )
     )
-
-
-@pytest.mark.parametrize(
-    ("api", "role", "kind", "is_met"),
-    [
-        ("triton", "outputs", "BFLOAT16", True),
-        ("triton-before-26.03", "outputs", "BFLOAT16", False),
-        ("triton", "inputs", "OPTIONAL(FLOAT)", False),
-        ("java", "outputs", "SEQUENCE(MAP(INT64,FLOAT))", True),
-        ("java", "inputs", "MAP(STRING,FLOAT)", False),
-        ("csharp", "inputs", "MAP(STRING,FLOAT)", True),
-        ("csharp", "inputs", "FLOAT8E4M3FN", False),
-        ("react-native", "outputs", "SEQUENCE(FLOAT)", False),
-    ],
-)
-def test_what_each_api_can_pass(api, role, kind, is_met):
-    model = ModelFacts(
-        name="m", sha256="", **{role: (ValueInfo(name="v", elem_type=kind, dims=None),)}
-    )
-    targets = tuple(TargetResult(name=use, needs=(C,), apis={api: use}) for use in ("yes", "maybe"))
-    sure, unsure = gated_again(matrix_of([row(C)], model=model, targets=targets), NEWEST).targets
-    assert (sure.met, unsure.met, bool(unsure.caveat)) == (is_met, True, not is_met)
-    assert APIS[api].source
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,46 @@ from typing import Literal
 
 from ortmatrix.evidence.session import Setting
 from ortmatrix.evidence.symptom import Cause
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.kinds import CautionKind, TargetStatus
 
 # Whether a target reaches onnxruntime through some API.
 ApiUse = Literal["no", "maybe", "yes"]
+Role = Literal["input", "output"]
+Tool = Literal["pip", "npm", "maven", "gradle", "nuget", "cargo", "cocoapods", "swiftpm"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Versions:
+    """The versions of a product for which something holds."""
+
+    since: str = "0"
+    before: str | None = None
+
+    def holds(self, version: str) -> bool:
+        own = release_order(version)
+        is_past = self.before is not None and own >= release_order(self.before)
+        return own >= release_order(self.since) and not is_past
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passes(Versions):
+    """Kinds of value that an API passes. matrix/apis.toml has them, with their sources."""
+
+    kinds: tuple[str, ...]
+    roles: tuple[Role, ...] = ("input", "output")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binding:
+    """A product or language binding through which a target reaches onnxruntime."""
+
+    name: str
+    title: str
+    use: ApiUse
+    # Those that the target can have, in the product's own numbers.
+    versions: tuple[str, ...]
+    passes: tuple[Passes, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +63,14 @@ class TargetVerdict:
     on_cpus: tuple[str, ...] = ()
     # It can install nothing newer than `needs`.
     closed: bool = False
-    objc: ApiUse = "no"
-    # By the names of gate/apis.py. `objc` repeats one of them.
+    bindings: tuple[Binding, ...] = ()
+    # These two repeat the `use` of the bindings, by name.
     apis: dict[str, ApiUse] = field(default_factory=dict, hash=False)
+    objc: ApiUse = "no"
+    # What installs onnxruntime there. Null where it comes with the product, or several tools do.
+    tool: Tool | None = None
+    # Where wheels stand in for that tool's builds: its versions, ascending, with each one's wheel.
+    choices: dict[str, str] = field(default_factory=dict, hash=False)
     # Why no model runs there, and what to do about that.
     obstacle: str = ""
     # Null for each package's own.

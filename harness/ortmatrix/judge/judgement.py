@@ -12,7 +12,7 @@ from ortmatrix.evidence.runtime import RuntimeFacts
 from ortmatrix.evidence.session import Session, Setting, session_of
 from ortmatrix.evidence.symptom import Cause
 from ortmatrix.evidence.table import SKIPPED, Outcome, Status
-from ortmatrix.judge.criteria import Acceptance, TargetVerdict
+from ortmatrix.judge.criteria import Acceptance, TargetVerdict, Tool
 from ortmatrix.judge.kinds import (
     CautionKind,
     EvidenceLevel,
@@ -115,6 +115,8 @@ class Pin:
     also: str | None = None
     emulated: bool = False
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
+    # The tool of an app that it is written for. Null for the package's own, pip or npm.
+    tool: Tool | None = None
 
 
 class Series(NamedTuple):

@@ -9,9 +9,10 @@ from packaging.specifiers import SpecifierSet
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, Package, released
 from ortmatrix.evidence.versions import minor_of, release_order
-from ortmatrix.judge.criteria import ApiUse
+from ortmatrix.judge.criteria import ApiUse, Tool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching, no_release, select
+from ortmatrix.targets.apis import bindings_of
 from ortmatrix.targets.target import Target, on_cores, with_lowest
 
 
@@ -19,6 +20,7 @@ from ortmatrix.targets.target import Target, on_cores, with_lowest
 class App:
     about: str
     note: str
+    tool: Tool
     platform: str | None = None
     cpus: tuple[str, ...] = ()
     apis: Mapping[str, ApiUse] = field(default_factory=dict)
@@ -29,14 +31,17 @@ APPS = {
     "android": App(
         "An Android app",
         f"{_WHEEL} the build for phones.",
+        "gradle",
         "Android arm64",
         ("cortex-a76", "cortex-a72"),
         {"java": "maybe"},
     ),
-    "ios": App("An iOS app", f"{_WHEEL} Apple's build.", "iOS arm64", apis={"objc": "maybe"}),
-    "nuget": App("A .NET app", f"{_WHEEL} the NuGet package.", apis={"csharp": "maybe"}),
-    "maven": App("A Java app", f"{_WHEEL} the Maven package.", apis={"java": "yes"}),
-    "cargo": App("A Rust app", f"{_WHEEL} the ort crate's build."),
+    "ios": App(
+        "An iOS app", f"{_WHEEL} Apple's build.", "cocoapods", "iOS arm64", apis={"objc": "maybe"}
+    ),
+    "nuget": App("A .NET app", f"{_WHEEL} the NuGet package.", "nuget", apis={"csharp": "maybe"}),
+    "maven": App("A Java app", f"{_WHEEL} the Maven package.", "maven", apis={"java": "yes"}),
+    "cargo": App("A Rust app", f"{_WHEEL} the ort crate's build.", "cargo"),
 }
 
 
@@ -93,7 +98,8 @@ def app_target(kind: str, shipped: Sequence[str], catalogue: Catalogue) -> Targe
         needs=needs,
         on_cpus=on_cores(needs, app.cpus),
         platform=app.platform,
-        apis=app.apis,
+        bindings=bindings_of(app.apis, shipped),
+        tool=app.tool,
         about=f"{app.about}.",
         note=" ".join(filter(None, [app.note, *(note for _, note in wheels)])),
     )

@@ -126,6 +126,7 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
         on_cpus=on_cores(needs, (named.cpus if named else ()) or _ANY_ARM) if is_arm_linux else (),
         fallbacks=tuple(released(ONNXRUNTIME, version) for version in older),
         is_closed=True,
+        tool="pip",
         platform=f"{_FAMILIES[system.family][0]} {arch_name(system.arch)}",
         about=f"{named.about + ': ' if named else ''}{system}, {system.arch}, Python {python}. "
         + limits,

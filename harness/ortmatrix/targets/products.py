@@ -18,6 +18,7 @@ from ortmatrix.evidence.deployment import (
 from ortmatrix.evidence.versions import minor_of
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import TRANSFORMERS_JS
+from ortmatrix.targets.apis import bindings_of, notes_on
 from ortmatrix.targets.apps import app_target, nearest_wheel
 from ortmatrix.targets.files.cargo import bundled_with, crate_releases
 from ortmatrix.targets.files.npm import npm_versions
@@ -58,7 +59,7 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
         versions=(nearest,),
         needs=(released(ONNXRUNTIME, nearest),),
         is_closed=True,
-        apis={"triton" if release >= "26.03" else "triton-before-26.03": "yes"},
+        bindings=bindings_of({"triton": "yes"}, [release.removesuffix("-py3")]),
         platform="Linux x86_64",
         about=f"Triton Inference Server {release} ships onnxruntime {shipped}.",
         note=note.strip(),
@@ -66,9 +67,13 @@ def triton_target(release: str, catalogue: Catalogue) -> Target:
 
 
 def cargo_target(version: str, catalogue: Catalogue) -> Target:
-    bundled = bundled_with(list(crate_releases())[-1] if version == "latest" else version)
-    target = app_target("cargo", [bundled], catalogue)
-    return replace(target, about=f"Rust's ort crate {version} bundles onnxruntime {bundled}.")
+    crate = list(crate_releases())[-1] if version == "latest" else version
+    target = app_target("cargo", [bundled := bundled_with(crate)], catalogue)
+    return replace(
+        target,
+        about=f"Rust's ort crate {version} bundles onnxruntime {bundled}.",
+        note=f"{target.note} {notes_on('ort', [crate])}".strip(),
+    )
 
 
 def builds_of(package: Package, version: str, catalogue: Catalogue) -> list[Deployment]:
@@ -108,4 +113,5 @@ def transformers_js_target(version: str, catalogue: Catalogue) -> Target:
         is_closed=True,
         about=f"transformers.js {release.version} depends on {listing(release.ships)}.",
         imports_webgpu_entry=True,
+        tool="npm",
     )

@@ -11,8 +11,10 @@ from packaging.specifiers import InvalidSpecifier
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import PACKAGES
 from ortmatrix.evidence.versions import release_order
+from ortmatrix.judge.criteria import Tool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import OLDEST, newest_patches
+from ortmatrix.targets.apis import bindings_of
 from ortmatrix.targets.apps import APPS, app_target, nearest_wheel
 from ortmatrix.targets.files import (
     Installed,
@@ -29,7 +31,7 @@ from ortmatrix.targets.files import (
 from ortmatrix.targets.files.mentions import account_for, mentions_in, places_in_lock
 from ortmatrix.targets.files.reading import recorded
 from ortmatrix.targets.products import builds_of, triton_target
-from ortmatrix.targets.target import Target, joined, stack_note
+from ortmatrix.targets.target import Target, joined, stack_note, tool_of
 from ortmatrix.wording import listing
 from ortmatrix.workspace.files import read_text
 
@@ -42,21 +44,28 @@ class Format:
     # The resolved files that can lie beside it, and are then read in its place.
     locks: str = ""
     is_lock: bool = False
+    # Where the kind of what it installs does not tell.
+    tool: Tool | None = None
 
 
 # The first that matches reads the file.
 FORMATS = (
-    Format("*.lockfile", java.read_gradle, is_lock=True),
-    Format("*.gradle *.gradle.kts", java.read_gradle, "gradle.lockfile"),
-    Format("*.versions.toml", java.read_gradle_catalogue),
-    Format("*pom.xml *.pom", java.read_pom),
-    Format("*.??proj *.vcxproj", dotnet.read_msbuild, "packages.lock.json obj/project.assets.json"),
-    Format("*.props *.targets packages.config", dotnet.read_msbuild),
-    Format("packages*.lock.json", dotnet.read_nuget_lock, is_lock=True),
-    Format("project.assets.json", dotnet.read_assets, is_lock=True),
+    Format("*.lockfile", java.read_gradle, is_lock=True, tool="gradle"),
+    Format("*.gradle *.gradle.kts", java.read_gradle, "gradle.lockfile", tool="gradle"),
+    Format("*.versions.toml", java.read_gradle_catalogue, tool="gradle"),
+    Format("*pom.xml *.pom", java.read_pom, tool="maven"),
+    Format(
+        "*.??proj *.vcxproj",
+        dotnet.read_msbuild,
+        "packages.lock.json obj/project.assets.json",
+        tool="nuget",
+    ),
+    Format("*.props *.targets packages.config", dotnet.read_msbuild, tool="nuget"),
+    Format("packages*.lock.json", dotnet.read_nuget_lock, is_lock=True, tool="nuget"),
+    Format("project.assets.json", dotnet.read_assets, is_lock=True, tool="nuget"),
     Format("podfile", cocoapods.read_podfile, "Podfile.lock"),
     Format("podfile.lock", cocoapods.read_podfile_lock, is_lock=True),
-    Format("package.resolved", cocoapods.read_swift_lock, is_lock=True),
+    Format("package.resolved", cocoapods.read_swift_lock, is_lock=True, tool="swiftpm"),
     Format("cargo.toml", cargo.read_manifest, "Cargo.lock"),
     Format("cargo.lock", cargo.read_lock, is_lock=True),
     Format("*dockerfile* containerfile cmakelists.txt *.cmake *.sh *.bash", scripts.read_script),
@@ -106,7 +115,8 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
     found = list(dict.fromkeys(one for installed, _ in readings for one in installed))
     if not found:
         raise _nothing_found(path)
-    target = joined(name, [_part(one, catalogue, all_patches) for one in found])
+    tool = (own or _FREEZE).tool
+    target = joined(name, [_part(one, tool, catalogue, all_patches) for one in found])
     kinds = listing(
         dict.fromkeys(f"onnxruntime for {f.kind}" if f.kind in APPS else f.kind for f in found)
     )
@@ -167,22 +177,32 @@ def _read(own: Format, path: Path, catalogue: Catalogue) -> list[Installed]:
         raise OrtmatrixError(problem, _REMEDY) from None
 
 
-def _part(found: Installed, catalogue: Catalogue, all_patches: bool) -> Target:
+def _part(found: Installed, tool: Tool | None, catalogue: Catalogue, all_patches: bool) -> Target:
     if found.kind == "triton":
         return triton_target(found.versions[0], catalogue)
     measured = list(found.versions) if all_patches else newest_patches(found.versions)
     measured = list(dict.fromkeys([found.versions[0], *measured]))
     if found.kind in APPS:
         target = app_target(found.kind, measured, catalogue)
-        apis = target.apis if found.apis is None else dict(found.apis)
-        return replace(target, note=f"{target.note} {found.note}".strip(), apis=apis)
+        apis = APPS[found.kind].apis if found.apis is None else dict(found.apis)
+        return replace(
+            target,
+            note=f"{target.note} {found.note}".strip(),
+            bindings=bindings_of(apis, found.versions),
+            tool=tool or found.tool or target.tool,
+        )
     package = PACKAGES[found.kind]
     is_wheel = package.ecosystem == "pypi"
     wheels = [nearest_wheel(v, catalogue, package) if is_wheel else (v, "") for v in measured]
+    needs = tuple(one for version, _ in wheels for one in builds_of(package, version, catalogue))
+    # The GPU build of an app's package is of the wheel's kind, but has the app's API.
+    app = APPS.get("maven" if tool == "gradle" else tool or "")
     return Target(
         name=found.kind,
         versions=found.versions,
-        needs=tuple(one for version, _ in wheels for one in builds_of(package, version, catalogue)),
+        needs=needs,
+        bindings=bindings_of(app.apis if app else {}, found.versions),
+        tool=tool or tool_of(needs),
         obstacle=found.obstacle,
         note=" ".join(
             filter(

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.selectors import SELECTOR_WORDS, NotASelectorError, select
+from ortmatrix.runtimes.selectors import SELECTOR_WORDS, NotASelectorError, matching, select
 from ortmatrix.targets.apps import APPS, named_app_target
+from ortmatrix.targets.files.cargo import crate_releases
 from ortmatrix.targets.platforms import named_platforms, platform_target
 from ortmatrix.targets.products import cargo_target, transformers_js_target, triton_target
 from ortmatrix.targets.project_files import file_target, format_of
-from ortmatrix.targets.target import Target, joined, versions_of, with_lowest
+from ortmatrix.targets.target import Target, joined, tool_of, versions_of, with_lowest
 from ortmatrix.targets.webgpu import for_the_web
 from ortmatrix.wording import did_you_mean
 
@@ -34,11 +37,24 @@ class TargetResolver:
     is_for_webgpu: bool = False
 
     def resolve(self, text: str) -> Target:
+        target = self._named(text)
+        return replace(target, choices=self._choices(target))
+
+    def _named(self, text: str) -> Target:
         if text in self.names:
             others = {name: meaning for name, meaning in self.names.items() if name != text}
             inner = replace(self, names=others)
-            return joined(text, [inner.resolve(part) for part in self.names[text]])
+            return joined(text, [inner._named(part) for part in self.names[text]])
         return for_the_web(self._built_in(text), is_for_webgpu=self.is_for_webgpu)
+
+    def _choices(self, target: Target) -> dict[str, str]:
+        """Map the versions that an app's tool can pin to the wheels that stand in for them."""
+        wheels = [need.package for need in target.needs if need.package.ecosystem == "pypi"]
+        if not wheels or target.tool in (None, "pip"):
+            return {}
+        if target.tool == "cargo":
+            return crate_releases()
+        return {one: one for one in matching(wheels[0], SpecifierSet(), self.catalogue)}
 
     def _built_in(self, text: str) -> Target:
         kind, _, version = text.partition(":")
@@ -67,5 +83,6 @@ class TargetResolver:
         return Target(
             name=text,
             versions=versions_of(every),
+            tool=tool_of(needs),
             needs=with_lowest(needs, every if is_range else ()),
         )

@@ -7,7 +7,7 @@ from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.session import DEFAULT_SESSION, Session
 from ortmatrix.evidence.versions import EXECUTABLE_STACK, needs_executable_stack, release_order
-from ortmatrix.judge.criteria import ApiUse, TargetVerdict
+from ortmatrix.judge.criteria import Binding, TargetVerdict, Tool
 from ortmatrix.wording import listing
 from ortmatrix.workspace.machine import this_host
 
@@ -27,8 +27,11 @@ class Target:
     is_closed: bool = False
     # It takes onnxruntime-web/webgpu, and never the package's main entry.
     imports_webgpu_entry: bool = False
-    # By the names of judge/gate/apis.py.
-    apis: Mapping[str, ApiUse] = field(default_factory=dict, hash=False)
+    bindings: tuple[Binding, ...] = ()
+    # What installs onnxruntime there, and so takes the pin.
+    tool: Tool | None = None
+    # Where wheels stand in for that tool's builds: its versions, ascending, with each one's wheel.
+    choices: Mapping[str, str] = field(default_factory=dict, hash=False)
     # Why no model runs there.
     obstacle: str = ""
     platform: str | None = None
@@ -39,6 +42,8 @@ class Target:
     def unjudged(
         self, provider: str | None = None, session: Session = DEFAULT_SESSION
     ) -> TargetVerdict:
+        sure_last = sorted(self.bindings, key=lambda api: api.use == "yes")
+        uses = {api.name: api.use for api in sure_last}
         return TargetVerdict(
             name=self.name,
             needs=tuple(runtime.id for runtime in self.needs),
@@ -47,8 +52,11 @@ class Target:
             note=self.note,
             on_cpus=tuple(runtime.id for runtime in self.on_cpus),
             closed=self.is_closed,
-            objc=self.apis.get("objc", "no"),
-            apis=dict(self.apis),
+            bindings=self.bindings,
+            apis=uses,
+            objc=uses.get("objc", "no"),
+            tool=self.tool,
+            choices=dict(self.choices),
             obstacle=self.obstacle,
             provider=provider,
             session=session.as_dict(),
@@ -66,6 +74,12 @@ def with_lowest(
     ascending = sorted(every, key=lambda one: release_order(one.version or "0"))
     lowest = {(one.package, one.cpu): one for one in reversed(ascending)}
     return tuple(dict.fromkeys([*lowest.values(), *chosen]))
+
+
+def tool_of(needs: Iterable[Deployment]) -> Tool | None:
+    """Return the tool that installs these packages themselves, if one does."""
+    tools: set[Tool] = {"npm" if need.package.ecosystem == "npm" else "pip" for need in needs}
+    return tools.pop() if len(tools) == 1 else None
 
 
 def stack_note(versions: Iterable[str]) -> str:
@@ -91,6 +105,7 @@ def joined(name: str, parts: Sequence[Target]) -> Target:
     # With no one platform, rows from every platform count.
     platforms = {part.platform for part in parts}
     notes = [part.note for part in parts]
+    has_one_tool = len({part.tool for part in parts}) == 1
     if len(platforms) > 1 and (foreign := platforms - {None, this_host().platform}):
         names = listing(sorted(map(str, foreign)))
         notes.append(f"Parts of it deploy on {names}, but were measured on another machine.")
@@ -99,12 +114,8 @@ def joined(name: str, parts: Sequence[Target]) -> Target:
         versions=tuple(sorted({v for part in parts for v in part.versions}, key=release_order)),
         needs=tuple(dict.fromkeys(runtime for part in parts for runtime in part.needs)),
         on_cpus=tuple(dict.fromkeys(runtime for part in parts for runtime in part.on_cpus)),
-        apis=dict(
-            sorted(
-                (use for part in parts for use in part.apis.items()),
-                key=lambda use: use[1] == "yes",
-            )
-        ),
+        bindings=tuple(dict.fromkeys(api for part in parts for api in part.bindings)),
+        tool=parts[0].tool if has_one_tool else None,
         obstacle=next(filter(None, (part.obstacle for part in parts)), ""),
         is_closed=any(part.is_closed for part in parts),
         platform=parts[0].platform if len(platforms) == 1 else None,

@@ -1,74 +1,62 @@
-"""The inputs and outputs that each product or language binding can pass to a model.
+"""The inputs and outputs of a model that a target's product or language binding cannot pass."""
 
-None of them sets a session option that changes a result, unless its user asks for one. The npm
-packages have no entry, since they are themselves what is measured.
-"""
-
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
-from ortmatrix.judge.criteria import TargetVerdict
-
-_NARROW = frozenset(["FLOAT", "INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "STRING"])
-_USUAL = _NARROW | {"FLOAT16", "DOUBLE", "INT16", "UINT16", "BOOL"}
-
-
-@dataclass(frozen=True)
-class Api:
-    title: str
-    # The element types of its tensors.
-    tensors: frozenset[str]
-    # Where in its maker's repository that is written.
-    source: str
-    # "input" and "output", where it passes sequences and maps too.
-    containers: tuple[str, ...] = ()
-
-    def passes(self, role: str, port: ValueInfo) -> bool:
-        return port.elem_type in self.tensors or (role in self.containers and "(" in port.elem_type)
-
-
-_TRITON = "onnxruntime_backend: src/onnxruntime_utils.cc"
-APIS = {
-    "triton": Api("Triton", _USUAL | {"BFLOAT16"}, _TRITON),
-    "triton-before-26.03": Api("Triton", _USUAL, f"{_TRITON}, on the branches up to r26.02"),
-    "objc": Api("the Objective-C API", _NARROW, "onnxruntime: objectivec/ort_enums.mm"),
-    "react-native": Api(
-        "onnxruntime-react-native", _USUAL, "onnxruntime: js/react_native/cpp/TensorUtils.cpp"
-    ),
-    "java": Api(
-        "the Java API",
-        _USUAL | {"BFLOAT16"},
-        "onnxruntime: OnnxJavaType.java, and OrtSession.run, which takes only OnnxTensorLike",
-        ("output",),
-    ),
-    "csharp": Api(
-        "the C# API",
-        _USUAL | {"BFLOAT16"},
-        "onnxruntime: TensorBase in Tensors/Tensor.shared.cs",
-        ("input", "output"),
-    ),
-}
+from ortmatrix.evidence.versions import release_order
+from ortmatrix.judge.criteria import Binding, Role, TargetVerdict
 
 
 @dataclass(frozen=True)
 class UnsupportedPort:
     """An input or output that a target's API cannot pass."""
 
-    api: Api
-    role: str
+    api: Binding
+    role: Role
     port: ValueInfo
-    # False where the target can also reach onnxruntime through its C API.
-    is_sure: bool
+    # The newest of the target's versions that cannot.
+    version: str
+
+    @property
+    def is_sure(self) -> bool:
+        """False where the target can also reach onnxruntime through its C API."""
+        return self.api.use == "yes"
 
     @property
     def is_a_zip_map(self) -> bool:
         return self.role == "output" and self.port.elem_type.startswith("SEQUENCE(MAP")
 
+    @property
+    def passes_from(self) -> str | None:
+        """The first later version that can pass it, if any."""
+        starts = sorted((entry.since for entry in self.api.passes), key=release_order)
+        later = (one for one in starts if release_order(one) > release_order(self.version))
+        return next((one for one in later if _passes(self.api, one, self.role, self.port)), None)
+
 
 def unsupported_ports(target: TargetVerdict, model: ModelFacts) -> Iterator[UnsupportedPort]:
-    ports = [("input", port) for port in model.inputs] + [("output", p) for p in model.outputs]
-    for name, use in target.apis.items():
-        for role, port in ports if name in APIS else ():
-            if not APIS[name].passes(role, port):
-                yield UnsupportedPort(APIS[name], role, port, use == "yes")
+    for api in target.bindings:
+        for role, port in _ports(model):
+            if failing := [one for one in api.versions if not _passes(api, one, role, port)]:
+                yield UnsupportedPort(api, role, port, max(failing, key=release_order))
+
+
+def can_serve(target: TargetVerdict, model: ModelFacts, version: str) -> bool:
+    """Whether the APIs that a target surely uses would pass every port, at some other version."""
+    sure = (api for api in target.bindings if api.use == "yes")
+    return all(_passes(api, version, role, port) for api in sure for role, port in _ports(model))
+
+
+def _ports(model: ModelFacts) -> Iterator[tuple[Role, ValueInfo]]:
+    yield from (("input", port) for port in model.inputs)
+    yield from (("output", port) for port in model.outputs)
+
+
+def _passes(api: Binding, version: str, role: Role, port: ValueInfo) -> bool:
+    kinds = set(re.findall(r"\w+", port.elem_type))
+    if port.dims == ():
+        kinds.add("SCALAR")
+    entries = (entry for entry in api.passes if role in entry.roles and entry.holds(version))
+    return kinds <= {kind for entry in entries for kind in entry.kinds}

@@ -10,7 +10,7 @@ from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.gate.acceptance import accepted_reason, unused_entries
 from ortmatrix.judge.gate.needs import status_of
 from ortmatrix.judge.gate.pins import admitted, beside, requirement, specifier
-from ortmatrix.judge.gate.targets import with_status
+from ortmatrix.judge.gate.targets import for_their_tools, with_status
 from ortmatrix.judge.judgement import Judgement, Pin, Row
 from ortmatrix.judge.kinds import TargetStatus, worst_status
 
@@ -45,8 +45,10 @@ def _strict_status(judgement: Judgement[Row]) -> TargetStatus:
 
 
 def _pins(judgement: Judgement[Row], newest: Mapping[str, str]) -> tuple[Pin, ...]:
-    return tuple(
-        Pin(
+    pins = []
+    for series, own in groupby(judgement.runtimes, judgement.series_of):
+        rows = list(own)
+        plain = Pin(
             package=series.package,
             provider=series.provider,
             platform=series.platform,
@@ -55,5 +57,5 @@ def _pins(judgement: Judgement[Row], newest: Mapping[str, str]) -> tuple[Pin, ..
             requirement=(pin := requirement(series.package, rows, judgement, newest)),
             also=beside(pin),
         )
-        for series, rows in groupby(judgement.runtimes, judgement.series_of)
-    )
+        pins += for_their_tools(plain, rows, judgement)
+    return tuple(pins)

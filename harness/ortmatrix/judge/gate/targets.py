@@ -1,14 +1,17 @@
 """Whether a target is met."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
-from ortmatrix.judge.criteria import TargetVerdict
-from ortmatrix.judge.gate.apis import UnsupportedPort, unsupported_ports
+from ortmatrix.evidence.deployment import from_id, package_named
+from ortmatrix.judge.criteria import TargetVerdict, Tool
+from ortmatrix.judge.gate.apis import UnsupportedPort, can_serve, unsupported_ports
 from ortmatrix.judge.gate.needs import rows_by_need, status_of
-from ortmatrix.judge.gate.pins import requirement
-from ortmatrix.judge.judgement import AnyRow, Judgement, Row
+from ortmatrix.judge.gate.pins import admitted, requirement
+from ortmatrix.judge.gate.tool_pins import tool_pin
+from ortmatrix.judge.judgement import AnyRow, Judgement, Pin, Row
 from ortmatrix.judge.kinds import TargetStatus
 
 
@@ -56,6 +59,29 @@ def with_status(
     standing = standing_of(target, judgement)
     pin = _older_pin(target, judgement, newest) if standing.failing else None
     return replace(target, met=standing.status == "met", status=standing.status, pin=pin)
+
+
+def for_their_tools(pin: Pin, rows: Sequence[Row], judgement: Judgement[Row]) -> list[Pin]:
+    """Return a series' pin once for each tool of the targets that need its package."""
+    by_tool: defaultdict[Tool | None, list[TargetVerdict]] = defaultdict(list)
+    for target in judgement.targets:
+        if any(from_id(need).package.name == pin.package for need in target.needs):
+            is_stand_in = target.choices and package_named(pin.package).ecosystem == "pypi"
+            by_tool[target.tool if is_stand_in else None].append(target)
+    works, pins = admitted(rows, judgement), []
+    for tool, targets in by_tool.items():
+        if tool is None:
+            pins.append(pin)
+            continue
+        choices = targets[0].choices
+        good = [
+            choice
+            for choice, wheel in choices.items()
+            if works.get(wheel) and all(can_serve(t, judgement.model, choice) for t in targets)
+        ]
+        line = tool_pin(tool, list(choices), good)
+        pins.append(replace(pin, tool=tool, requirement=line, also=None))
+    return pins or [pin]
 
 
 def _older_pin(

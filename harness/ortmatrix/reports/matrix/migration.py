@@ -1,5 +1,6 @@
 """Filling in what earlier releases did not store. Nothing that they stored is changed."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,13 +13,17 @@ from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.symptom import Cause
 from ortmatrix.evidence.table import OK, Outcome, Run, Status, Table
 from ortmatrix.evidence.versions import minor_of
+from ortmatrix.judge.criteria import Binding
 from ortmatrix.judge.judgement import Fault
 from ortmatrix.judge.kinds import EvidenceLevel, Reason
 from ortmatrix.reports.matrix.matrix import Matrix, MeasurementResult, TargetResult
 from ortmatrix.reports.matrix.row import CautionResult, DifferenceResult, RuntimeResult
+from ortmatrix.targets.apis import bindings_of
 
 # A runtime was said to share a difference from --expect if it was this much nearer the baseline.
 _NEARER = 4
+# The names that stood for Triton's versions, and a version that has the limits of each.
+_TRITONS = {"triton-before-26.03": "26.02", "triton": "26.03"}
 _RUN_CAUSES: dict[Status, Cause] = {"error": "run_error", "crash": "crash", "timeout": "timeout"}
 
 
@@ -54,11 +59,23 @@ def migrated(matrix: Matrix, stored: dict[str, Any]) -> Matrix:
         matrix = replace(matrix, runtimes=rows)
     if not all("faults" in row for row in stored["runtimes"]):
         matrix = _with_keys(matrix)
-    targets = (
-        replace(t, apis={"objc": t.objc}) if t.objc != "no" and not t.apis else t
-        for t in matrix.targets
-    )
-    return replace(matrix, targets=tuple(targets))
+    return replace(matrix, targets=tuple(map(_with_bindings, matrix.targets)))
+
+
+def _with_bindings(target: TargetResult) -> TargetResult:
+    """Add the limits of a target's APIs, which earlier releases stored only by name."""
+    if target.bindings:
+        return target
+    uses = target.apis or ({"objc": target.objc} if target.objc != "no" else {})
+    releases = dict.fromkeys(from_id(need).version for need in target.needs)
+    bindings: list[Binding] = []
+    for name, use in uses.items():
+        if name in _TRITONS:
+            named = re.findall(r"(?i)^triton:(\d\d\.\d\d)", target.name)
+            bindings += bindings_of({"triton": use}, named or [_TRITONS[name]])
+        else:
+            bindings += bindings_of({name: use}, releases)
+    return replace(target, apis=uses, bindings=tuple(bindings))
 
 
 def _with_keys(matrix: Matrix) -> Matrix:

@@ -9,6 +9,7 @@ from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView, series_in
 from ortmatrix.reports.sentences.ranges import releases_of
+from ortmatrix.reports.sentences.targets import pin_text
 
 
 def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
@@ -23,8 +24,12 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     lines, has_webgpu_pin = [], any(s.pin and s.rows[0].provider == WEBGPU for s in every)
     for series in every:
         if series.pin:
-            pin, words = pin_and_words(series.pin, series.rows)
-            lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
+            for tool, line in ((one.tool, one.requirement) for one in series.pins):
+                if line:
+                    pin, words = (
+                        (line, pin_text(tool)) if tool else pin_and_words(line, series.rows)
+                    )
+                    lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
         elif series.rows[0].provider != JSEP or not has_webgpu_pin:
             lines.append(
                 ("", f"None for {series.label or series.title}: {_why_no_pin(series.rows)}.")
@@ -75,7 +80,9 @@ def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
     if any(row.reason_kind == "disputed" for row in rows):
         return "the shards' baselines disagree"
     if any(row.works and row.run.ok for row in rows):
-        return "no release works on all of these CPUs"
+        if any(row.cpu for row in rows):
+            return "no release works on all of these CPUs"
+        return "the target can use no release that works"
     if any(row.works for row in rows):
         return "the model loads, but never ran"
     is_tested = any(row.fails for row in rows)

@@ -37,8 +37,13 @@ class Span:
 @dataclass(frozen=True)
 class SeriesView:
     title: str
-    pin: str | None
+    # One for each tool that its targets use.
+    pins: tuple[Pin, ...]
     rows: tuple[RuntimeResult, ...]
+
+    @property
+    def pin(self) -> str | None:
+        return next((one.requirement for one in self.pins if one.requirement), None)
 
     @property
     def label(self) -> str:
@@ -69,10 +74,10 @@ class SeriesView:
 
 
 def series_in(matrix: Matrix) -> list[SeriesView]:
-    pins = {_series_of(pin): pin.requirement for pin in matrix.pins}
+    pins = {series: tuple(own) for series, own in groupby(matrix.pins, _series_of)}
     every = set(map(matrix.series_of, matrix.runtimes))
     return [
-        SeriesView(series_title(series, every), pins.get(series), tuple(rows))
+        SeriesView(series_title(series, every), pins.get(series, ()), tuple(rows))
         for series, rows in groupby(matrix.runtimes, matrix.series_of)
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ortmatrix.evidence.session import session_of
+from ortmatrix.judge.criteria import Tool
 from ortmatrix.judge.gate.acceptance import is_open
 from ortmatrix.judge.gate.apis import UnsupportedPort
 from ortmatrix.judge.gate.needs import why_unmet
@@ -10,6 +11,16 @@ from ortmatrix.judge.gate.targets import TargetStanding
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import CautionResult, RuntimeResult
 from ortmatrix.wording import listing, statement
+
+_PIN_PLACES: dict[Tool, str] = {
+    "npm": "package.json",
+    "maven": "Maven's dependency on onnxruntime",
+    "gradle": "the block of Gradle's dependency on onnxruntime",
+    "nuget": "NuGet's reference to onnxruntime",
+    "cargo": "Cargo.toml",
+    "cocoapods": "the Podfile, and holds for onnxruntime-objc too",
+    "swiftpm": "the dependency on onnxruntime in Package.swift",
+}
 
 
 def standing_text(
@@ -85,8 +96,14 @@ def caveat_text(
 
 def unsupported_text(unsupported: UnsupportedPort) -> str:
     port = unsupported.port
-    what = f"the {unsupported.role} '{port.name}' ({port.elem_type})"
-    return f"{unsupported.api.title} cannot pass {what}"
+    kind = f"a scalar {port.elem_type}" if port.dims == () else port.elem_type
+    what = f"the {unsupported.role} '{port.name}' ({kind})"
+    until = f" before {unsupported.passes_from}" if unsupported.passes_from else ""
+    return f"{unsupported.api.title} cannot pass {what}{until}"
+
+
+def pin_text(tool: Tool) -> str:
+    return f"It goes in {_PIN_PLACES[tool]}."
 
 
 def _missing(need: str, matrix: Matrix) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import ONNXRUNTIME, PACKAGES
-from ortmatrix.judge.criteria import ApiUse
+from ortmatrix.judge.criteria import ApiUse, Tool
 from ortmatrix.runtimes.catalogue import Catalogue
 
 
@@ -18,6 +18,8 @@ class Installed:
     note: str = ""
     # The APIs through which it is reached, where those are not the usual ones of its kind.
     apis: tuple[tuple[str, ApiUse], ...] | None = None
+    # Likewise.
+    tool: Tool | None = None
     # Why a fresh install runs no model.
     obstacle: str = ""
     # It asks for whatever is newest, so that any lock fits it.

@@ -8,6 +8,7 @@ from typing import Any
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.runtimes.catalogue import Catalogue
+from ortmatrix.targets.apis import notes_on
 from ortmatrix.targets.files import Installed, OwnLibraryError, uncertain, upwards
 from ortmatrix.targets.files.reading import read_toml, understood
 from ortmatrix.workspace.files import read_toml as plain_toml
@@ -43,7 +44,7 @@ def read_lock(path: Path, _: Catalogue) -> Iterator[Installed]:
         _require_bundled_library(manifest)
     by_crate = ([p["version"] for p in packages if p["name"] == name] for name in _CRATES[::-1])
     for version in next(filter(None, by_crate), []):
-        yield Installed("cargo", (bundled_with(version),), _NOTE)
+        yield _installed([version])
 
 
 def read_manifest(path: Path, _: Catalogue) -> Iterator[Installed]:
@@ -62,8 +63,12 @@ def read_manifest(path: Path, _: Catalogue) -> Iterator[Installed]:
         ranges = (f"^{clause}" if clause[:1].isdigit() else clause for clause in clauses)
         allowed = semantic_version.NpmSpec(" ".join(ranges))
         fitting = [v for v in crate_releases() if semantic_version.Version(v) in allowed]
-        bundled = dict.fromkeys(map(bundled_with, fitting or [entry["version"]]))
-        yield Installed("cargo", tuple(bundled), _NOTE)
+        yield _installed(fitting or [entry["version"]])
+
+
+def _installed(versions: list[str]) -> Installed:
+    bundled = tuple(dict.fromkeys(map(bundled_with, versions)))
+    return Installed("cargo", bundled, f"{_NOTE} {notes_on('ort', versions)}".strip())
 
 
 def workspace_lock(path: Path) -> list[Path]:

@@ -100,7 +100,7 @@ def _installed(pairs: Iterable[Wanted], catalogue: Catalogue) -> Iterator[Instal
         versions = tuple(npm_versions(name, wanted, catalogue))
         if name == REACT_NATIVE:
             yield from (
-                Installed(kind, versions, _REACT_NATIVE_NOTE, (("react-native", "yes"),))
+                Installed(kind, versions, _REACT_NATIVE_NOTE, (("react-native", "yes"),), "npm")
                 for kind in ("android", "ios")
             )
         else:
