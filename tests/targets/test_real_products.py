@@ -7,7 +7,7 @@ import pytest
 
 from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.making import gated_again
-from support import FOREST, MIDDLE, NEW, NEWEST, OLD, RELU, normal, run_directly, save
+from support import FOREST, MIDDLE, NEW, NEWEST, OLD, normal, run_directly, save
 from tables import matrix_of, row
 
 ZIPPED = FOREST.replace("float[N, 2] p)", "seq(map(int64, float)) scores)").replace(
@@ -46,27 +46,7 @@ def test_triton_takes_no_zip_map_and_fix_removes_it(ortmatrix, fix, pythons):
     )
 
 
-@pytest.mark.parametrize(
-    ("files", "is_met"),
-    [
-        ({"requirements.txt": f"onnxruntime=={OLD}"}, False),
-        ({"requirements.txt": f"onnxruntime=={OLD}\nnumpy==2.1.3"}, False),
-        ({"requirements.txt": f"onnxruntime=={OLD}\nnumpy>=1.21"}, False),
-        ({"requirements.txt": f"onnxruntime=={OLD}\n-c c.txt", "c.txt": "numpy<2"}, True),
-        ({"requirements.txt": f"onnxruntime=={MIDDLE}"}, True),
-        ({"pyproject.toml": f'[tool.poetry.dependencies]\nonnxruntime = "{OLD}"\nnumpy = "^1.24"'}, True),
-        ({"uv.lock": f'[[package]]\nname = "onnxruntime"\nversion = "{OLD}"\n[[package]]\nname = "numpy"\nversion = "2.2.1"'}, False),
-        ({"Dockerfile": f"RUN pip install onnxruntime=={OLD} 'numpy<2'"}, True),
-    ],
-)  # fmt: skip
-def test_a_release_below_1_19_needs_numpy_1(ortmatrix, pythons, files, is_met):
-    result = ortmatrix("scan", save(RELU), "--target", write(files), "--no-sweep")
-    assert result.code == int(not is_met)
-    assert is_met or "Add numpy<2" in result.words
-
-
-def test_a_range_that_merely_allows_such_a_release_is_a_caveat_and_so_is_a_pin(target):
-    assert "numpy<2" in target(write({"requirements.txt": "onnxruntime>=1.17"})).json["note"]
+def test_a_pin_that_admits_a_release_below_1_19_says_that_it_needs_numpy_1():
     old, new = (gated_again(matrix_of([row(release)]), NEWEST) for release in (OLD, NEW))
     assert (old.pins[0].also, new.pins[0].also) == ("numpy<2", None)
     assert "numpy<2" in render_terminal(old)

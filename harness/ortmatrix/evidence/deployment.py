@@ -52,7 +52,7 @@ WEBGPU_ENTRY, JSEP_ENTRY = (
 )
 # Before this release, both hold JSEP.
 FIRST_NATIVE = (1, 23)
-# That entry's WebAssembly, on the CPU. From 1.25 it leaves out some types and operators.
+# That entry's WebAssembly, on the CPU. From 1.25 it lacks double, int16, strings and ai.onnx.ml.
 ASYNCIFY = Package(WEB.name, "asyncify", ecosystem="npm")
 BY_PREFIX = {one.prefix: one for one in (*PACKAGES.values(), WEBGPU_ENTRY, JSEP_ENTRY, ASYNCIFY)}
 

@@ -73,6 +73,8 @@ class TargetVerdict:
     choices: dict[str, str] = field(default_factory=dict, hash=False)
     # Why no model runs there, and what to do about that.
     obstacle: str = ""
+    # Why it is not known whether any does.
+    doubt: str = ""
     # Null for each package's own.
     provider: str | None = None
     session: dict[str, Setting] = field(default_factory=dict, hash=False)

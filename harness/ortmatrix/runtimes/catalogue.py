@@ -13,6 +13,7 @@ import msgspec
 
 from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.index import INDEX_SECONDS, Release, release_fetcher
+from ortmatrix.runtimes.resolver import Resolver
 from ortmatrix.runtimes.sources import Sources
 from ortmatrix.wording import count
 from ortmatrix.workspace.cache import recall, remember
@@ -44,6 +45,7 @@ class Catalogue:
         self._lists: dict[str, list[Release]] = {}
         self.notes: list[str] = []
         self.sources = Sources(workspace)
+        self.resolver = Resolver(workspace, self.sources)
 
     def releases(self, name: str) -> list[Release]:
         """Return every known release, ascending; yanked ones and pre-releases too."""

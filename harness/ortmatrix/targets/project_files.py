@@ -1,16 +1,16 @@
 """A deployment's own files as a target."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier
 
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.deployment import PACKAGES
-from ortmatrix.evidence.versions import release_order
+from ortmatrix.evidence.versions import needs_numpy_1, release_order
 from ortmatrix.judge.criteria import Tool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import OLDEST, newest_patches
@@ -25,11 +25,15 @@ from ortmatrix.targets.files import (
     dotnet,
     java,
     npm,
+    python_installs,
     python_projects,
     scripts,
 )
+from ortmatrix.targets.files.installs import Install
 from ortmatrix.targets.files.mentions import account_for, mentions_in, places_in_lock
 from ortmatrix.targets.files.reading import recorded
+from ortmatrix.targets.files.script_installs import installs_in_script
+from ortmatrix.targets.fresh_install import with_fresh_installs
 from ortmatrix.targets.products import builds_of, triton_target
 from ortmatrix.targets.target import Target, joined, stack_note, tool_of
 from ortmatrix.wording import listing
@@ -44,6 +48,8 @@ class Format:
     # The resolved files that can lie beside it, and are then read in its place.
     locks: str = ""
     is_lock: bool = False
+    # For a Python file: the ways to install it.
+    installs: Callable[[Path], Iterable[Install]] | None = None
     # Where the kind of what it installs does not tell.
     tool: Tool | None = None
 
@@ -68,27 +74,48 @@ FORMATS = (
     Format("package.resolved", cocoapods.read_swift_lock, is_lock=True, tool="swiftpm"),
     Format("cargo.toml", cargo.read_manifest, "Cargo.lock"),
     Format("cargo.lock", cargo.read_lock, is_lock=True),
-    Format("*dockerfile* containerfile cmakelists.txt *.cmake *.sh *.bash", scripts.read_script),
+    Format(
+        "*dockerfile* containerfile cmakelists.txt *.cmake *.sh *.bash",
+        scripts.read_script,
+        installs=installs_in_script,
+    ),
     Format("yarn.lock", npm.read_yarn_lock, is_lock=True),
     Format("bun.lock", npm.read_bun_lock, is_lock=True),
     Format("pnpm-lock.y*ml", npm.read_pnpm_lock, is_lock=True),
     Format("*package-lock.json npm-shrinkwrap.json", npm.read_npm, is_lock=True),
-    Format("*.yml *.yaml", conda.read_environment),
-    Format("pipfile", python_projects.read_pipenv, "Pipfile.lock"),
-    Format("pipfile.lock", python_projects.read_pipenv, is_lock=True),
+    Format("*.yml *.yaml", conda.read_environment, installs=conda.installs_in_environment),
+    Format(
+        "pipfile", python_projects.read_pipenv, "Pipfile.lock", installs=python_installs.in_pipenv
+    ),
+    Format(
+        "pipfile.lock",
+        python_projects.read_pipenv,
+        is_lock=True,
+        installs=python_installs.in_pipenv,
+    ),
     Format("package.json", npm.read_npm, "package-lock.json pnpm-lock.yaml yarn.lock bun.lock"),
     Format("*.json", npm.read_npm),
-    Format("requirements*.lock *.txt *.in", python_projects.read_requirements),
-    Format("pyproject.toml", python_projects.read_toml_project, "uv.lock poetry.lock pdm.lock"),
+    Format(
+        "requirements*.lock *.txt *.in",
+        python_projects.read_requirements,
+        installs=python_installs.in_requirements,
+    ),
+    Format(
+        "pyproject.toml",
+        python_projects.read_toml_project,
+        "uv.lock poetry.lock pdm.lock",
+        installs=python_installs.in_toml,
+    ),
     Format(
         "pylock*.toml uv.lock poetry.lock pdm.lock *.py.lock",
         python_projects.read_toml_project,
         is_lock=True,
+        installs=python_installs.in_toml,
     ),
-    Format("*.toml", python_projects.read_toml_project),
+    Format("*.toml", python_projects.read_toml_project, installs=python_installs.in_toml),
 )
 # `pip freeze` is saved under any name.
-_FREEZE = Format("", python_projects.read_requirements)
+_FREEZE = Format("", python_projects.read_requirements, installs=python_installs.in_requirements)
 _REMEDY = (
     "Name a lock file, or the release that it installs, as in --target 1.20.1, web:1.22.0, "
     "android:1.17.0, ios:1.17.0, nuget:1.16.3 or maven:1.17.1."
@@ -117,6 +144,11 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
         raise _nothing_found(path)
     tool = (own or _FREEZE).tool
     target = joined(name, [_part(one, tool, catalogue, all_patches) for one in found])
+    if any(
+        need.package.ecosystem == "pypi" and needs_numpy_1(need.version) for need in target.needs
+    ):
+        installs = [one for file in resolved or [path] for one in _installs(file)]
+        target = with_fresh_installs(target, installs, catalogue)
     kinds = listing(
         dict.fromkeys(f"onnxruntime for {f.kind}" if f.kind in APPS else f.kind for f in found)
     )
@@ -161,7 +193,11 @@ def _is_within(version: str, allowed: Sequence[str], kind: str, catalogue: Catal
 def _accounted(path: Path, catalogue: Catalogue) -> tuple[list[Installed], list[str]]:
     """Return what a file installs, and the lines that say so."""
     own = format_of(path) or _FREEZE
-    read = partial(_read, own, path, catalogue)
+
+    def read() -> list[Installed]:
+        with _of_its_kind(path):
+            return list(own.read(path, catalogue))
+
     with recorded() as reading:
         found = read()
     if own.is_lock:
@@ -169,9 +205,16 @@ def _accounted(path: Path, catalogue: Catalogue) -> tuple[list[Installed], list[
     return found, account_for(reading, found, read, _REMEDY)
 
 
-def _read(own: Format, path: Path, catalogue: Catalogue) -> list[Installed]:
+def _installs(path: Path) -> list[Install]:
+    read = (format_of(path) or _FREEZE).installs
+    with recorded(), _of_its_kind(path):
+        return list(read(path)) if read else []
+
+
+@contextmanager
+def _of_its_kind(path: Path) -> Iterator[None]:
     try:
-        return list(own.read(path, catalogue))
+        yield
     except (AttributeError, IndexError, KeyError, TypeError, InvalidSpecifier):
         problem = f"{path} does not have the layout of a file of its kind, or is of another kind."
         raise OrtmatrixError(problem, _REMEDY) from None
@@ -203,7 +246,6 @@ def _part(found: Installed, tool: Tool | None, catalogue: Catalogue, all_patches
         needs=needs,
         bindings=bindings_of(app.apis if app else {}, found.versions),
         tool=tool or tool_of(needs),
-        obstacle=found.obstacle,
         note=" ".join(
             filter(
                 None,

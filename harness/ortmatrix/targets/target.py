@@ -34,6 +34,8 @@ class Target:
     choices: Mapping[str, str] = field(default_factory=dict, hash=False)
     # Why no model runs there.
     obstacle: str = ""
+    # Why it is not known whether any does.
+    doubt: str = ""
     platform: str | None = None
     about: str = ""
     # How what is measured departs from what is deployed.
@@ -58,6 +60,7 @@ class Target:
             tool=self.tool,
             choices=dict(self.choices),
             obstacle=self.obstacle,
+            doubt=self.doubt,
             provider=provider,
             session=session.as_dict(),
         )
@@ -117,6 +120,7 @@ def joined(name: str, parts: Sequence[Target]) -> Target:
         bindings=tuple(dict.fromkeys(api for part in parts for api in part.bindings)),
         tool=parts[0].tool if has_one_tool else None,
         obstacle=next(filter(None, (part.obstacle for part in parts)), ""),
+        doubt=next(filter(None, (part.doubt for part in parts)), ""),
         is_closed=any(part.is_closed for part in parts),
         platform=parts[0].platform if len(platforms) == 1 else None,
         about=" ".join(filter(None, (part.about for part in parts))),

@@ -12,7 +12,7 @@ from ortmatrix.targets.platforms import named_platforms
 from ortmatrix.targets.products import triton_releases
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.targets.target import Target
-from ortmatrix.wording import command_line, count, listing
+from ortmatrix.wording import command_line, count, listing, statement
 from ortmatrix.workspace.workspace import open_workspace
 
 _OTHER_FORMS = (
@@ -40,6 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
         "about": target.about,
         "note": target.note,
         "on_cpus": target.unjudged().on_cpus,
+        "tool": target.tool,
+        "obstacle": target.obstacle,
+        "doubt": target.doubt,
     }
     print(to_json(answer) if as_json else _described(target))
     return 0
@@ -87,6 +90,8 @@ def _described(target: Target) -> str:
     cores = " and ".join(dict.fromkeys(str(need.cpu) for need in target.on_cpus))
     where = f", on an Arm machine or an emulated {cores}" if cores else ""
     lines.append(labelled("Met when", f"the model works on {needs}{where}"))
+    if problem := target.obstacle or target.doubt:
+        lines.append(labelled("But", statement(problem)))
     lines += [labelled("Note", target.note)] if target.note else []
     command = command_line(["ortmatrix", "scan", "MODEL", "--target", target.name])
     return "\n".join([*lines, to_copy("Next", command)])

@@ -34,7 +34,7 @@ def standing_of(target: TargetVerdict, judgement: Judgement[AnyRow]) -> TargetSt
     doubtful = [row for row in rows if status_of(row, judgement) == "unknown"]
     missing = [need for need, found in by_need.items() if not found]
     unsupported = list(unsupported_ports(target, judgement.model))
-    status: TargetStatus = "unknown" if missing or doubtful else "met"
+    status: TargetStatus = "unknown" if missing or doubtful or target.doubt else "met"
     if failing or is_barred_anyway(target, judgement):
         status = "not_met"
     return TargetStanding(

@@ -46,8 +46,11 @@ def step_for(target: TargetResult, matrix: Matrix, name: str = "") -> NextStep |
     """Choose what to do about a target that is not met."""
     if not target.needs:
         return NextStep("Deploy on a platform that has a wheel.")
-    if target.obstacle:
-        return NextStep(f"Add numpy<2 to {target.name}, or require onnxruntime>=1.19 there.")
+    if target.obstacle or (target.doubt and target.status == "unknown"):
+        return NextStep(
+            f"Add numpy<2 to {target.name} (in a script, to its last pip command), or require "
+            "onnxruntime>=1.19 there."
+        )
     if unsupported := [one for one in unsupported_ports(target, matrix.model) if one.is_sure]:
         if matrix.model.ir_version is None or not all(one.is_a_zip_map for one in unsupported):
             api = unsupported[0].api.title

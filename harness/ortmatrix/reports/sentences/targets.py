@@ -36,7 +36,8 @@ def standing_text(
         verb = how_it_fails(failing[-1])
         ids = listing(dict.fromkeys(row.id for row in failing if how_it_fails(row) == verb))
         return f"{verb} on {ids}: {unmet_text(failing[-1], matrix)}"
-    doubts = [_missing(need, matrix) for need in standing.missing]
+    doubts = [target.doubt] if target.doubt else []
+    doubts += [_missing(need, matrix) for need in standing.missing]
     doubts += [f"{row.id} {unmet_text(row, matrix)}" for row in standing.doubtful]
     if doubts:
         return doubts[0] + (f" (and {len(doubts) - 1} more)" if doubts[1:] else "")

@@ -20,7 +20,7 @@ from ortmatrix.reports.tools.verification import (
 )
 from ortmatrix.tools.fix.steps import Attempt
 from ortmatrix.tools.fix.verification import Verification
-from ortmatrix.wording import command_line, listing, path_argument, sentence
+from ortmatrix.wording import command_line, listing, path_argument, sentence, statement
 
 _NO_BASELINE = (
     "The original ran on no baseline, so there is nothing to verify a copy against. Try --baseline "
@@ -38,6 +38,7 @@ def repair_of(attempt: Attempt) -> Repair:
     else:
         repair = _refusal(matrix, attempt)
     caveats = dict.fromkeys(target.caveat for target in matrix.targets if target.caveat)
+    caveats |= dict.fromkeys(statement(target.doubt) for target in matrix.targets if target.doubt)
     return replace(repair, notes=(*repair.notes, *caveats))
 
 

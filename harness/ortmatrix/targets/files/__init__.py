@@ -20,8 +20,6 @@ class Installed:
     apis: tuple[tuple[str, ApiUse], ...] | None = None
     # Likewise.
     tool: Tool | None = None
-    # Why a fresh install runs no model.
-    obstacle: str = ""
     # It asks for whatever is newest, so that any lock fits it.
     is_latest: bool = False
 

@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.files import Installed
+from ortmatrix.targets.files.installs import Install, Step, step_of
 from ortmatrix.targets.files.python_markers import installed_by
 from ortmatrix.targets.files.reading import read_yaml, understood
-from ortmatrix.targets.files.requirements import Dependency, dependencies_in_lines
+from ortmatrix.targets.files.requirements import Dependency, dependencies_in, with_included
 
 _SPEC = re.compile(r"(?:.*::)?([\w.-]+)\s*(.*)")
 _NOTE = "conda-forge has its own build; the wheel of the same release was measured."
@@ -24,7 +26,7 @@ def read_environment(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     understood(document.get("name"), document.get("prefix"))
     for entry in document.get("dependencies", []):
         if isinstance(entry, dict):
-            from_pip += dependencies_in_lines(entry.get("pip") or [], path)
+            from_pip += dependencies_in(with_included(entry.get("pip") or [], path))
         elif (spec := _SPEC.fullmatch(entry.strip())) and spec[1].lower() == "python":
             pythons += _specifiers(spec[2])
         elif spec and spec[1].lower() in ("onnxruntime", "onnxruntime-cpp"):
@@ -38,6 +40,21 @@ def read_environment(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     yield from installed_by(from_pip, catalogue, pythons)
     for found in installed_by(from_conda, catalogue, pythons):
         yield Installed(found.kind, found.versions, _NOTE)
+
+
+def installs_in_environment(path: Path) -> Iterator[Install]:
+    """Yield what pip installs, after conda. Of conda's packages, only a range of NumPy is known."""
+    entries = read_yaml(path)[0].get("dependencies", [])
+    specs = (_SPEC.fullmatch(entry.strip()) for entry in entries if isinstance(entry, str))
+    ranges = {spec[1].lower(): tuple(_specifiers(spec[2])) for spec in specs if spec}
+    lines = [
+        line for entry in entries if isinstance(entry, dict) for line in entry.get("pip") or []
+    ]
+    unread = ("conda's packages",) if set(ranges) - {"python", "pip"} else ()
+    for numpy in ranges.get("numpy", [None]):
+        wanted = () if numpy is None else (Requirement(f"numpy{numpy}"),)
+        steps = Step(requirements=wanted, unread=unread), step_of(with_included(lines, path))
+        yield Install(steps, ranges.get("python", ()))
 
 
 def _specifiers(text: str) -> Iterator[SpecifierSet]:

@@ -15,12 +15,13 @@ from ortmatrix.targets.files import Installed
 from ortmatrix.targets.files.python_markers import installed_by
 from ortmatrix.targets.files.reading import read_json, read_toml, understood
 from ortmatrix.targets.files.requirements import (
-    NUMPY,
     Dependency,
+    Line,
+    dependencies_in,
     dependency_in,
     is_another_build,
-    matters,
-    requirements_file_dependencies,
+    is_measurable,
+    lines_of,
 )
 from ortmatrix.wording import listing
 
@@ -30,20 +31,24 @@ _OTHER_TOOLS = (
 
 
 def read_requirements(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
-    return installed_by(list(requirements_file_dependencies(path)), catalogue, is_whole=True)
+    return installed_by(dependencies_in(lines_of(path)), catalogue)
 
 
 def read_toml_project(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     document = read_toml(path)
-    poetry = document.get("tool", {}).get("poetry", {}).get("dependencies", {}).get("python", "*")
-    standard = SpecifierSet(document.get("project", {}).get("requires-python", ""))
-    pythons = [standard & alternative for alternative in _from_poetry(poetry)]
     understood(*_harmless_parts(document))
     document, left_out = _without_other_builds(document)
     dependencies = [*_locked(document, path), *_declared(document, path)]
-    found = installed_by(dependencies, catalogue, pythons, is_whole=True)
+    found = installed_by(dependencies, catalogue, pythons_of(document))
     note = f"Left out, since only an extra installs it: {listing(left_out)}." if left_out else ""
     return (replace(one, note=f"{one.note} {note}".strip()) for one in found)
+
+
+def pythons_of(document: dict[str, Any]) -> list[SpecifierSet]:
+    """Return the ranges of Python that a project takes, as alternatives."""
+    poetry = document.get("tool", {}).get("poetry", {}).get("dependencies", {}).get("python", "*")
+    standard = SpecifierSet(document.get("project", {}).get("requires-python", ""))
+    return [standard & alternative for alternative in from_poetry(poetry)]
 
 
 def _harmless_parts(document: dict[str, Any]) -> Iterator[object]:
@@ -111,28 +116,38 @@ def _without_other_builds(document: dict[str, Any]) -> tuple[dict[str, Any], lis
 
 def read_pipenv(path: Path, catalogue: Catalogue) -> Iterator[Installed]:
     document = read_json(path) if path.suffix else read_toml(path)
-    dependencies: list[Dependency] = []
     understood(document.get("dev-packages"), document.get("source"))
+    return installed_by(dependencies_in(pipenv_lines(document, path)), catalogue)
+
+
+def pipenv_lines(document: dict[str, Any], path: Path) -> Iterator[Line]:
     for name, entry in (document.get("default") or document.get("packages", {})).items():
         wanted = entry if isinstance(entry, dict) else {"version": entry}
         address = wanted.get("file") or wanted.get("path") or wanted.get("git")
         version = wanted.get("version", "*")
         source = f" @ {address}" if address else "" if version == "*" else version
         marker = f" ; {wanted['markers']}" if "markers" in wanted else ""
-        dependencies += dependency_in(name + source + marker, path)
-    return installed_by(dependencies, catalogue, is_whole=True)
+        yield Line(name + extras_of(wanted) + source + marker, path)
+
+
+def extras_of(entry: dict[str, Any]) -> str:
+    return f"[{','.join(entry['extras'])}]" if entry.get("extras") else ""
 
 
 def _locked(document: dict[str, Any], path: Path) -> Iterator[Dependency]:
     for entry in document.get("package") or document.get("packages") or []:
-        if not matters(entry["name"]):
-            continue
-        lines = [f"{entry['name']}=={entry['version']}"] if "version" in entry else []
-        # pylock.toml may leave the version to a file's name.
-        for file in [] if lines else entry.get("wheels") or [entry.get("archive", {})]:
-            place = file.get("name") or file.get("url") or file.get("path") or "source"
-            lines.append(f"{entry['name']} @ file:///{place}")
-        yield from (d for line in lines for d in dependency_in(line, path, is_alternative=True))
+        for line in locked_lines(entry) if is_measurable(entry["name"]) else ():
+            yield from dependency_in(line, path, is_alternative=True)
+
+
+def locked_lines(entry: dict[str, Any]) -> Iterator[str]:
+    if "version" in entry:
+        yield f"{entry['name']}=={entry['version']}"
+        return
+    # pylock.toml may leave the version to a file's name.
+    for file in entry.get("wheels") or [entry.get("archive", {})]:
+        place = file.get("name") or file.get("url") or file.get("path") or "source"
+        yield f"{entry['name']} @ file:///{place}"
 
 
 def _declared(document: dict[str, Any], path: Path) -> list[Dependency]:
@@ -141,10 +156,8 @@ def _declared(document: dict[str, Any], path: Path) -> list[Dependency]:
     for lines in project.get("optional-dependencies", {}).values():
         found += [d for line in lines for d in dependency_in(line, path, is_alternative=True)]
     found += _poetry_dependencies(tool.get("poetry", {}).get("dependencies", {}), path)
-    files = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
-    for name in [files] if isinstance(files, str) else files:
-        found += requirements_file_dependencies(path.parent / name)
-    if all(dependency.package == NUMPY for dependency in found):
+    found += dependencies_in(dynamic_lines(document, path))
+    if not found:
         found += _group_dependencies(document, path)
     uv = tool.get("uv", {})
     for line in uv.get("constraint-dependencies", []):
@@ -152,6 +165,14 @@ def _declared(document: dict[str, Any], path: Path) -> list[Dependency]:
     forced = [d for line in uv.get("override-dependencies", []) for d in dependency_in(line, path)]
     overridden = {dependency.package for dependency in forced}
     return [dependency for dependency in found if dependency.package not in overridden] + forced
+
+
+def dynamic_lines(document: dict[str, Any], path: Path) -> Iterator[Line]:
+    """Yield the lines of the requirements files that setuptools is told to read."""
+    dynamic = document.get("tool", {}).get("setuptools", {}).get("dynamic", {})
+    files = dynamic.get("dependencies", {}).get("file", [])
+    for name in [files] if isinstance(files, str) else files:
+        yield from lines_of(path.parent / name)
 
 
 def _group_dependencies(document: dict[str, Any], path: Path) -> Iterator[Dependency]:
@@ -166,26 +187,26 @@ def _group_dependencies(document: dict[str, Any], path: Path) -> Iterator[Depend
 
 def _poetry_dependencies(section: dict[str, Any], path: Path) -> Iterator[Dependency]:
     for name, wanted in section.items():
-        if matters(name):
+        if is_measurable(name):
             for choice in wanted if isinstance(wanted, list) else [wanted]:
                 table = choice if isinstance(choice, dict) else {}
                 if address := table.get("url") or table.get("path") or table.get("git"):
                     yield from dependency_in(
                         f"{name} @ file:///{address}", path, is_alternative=True
                     )
-                for specifier in () if address else _from_poetry(choice):
+                for specifier in () if address else from_poetry(choice):
                     yield Dependency(canonicalize_name(name), specifier, is_alternative=True)
 
 
-def _from_poetry(wanted: str | dict[str, str]) -> Iterator[SpecifierSet]:
+def from_poetry(wanted: str | dict[str, str]) -> Iterator[SpecifierSet]:
     text = wanted if isinstance(wanted, str) else wanted.get("version", "*")
     for alternative in re.split(r"\|\|?", text):
         clauses = []
         for operator, version in re.findall(r"([<>=!~^]*)\s*(\d[\w.*+]*)", alternative):
             major, _, rest = version.partition(".")
-            if operator == "^" or (operator == "~" and not rest):
+            if (operator == "^" and major != "0") or (operator in ("^", "~") and not rest):
                 clauses += [f">={version}", f"=={major}.*"]
-            elif operator == "~":
+            elif operator in ("^", "~"):
                 clauses += [f">={version}", f"=={major}.{rest.partition('.')[0]}.*"]
             else:
                 clauses.append(("==" if operator in ("", "=") else operator) + version)

@@ -18,7 +18,6 @@ from ortmatrix.targets.files.reading import read_text, understood
 _OTHER_BUILDS = re.compile(
     r"onnxruntime-(directml|qnn|rocm|migraphx|cann|webgpu|silicon|coreml|azure|training(-cpu)?)"
 )
-NUMPY = "numpy"
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _WHEEL = re.compile(r"(?:^|[/\\ ])(onnxruntime\w*)-(\d[^-/]*)-[^/]*\.whl", re.IGNORECASE)
@@ -31,6 +30,13 @@ class Dependency:
     marker: Marker | None = None
     # It is one of several ways to install: an extra, a group, or an entry of a lock file.
     is_alternative: bool = False
+    is_constraint: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    path: Path
     is_constraint: bool = False
 
 
@@ -52,32 +58,31 @@ def is_measurable(name: str) -> bool:
     return package is not None and package.ecosystem == "pypi"
 
 
-def matters(name: str) -> bool:
-    """Whether it is a runtime, or the NumPy that one has to run with."""
-    return canonicalize_name(name) == NUMPY or is_measurable(name)
+def with_wheel_as_pin(line: str) -> str:
+    """Spell a runtime's wheel as the requirement for its release. Any other line stays."""
+    if wheel := _WHEEL.search(line.partition(";")[0]):
+        understood(line)
+        return f"{wheel[1]}=={wheel[2].partition('%')[0]}" + "".join(line.partition(";")[1:])
+    return line
 
 
 def dependency_in(
     line: str, path: Path, *, is_alternative: bool = False, is_constraint: bool = False
 ) -> Iterator[Dependency]:
-    """Parse a requirement line. It yields nothing for a package that does not matter."""
-    if wheel := _WHEEL.search(line.partition(";")[0]):
-        understood(line)
-        line = f"{wheel[1]}=={wheel[2].partition('%')[0]}" + "".join(line.partition(";")[1:])
+    """Parse a requirement line. It yields nothing for a package that is no runtime."""
+    line = with_wheel_as_pin(line)
     name = re.match(r"[\w.-]*", line)
-    if not name or not matters(name[0]):
+    if not name or not is_measurable(name[0]):
         return
     package = canonicalize_name(name[0])
     try:
         requirement = Requirement(line)
     except InvalidRequirement:
-        if package == NUMPY:
-            return
         raise OrtmatrixError(
             f"{path} has a line that is not a requirement: '{line}'.",
             "Write it as pip takes it, such as onnxruntime==1.20.1.",
         ) from None
-    if requirement.url and package != NUMPY:
+    if requirement.url:
         raise OrtmatrixError(
             f"{path} installs {requirement.name} from an address that shows no version.",
             "Name that environment's Python as the target instead.",
@@ -87,31 +92,38 @@ def dependency_in(
     )
 
 
-def requirements_file_dependencies(
+def dependencies_in(lines: Iterable[Line]) -> list[Dependency]:
+    return [
+        one
+        for line in lines
+        for one in dependency_in(line.text, line.path, is_constraint=line.is_constraint)
+    ]
+
+
+def lines_of(
     path: Path, *, is_constraint: bool = False, within: tuple[Path, ...] = ()
-) -> Iterator[Dependency]:
+) -> Iterator[Line]:
+    """Yield the lines of a requirements file, and of those that it includes."""
     if path.resolve() not in within:
         # A comment ends at its own line, even after a backslash.
         text = re.sub(r"(^|\s)#.*", r"\1", read_text(path), flags=re.MULTILINE)
         lines = re.sub(r"\\[ \t]*\n", " ", text).splitlines()
-        yield from dependencies_in_lines(lines, path, is_constraint, (*within, path.resolve()))
+        yield from with_included(lines, path, is_constraint, (*within, path.resolve()))
 
 
-def dependencies_in_lines(
+def with_included(
     lines: Iterable[str], path: Path, is_constraint: bool = False, within: tuple[Path, ...] = ()
-) -> Iterator[Dependency]:
+) -> Iterator[Line]:
     for raw in lines:
         line = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), raw.strip())
         if include := _INCLUDE.fullmatch(line):
-            yield from requirements_file_dependencies(
+            yield from lines_of(
                 _included(include[2].strip("\"'"), path),
                 is_constraint=is_constraint or include[1].lstrip("-").startswith("c"),
                 within=within,
             )
-        else:
-            yield from dependency_in(
-                re.sub(r"\s+--[a-z].*", "", line), path, is_constraint=is_constraint
-            )
+        elif line:
+            yield Line(re.sub(r"\s+--[a-z].*", "", line), path, is_constraint)
 
 
 def _included(place: str, path: Path) -> Path:

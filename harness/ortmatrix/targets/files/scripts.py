@@ -1,4 +1,7 @@
-"""Dockerfiles, CMake files and shell scripts, where they name what they install outright."""
+"""Dockerfiles, CMake files and shell scripts, where they name what they install outright.
+
+That is a Triton image, a pip requirement, a wheel or one of Microsoft's release archives.
+"""
 
 import re
 from collections import defaultdict
@@ -15,9 +18,10 @@ from ortmatrix.targets.files.mentions import is_mentioned, without_comments
 from ortmatrix.targets.files.python_markers import installed_by
 from ortmatrix.targets.files.reading import read_text, understood
 from ortmatrix.targets.files.requirements import (
+    dependencies_in,
     dependency_in,
     is_measurable,
-    requirements_file_dependencies,
+    lines_of,
 )
 
 _SETTINGS = (
@@ -27,6 +31,7 @@ _SETTINGS = (
     re.compile(r"\bfor\s+(\w+)\s+in\s+([^;\n]+)"),
 )
 _VARIABLE = re.compile(r"(\$\{\w+(?::?[-=][^}]*)?\}|\$\w+)")
+_SEPARATOR = re.compile(r"\n|&&|;|\|")
 _WORD = re.compile(r"""[^\s"'()]+""")
 # What is only shown to a person: not written to a file, piped on, or made by running something.
 # A single word can be what a function returns.
@@ -41,7 +46,7 @@ _EXACT = re.compile(
     r"(?i)(onnxruntime[\w-]*)==(\d+\.\d+\.\d+)$|(?:.*/)?(onnxruntime\w*)-(\d+\.\d+\.\d+)-.*\.whl$"
 )
 _RANGE = re.compile(r"(?i)onnxruntime[\w-]*(?:,?(?:[<>=!~]=|[<>])\d[\w.*]*)*")
-_PIP = re.compile(r"\bpip[\d.]*\s+(?:-\S+\s+)*install\b|\b(?:uv|poetry|pdm)\s+add\b")
+PIP = re.compile(r"\bpip[\d.]*\s+(?:-\S+\s+)*install\b|\b(?:uv|poetry|pdm)\s+add\b")
 _INCLUDE = re.compile(r"""\s(?:-r|--requirement)[\s=]*["']?([^\s"']+)""")
 _ARCHIVE = re.compile(r"microsoft/onnxruntime/releases/download/v(\d+\.\d+\.\d+)(?:/(.*))?", re.I)
 _OTHER_ARCHIVE = re.compile(r"(?i)training|directml|rocm|qnn|openvino|mobile")
@@ -57,14 +62,8 @@ _MOST_DEPTH = 5
 
 
 def read_script(path: Path, catalogue: Catalogue) -> list[Installed]:
-    # A comment, now blank, can stand between the lines of one command.
-    code = re.sub(r"\\[ \t]*\n(?:[ \t]+\n)*", " ", without_comments(read_text(path), ""))
-    understood(*_PROSE.findall(code))
-    code = _COMPARISON.sub(r"\1\2", _PROSE.sub("", code))
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    for name, value in (pair for pattern in _SETTINGS for pair in pattern.findall(code)):
-        values[name] |= set(re.findall(r"""[^\s"']+""", value.strip("()")))
-    commands = re.split(r"\n|&&|;|\|", code)
+    code, values = _code_of(path)
+    commands = _SEPARATOR.split(code)
     found = [one for command in commands for one in _fetched(command, values, path, catalogue)]
     versions = {version for one in found for version in one.versions}
     for word in _WORD.findall(code):
@@ -73,14 +72,38 @@ def read_script(path: Path, catalogue: Catalogue) -> list[Installed]:
                 raise uncertain(path, f"'{word}' is not an archive that it downloads", "")
     # Which file is meant depends on the folder that the command runs in. So the one beside the
     # script can add candidates, but is never the whole answer.
-    for name in [n for c in commands if found and _PIP.search(c) for n in _INCLUDE.findall(c)]:
-        places = dict.fromkeys(path.parent / own for own in (name.lstrip("/"), Path(name).name))
-        if not (files := list(filter(Path.is_file, places))):
+    for name in [n for c in commands if found and PIP.search(c) for n in _INCLUDE.findall(c)]:
+        if not (files := files_beside(path, name)):
             note = f"It also installs {name}, which was not found, and may name another release."
             found[0] = replace(found[0], note=f"{found[0].note} {note}".strip())
         for file in files:
-            found += installed_by(list(requirements_file_dependencies(file)), catalogue)
+            found += installed_by(dependencies_in(lines_of(file)), catalogue)
     return found
+
+
+def commands_in(path: Path) -> Iterator[list[str]]:
+    """Yield the words of each command. A variable gives one for each value that it can have."""
+    code, values = _code_of(path)
+    for command in _SEPARATOR.split(code):
+        words = _WORD.findall(command)
+        yield [text for word in words for text in _expanded(word, values, _MOST_DEPTH)]
+
+
+def files_beside(path: Path, name: str) -> list[Path]:
+    places = dict.fromkeys(path.parent / own for own in (name.lstrip("/"), Path(name).name))
+    return list(filter(Path.is_file, places))
+
+
+def _code_of(path: Path) -> tuple[str, Mapping[str, set[str]]]:
+    """Return a script less its comments and prose, and the values of its variables."""
+    # A comment, now blank, can stand between the lines of one command.
+    code = re.sub(r"\\[ \t]*\n(?:[ \t]+\n)*", " ", without_comments(read_text(path), ""))
+    understood(*_PROSE.findall(code))
+    code = _COMPARISON.sub(r"\1\2", _PROSE.sub("", code))
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for name, value in (pair for pattern in _SETTINGS for pair in pattern.findall(code)):
+        values[name] |= set(re.findall(r"""[^\s"']+""", value.strip("()")))
+    return code, values
 
 
 def _fetched(
@@ -92,7 +115,7 @@ def _fetched(
     if setting := re.match(r"(?i)\s*set\s*\(\s*\w+", command):
         understood(setting[0])
         command = command[setting.end() :]
-    is_pip = bool(_PIP.search(command))
+    is_pip = bool(PIP.search(command))
     for word in _WORD.findall(command):
         spellings = _expanded(word, values, _MOST_DEPTH)
         found, unread = [], []

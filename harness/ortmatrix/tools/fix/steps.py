@@ -19,6 +19,7 @@ from ortmatrix.evidence.symptom import Cause
 from ortmatrix.judge.criteria import TargetVerdict
 from ortmatrix.judge.gate.apis import UnsupportedPort, unsupported_ports
 from ortmatrix.judge.gate.needs import needed_rows, rows_of
+from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.model.facts import model_facts
@@ -161,7 +162,9 @@ def _on_the_primary(scan: Scan, environments: Environments) -> JudgedRow:
 def _without_rewriting(scan: Scan, start: Candidate, environments: Environments) -> Attempt | None:
     """Return the outcome, where no rewrite is needed or none could help."""
     targets, rows = scan.judgement.targets, needed_rows(scan.judgement)
-    if all(target.met for target in targets):
+    # No copy can settle a doubt about what gets installed.
+    sure = (standing_of(replace(target, doubt=""), scan.judgement) for target in targets)
+    if all(one.status == "met" for one in sure):
         return None if _saturates(rows) else _attempt(scan, outcome="left_alone")
     is_unsupported = not all(one.is_a_zip_map for one in _unsupported(targets, scan.evidence.model))
     if is_unsupported or any(target.obstacle or not target.needs for target in targets):
