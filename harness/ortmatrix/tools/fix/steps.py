@@ -22,6 +22,7 @@ from ortmatrix.judge.criteria import TargetVerdict
 from ortmatrix.judge.gate.apis import UnsupportedPort, unsupported_ports
 from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.gate.needs import needed_rows, rows_of
+from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement, Row
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.model.facts import model_facts
@@ -163,7 +164,9 @@ def _on_the_primary(scan: Scan, environments: Environments) -> JudgedRow:
 def _without_rewriting(scan: Scan, start: Candidate, environments: Environments) -> Attempt | None:
     """Return the outcome, where no rewrite is needed or none could help."""
     targets, rows = scan.judgement.targets, needed_rows(scan.judgement)
-    if all(target.met for target in targets):
+    # No copy can settle a doubt about what gets installed.
+    sure = (standing_of(replace(target, doubt=""), scan.judgement) for target in targets)
+    if all(one.status == "met" for one in sure):
         return None if _saturates(rows) else _attempt(scan, outcome="left_alone")
     if (baseline := scan.evidence.measurement.baseline) and disputes(baseline.witness):
         return _attempt(scan, outcome="disputed")
