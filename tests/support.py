@@ -22,7 +22,7 @@ HOSTILE = "<script>alert(1)</script> ![x](y) `a` | *b* \x1b[2J\x07\n# 모델 $(r
 OLD, MIDDLE, REGRESSED, NEW = "1.16.3", "1.20.1", "1.26.0", "1.32.0"
 # What NEW is checked against as a baseline, where no older release is selected.
 WITNESS = "1.29.0"
-NEWEST = {"onnxruntime": NEW}
+KNOWN = {"onnxruntime": [one["version"] for one in json.loads((ROOT / "matrix/releases.json").read_text())["packages"]["onnxruntime"] if not one.get("yanked")]}  # fmt: skip
 RELU = "g (float[N, 3] x) => (float[N, 3] y) { y = Relu(x) }"
 FOREVER = """g (float[2] x) => (float[2] y) <bool go = {1}> {
     y = Loop("", go, x) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w) {
@@ -213,7 +213,7 @@ def hostile_matrix():
     ]
     texts = {"metadata": {HOSTILE: HOSTILE}, "operators": {HOSTILE: 1}, "producer": HOSTILE}
     facts = replace(matrix.model, name=HOSTILE, path=HOSTILE, **texts)
-    return gated_again(replace(matrix, model=facts, runtimes=tuple(rows)), NEWEST)
+    return gated_again(replace(matrix, model=facts, runtimes=tuple(rows)), KNOWN)
 
 
 # 1.26 fuses this into a kernel that scales the bias by alpha too.

@@ -14,7 +14,7 @@ import pytest
 import ortmatrix as package
 from ortmatrix.collect.options.table import OPTIONS, Options
 from ortmatrix.reports.making import gated_again
-from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, save
+from support import FOREST, KNOWN, MIDDLE, NEW, OLD, REGRESSED, RELU, save
 
 ONE_MODEL = "models = 'm.onnx'\n"
 
@@ -125,9 +125,9 @@ def test_a_foreign_platform_is_named_as_not_measured_in_every_report(ortmatrix, 
 def test_a_platform_whose_newest_release_fails_gets_the_pin_that_works(pythons):
     matrix = package.scan_model(save(FOREST), runtimes=[MIDDLE, REGRESSED], sweep=False)
     target = package.TargetResult(name="box", needs=(REGRESSED,), fallbacks=(MIDDLE,))
-    [judged] = gated_again(replace(matrix, targets=(target,)), NEWEST).targets
+    [judged] = gated_again(replace(matrix, targets=(target,)), KNOWN).targets
     assert judged.met is False
-    assert judged.pin == "onnxruntime>=1.20,<1.21"
+    assert judged.pin == "onnxruntime>=1.20.1,<1.21"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import MeasurementResult, TargetResult
 from ortmatrix.reports.matrix.row import CautionResult
 from ortmatrix.reports.outline.next_step import next_step
-from support import NEWEST
+from support import KNOWN
 from tables import A, B, C, matrix_of, row
 
 ARM = {"platform": "Linux arm64", "on_cpus": (f"{C}@neoverse-n1", f"{C}@cortex-a72")}
@@ -23,7 +23,7 @@ def judged(rows, target=None, **fields):
     targets = (
         (TargetResult(**{"name": "t", "needs": (C,), **target}),) if target is not None else ()
     )
-    return gated_again(matrix_of(rows, targets=targets, **fields), NEWEST)
+    return gated_again(matrix_of(rows, targets=targets, **fields), KNOWN)
 
 
 @pytest.mark.parametrize(
@@ -97,11 +97,11 @@ def test_a_row_passes_only_if_all_that_is_wrong_is_accepted(entry, the_row, code
     ("rows", "supported"),
     [
         ([row(C)], ">=1.32"),
-        ([row(B)], ">=1.31,<1.32"),
+        ([row(B)], ">=1.31.1,<1.32"),
         ([row(A), row(B, "unavailable"), row(C)], ">=1.30,!=1.31.*"),
-        ([row(B, "unverified"), row(C, "never_ran")], ">=1.31,<1.32"),
+        ([row(B, "unverified"), row(C, "never_ran")], ">=1.31.1,<1.32"),
         ([row(C, "never_ran")], None),
-        ([row(B), row(C), row(C, "differs", **N1)], ">=1.31,<1.32"),
+        ([row(B), row(C), row(C, "differs", **N1)], ">=1.31.1,<1.32"),
     ],
 )
 def test_the_pin_admits_only_what_ran(rows, supported):
@@ -110,7 +110,7 @@ def test_the_pin_admits_only_what_ran(rows, supported):
 
 def test_under_no_run_a_load_is_enough_for_the_pin():
     matrix = matrix_of([row(C, "never_ran")], measurements=(MeasurementResult(run_asked=False),))
-    assert gated_again(matrix, NEWEST).supported == ">=1.32"
+    assert gated_again(matrix, KNOWN).supported == ">=1.32"
 
 
 def baseline(**facts):
@@ -160,7 +160,7 @@ def test_the_next_step(rows, words):
 def test_the_next_step_fixes_every_target_that_fails_before_one_in_doubt():
     targets = tuple(TargetResult(name=release, needs=(release,)) for release in (C, A, B))
     rows = [row(A, "load_failed"), row(B, "load_failed"), row(C, "unavailable")]
-    step = next_step(gated_again(matrix_of(rows, targets=targets), NEWEST))
+    step = next_step(gated_again(matrix_of(rows, targets=targets), KNOWN))
     assert step.command == f"ortmatrix fix m.onnx --target {A} --target {B} -o m-fixed.onnx"
 
 

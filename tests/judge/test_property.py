@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
 
 from ortmatrix import save_samples
 from ortmatrix.collect.compare.cells import cells_of
 from ortmatrix.evidence.evidence import Evidence, Obstacle, RuntimeEvidence
-from ortmatrix.evidence.measurement import Measurement
+from ortmatrix.evidence.measurement import Measurement, Witness
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.evidence.model_run import ModelRun, ModelSetup, SampleFacts
 from ortmatrix.evidence.program_run import Ending, ProgramRun
@@ -23,11 +24,13 @@ from ortmatrix.judge.criteria import Acceptance, Criteria, TargetVerdict
 from ortmatrix.judge.rules import rules_for
 from ortmatrix.judge.steps import judge
 from ortmatrix.judge.verdict import judge_table
+from ortmatrix.reports.making import gated_again
 from ortmatrix.runtimes.probing.values import Values
 from support import (
+    KNOWN,
     MIDDLE,
     NEW,
-    NEWEST,
+    OLD,
     PAD_THEN_POOL,
     REGRESSED,
     normal,
@@ -35,6 +38,7 @@ from support import (
     save,
     with_mock,
 )
+from tables import matrix_of, row
 
 SHAPES = {1: (24,), 2: (4, 6), 3: (2, 2, 6), 4: (1, 2, 2, 6)}
 TYPES = {"float32": ("FLOAT", 1), "float16": ("FLOAT16", 10), "float64": ("DOUBLE", 11), "int64": ("INT64", 7)}  # fmt: skip
@@ -168,7 +172,7 @@ def judgement_on(run, program=None, obstacle=None, accept=()):
     )  # fmt: skip
     evidence = Evidence(model=ModelFacts(name="m", sha256=""), measurement=Measurement(), runtimes=(runtime,))  # fmt: skip
     criteria = Criteria(targets=(TargetVerdict(name=NEW, needs=(NEW,)),), accept=tuple(accept))
-    return judge(evidence, criteria, NEWEST)
+    return judge(evidence, criteria, KNOWN)
 
 
 @settings(max_examples=300)
@@ -199,8 +203,8 @@ def test_an_output_that_is_nan_empty_or_absent_is_never_ok(tmp_path, case, fault
 def test_noise_as_large_as_a_difference_is_neither_a_fault_nor_a_pass(tmp_path, case):
     assume(not case.limits and not case.faulty.is_expected)
     case = replace(case, noisy=case.faulty)
-    [row] = judgement_on(judged(case, rules_of(case), with_fault(case, "-y"), tmp_path)).runtimes
-    assert (row.verdict, row.reason_kind) == ("unverified", "noise")
+    [noisy] = judgement_on(judged(case, rules_of(case), with_fault(case, "-y"), tmp_path)).runtimes
+    assert (noisy.verdict, noisy.reason_kind) == ("unverified", "noise")
 
 
 @settings(max_examples=60)
@@ -317,3 +321,23 @@ def test_the_same_samples_get_the_same_answer_from_every_source(ortmatrix, app, 
     Path("calls/model/recording.json").unlink()
     assert answer(scan(path, runtimes, "--inputs", "calls/model")) == as_inputs
     assert answer(run(CALLS, runtimes)) == as_inputs
+
+
+@settings(max_examples=100)
+@given(states=st.dictionaries(st.sampled_from(KNOWN["onnxruntime"]), st.sampled_from(["ok", "ok", "differs", "load_failed", "unavailable", "never_ran"])))  # fmt: skip
+def test_every_known_release_that_a_pin_admits_has_a_row_that_works(states):
+    matrix = gated_again(
+        matrix_of([row(release, state) for release, state in states.items()]), KNOWN
+    )
+    admitted = SpecifierSet(matrix.supported or "<0").filter(KNOWN["onnxruntime"])
+    assert set(admitted) == {release for release, state in states.items() if state == "ok"}
+
+
+@settings(max_examples=40)
+@given(case=cases(), is_newer=st.booleans(), program=st.sampled_from([None, ProgramRun()]))
+def test_a_fault_in_the_baselines_own_release_is_never_ok(tmp_path, case, is_newer, program):
+    """A runtime that shares the fault agrees with the baseline. The witness does not."""
+    witness = Witness(version=OLD, is_newer=is_newer, differs_in=(case.faulty.name,), reference_agrees_with="runtime")  # fmt: skip
+    run = replace(judged(case, rules_of(case), rounded, tmp_path), witness=witness)
+    found = judgement_on(run, program)
+    assert (found.runtimes[0].verdict, found.exit_code, found.supported) == ("unverified", 3, None)

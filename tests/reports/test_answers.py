@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-from ortmatrix.judge.gate.pins import newest_stretch
 from ortmatrix.reports.formats.plots import difference_plots
 from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.making import gated_again
@@ -19,7 +19,7 @@ from ortmatrix.reports.outline.problems import problems_in
 from ortmatrix.reports.outline.series import series_in
 from ortmatrix.reports.tools.explain import step_after
 from ortmatrix.reports.tools.results import Explanation
-from support import NEWEST, RELU, save
+from support import KNOWN, RELU, save
 from tables import MACHINES, A, B, C, matrix_of, row
 
 
@@ -27,7 +27,7 @@ def scanned(rows, *targets, **fields):
     named = tuple(
         TargetResult(name=name, needs=(need,), closed=closed) for name, need, closed in targets
     )
-    return gated_again(matrix_of(rows, targets=named, **fields), NEWEST)
+    return gated_again(matrix_of(rows, targets=named, **fields), KNOWN)
 
 
 def words(matrix):
@@ -90,24 +90,18 @@ def test_the_webgpu_build_that_works_is_offered_first_and_its_pin_names_it():
     assert "'swiftshader'. That is software: no real GPU was used." in words(matrix)
 
 
-@pytest.mark.parametrize(
-    ("pin", "tested", "shown"),
-    [
-        ("a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*,<1.25", {20, 24}, "a>=1.24,<1.25"),
-        (
-            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*,!=1.24.*,!=1.26.*",
-            {20, 24, 25, 26, 27},
-            "a>=1.25,!=1.26.*",
-        ),
-        (
-            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*",
-            {20, 21, 22, 23, 24},
-            "a>=1.20,!=1.21.*,!=1.22.*,!=1.23.*",
-        ),
-    ],
-)
-def test_a_pin_does_not_list_the_many_releases_that_were_not_tested(pin, tested, shown):
-    assert newest_stretch(pin, {(1, minor) for minor in tested}) == shown
+def test_a_pin_admits_every_target_that_is_met_and_says_what_it_leaves_out():
+    [(pin, words)] = pin_lines(scanned([row("1.18.1"), row("1.24.4")]))
+    assert [v for v in KNOWN["onnxruntime"] if v in Requirement(pin).specifier] == [
+        "1.18.1",
+        "1.24.4",
+    ]
+    assert "only the releases that were tested" in words
+
+
+def test_no_range_spans_a_patch_that_fails():
+    matrix = scanned([row("1.23.2"), row("1.24.1", "load_failed"), row("1.24.2"), row("1.24.3")])
+    assert "1.23.2, 1.24.2 - 1.24.3" in matrix.runtimes[1].findings[0].remedy
 
 
 def test_a_chart_shows_the_figure_that_decided_beside_its_limit():

@@ -9,7 +9,7 @@ from ortmatrix.evidence.measurement import Host
 from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import TargetResult
 from ortmatrix.reports.matrix.merge import merge
-from support import FOREST, MIDDLE, NEW, NEWEST, OLD, REGRESSED, RELU, STORED, save
+from support import FOREST, KNOWN, MIDDLE, NEW, OLD, REGRESSED, RELU, STORED, save
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_platforms_stay_apart_and_a_target_is_judged_on_its_own(shard):
             TargetResult(name="any", needs=(NEW,)),
         ),
     )
-    merged = gated_again(merge([here, there]), NEWEST)
+    merged = gated_again(merge([here, there]), KNOWN)
     assert len(merged.runtimes) == 2
     assert merged.supported is None
     assert {t.name: t.met for t in merged.targets} == {"own": True, "far": False, "any": False}

@@ -16,7 +16,7 @@ from ortmatrix.judge.criteria import Acceptance
 from ortmatrix.reports.formats.page import render_page
 from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.row import Finding
-from support import NEWEST, OLD, RELU, STORED, hostile_matrix, normal, save
+from support import KNOWN, OLD, RELU, STORED, hostile_matrix, normal, save
 from tables import MACHINES, matrix_of, row
 
 PHONE = {"width": 390, "height": 640}
@@ -37,7 +37,7 @@ def every_feature():
     accept = (Acceptance(runtime="1.16", reason="Known.", ids=("1.16.0",)),)
     how = replace(MACHINES[0], left_out=("The else branch.",))
     matrix = matrix_of(rows, accept=accept, measurements=(how,), model=read_matrix(STORED).model)
-    return gated_again(matrix, NEWEST)
+    return gated_again(matrix, KNOWN)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,7 @@ def test_sixty_runtimes_take_less_than_500_kb():
     matrix = read_matrix(STORED)
     rows = [replace(matrix.runtimes[n % 4], id=f"1.{n}.0", version=f"1.{n}.0") for n in range(60)]
     assert (
-        len(render_page(gated_again(replace(matrix, runtimes=tuple(rows)), NEWEST)).encode())
+        len(render_page(gated_again(replace(matrix, runtimes=tuple(rows)), KNOWN)).encode())
         < 500_000
     )
 
@@ -197,7 +197,7 @@ def test_no_flag_is_broken_on_a_phone_at_any_width(show):
     )
     how = replace(MACHINES[0], command="ortmatrix scan 'my model.onnx' --no-sweep --no-edges")
     rows = [replace(row("1.30.0", "load_failed"), findings=(cure,))]
-    page = show(gated_again(matrix_of(rows, measurements=(how,)), NEWEST))
+    page = show(gated_again(matrix_of(rows, measurements=(how,)), KNOWN))
     for width in range(320, 420, 10):
         page.set_viewport_size({"width": width, "height": 640})
         for word in ("--session", "'my model.onnx'", "--no-edges"):

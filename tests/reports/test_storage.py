@@ -100,7 +100,7 @@ def test_format_1_gets_its_evidence_and_a_corrected_pin(ortmatrix):
         "runs",
         "agrees",
     ]
-    assert "admits minors that were not scanned" in ortmatrix("report", STORED).words
+    assert "!=1.21.*" in ortmatrix("report", STORED, "--format", "json").json["supported"]
     judged = ortmatrix("report", STORED, "--target", "1.20", "--format", "json")
     assert judged.code == 0
     assert "!=1.27.*" in judged.json["supported"]

@@ -11,7 +11,7 @@ from ortmatrix.reports.matrix.matrix import MeasurementResult
 from ortmatrix.reports.outline import extent
 from ortmatrix.reports.outline.headline import headline
 from ortmatrix.reports.outline.pins import pin_lines
-from support import MIDDLE, NEW, NEWEST, OLD, RELU, SCORER, model, normal, save
+from support import KNOWN, MIDDLE, NEW, OLD, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 
 
@@ -67,7 +67,7 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
 
 
 def test_what_differs_and_what_was_not_measured_are_in_the_first_words():
-    matrix = gated_again(matrix_of([row(A, "differs"), row(B, "unavailable")]), NEWEST)
+    matrix = gated_again(matrix_of([row(A, "differs"), row(B, "unavailable")]), KNOWN)
     assert headline(matrix)[1:] == [
         f"It gives different answers on {A}.",
         "1 more could not be tested here.",

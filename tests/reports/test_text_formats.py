@@ -20,7 +20,7 @@ from ortmatrix.reports.outline.headline import headline
 from ortmatrix.reports.outline.problems import verdict_spans
 from ortmatrix.reports.outline.series import series_in
 from ortmatrix.wording import quoted_for_windows
-from support import HOSTILE, NEWEST, STORED, finish, hostile_matrix, start
+from support import HOSTILE, KNOWN, STORED, finish, hostile_matrix, start
 from tables import A, matrix_of, row
 
 
@@ -42,7 +42,7 @@ def test_neighbours_fold_but_never_across_an_unmeasured_minor():
     matrix = read_matrix(STORED)
     versions = ["1.18.1", "1.19.2", "1.20.1", "1.25.1"]
     rows = tuple(replace(matrix.runtimes[-1], id=v, version=v) for v in versions)
-    [series] = series_in(gated_again(replace(matrix, runtimes=rows), NEWEST))
+    [series] = series_in(gated_again(replace(matrix, runtimes=rows), KNOWN))
     assert [span.releases for span, _ in verdict_spans(series, [])] == ["1.18.1 - 1.20.1, 1.25.1"]
 
 
@@ -58,7 +58,7 @@ def test_a_models_text_gives_github_actions_no_command(render):
         failed = replace(
             row(A, "load_failed"), findings=(Finding(cause="unknown", summary=summary),)
         )
-        text = render(gated_again(matrix_of([failed]), NEWEST))
+        text = render(gated_again(matrix_of([failed]), KNOWN))
         assert "forged" in text
         assert not re.search(r"^\s*::|##\[", text, re.MULTILINE)
 

@@ -43,6 +43,6 @@ def test_nor_do_those_of_the_users_own_settings(ortmatrix, pythons, own_cache, m
 
 def test_a_stored_environment_that_holds_another_release_is_not_used(ortmatrix, pythons, own_cache):
     ortmatrix("scan", save(RELU, ir=10), "--runtime", MIDDLE, *JSON)
-    [folder] = own_cache.glob("*/environments/*")
+    [folder] = own_cache.glob(f"*/environments/*{MIDDLE}*")
     folder.rename(str(folder).replace(MIDDLE, OLD))
     assert ortmatrix("scan", "model.onnx", "--runtime", OLD, *JSON).verdicts == ["load_failed"]

@@ -84,7 +84,7 @@ def test_cuda_without_a_gpu_is_unavailable(ortmatrix, pythons, flags):
     assert result.code == 3
     assert result.verdicts == ["unavailable"]
     assert result.json["runtimes"][0]["provider"] == "CUDAExecutionProvider"
-    assert ("downloading up to" in result.err) == ("gpu:1.32" in flags)
+    assert ("Downloading gpu:" in result.err) == ("gpu:1.32" in flags)
 
 
 def test_a_misspelt_provider_gets_a_suggestion(ortmatrix):

@@ -28,9 +28,9 @@ def test_selectors(ids, arguments, expected):
     assert ids(*arguments, "--offline") == expected
 
 
-def test_the_default_is_the_newest_patch_of_each_minor_from_1_15(ids, own_cache):
+def test_the_default_is_every_patch_from_1_15(ids, own_cache):
     default = ids("--offline")
-    assert default[:3] == ["1.15.1", "1.16.3", "1.17.3"]
+    assert default[:3] == ["1.15.0", "1.15.1", "1.16.0"]
     assert default[-1:] == ids("latest", "--offline")
 
 

@@ -12,7 +12,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.sources import Places, Sources
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.workspace.workspace import open_workspace
-from support import NEWEST, OLD
+from support import KNOWN, OLD
 from tables import matrix_of, row
 
 ORT = f"onnxruntime=={OLD}"
@@ -152,7 +152,7 @@ def test_a_project_of_the_users_is_not_built_and_its_address_is_not_repeated(ind
 def test_the_gate_says_what_to_do(ortmatrix, index, monkeypatch, extra, is_down, code):
     if is_down:
         monkeypatch.setattr(Sources, "places", Places(find_links=("SECRET",), no_index=True))
-    Path("m.json").write_text(to_json(gated_again(matrix_of([row(OLD)]), NEWEST)))
+    Path("m.json").write_text(to_json(gated_again(matrix_of([row(OLD)]), KNOWN)))
     Path("r.txt").write_text(f"{ORT}\n{extra}")
     result = ortmatrix("report", "m.json", "--target", "r.txt")
     assert result.code == code

@@ -14,7 +14,7 @@ from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.targets.resolve import TargetResolver
 from ortmatrix.workspace.paths import MATRIX
 from ortmatrix.workspace.workspace import open_workspace
-from support import NEWEST
+from support import KNOWN
 from tables import matrix_of, row
 
 FILES = {
@@ -40,7 +40,7 @@ def judged(resolver, name, role="inputs", kind="FLOAT", others=()):
     port = ValueInfo(name="v", elem_type=kind.removesuffix("[]"), dims=() if "[]" in kind else (2,))
     model = ModelFacts(name="m", sha256="", **{role: (port,)})
     rows = map(row, (*target.needs, *others))
-    return gated_again(matrix_of(rows, model=model, targets=(target,)), NEWEST)
+    return gated_again(matrix_of(rows, model=model, targets=(target,)), KNOWN)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_stored_target_that_only_names_its_apis_is_judged(resolver, stored, ki
     whole = json.loads(to_json(judged(resolver, "1.20.1", kind=kind)))
     whole["targets"] = [{"name": "old", "needs": ["1.20.1"], **stored}]
     Path("m.json").write_text(json.dumps(whole))
-    target = gated_again(read_matrix("m.json"), NEWEST).targets[0]
+    target = gated_again(read_matrix("m.json"), KNOWN).targets[0]
     assert target.met == is_met
     assert target.apis.items() >= stored["apis"].items()
 

@@ -7,7 +7,7 @@ import pytest
 
 from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.making import gated_again
-from support import FOREST, MIDDLE, NEW, NEWEST, OLD, normal, run_directly, save
+from support import FOREST, KNOWN, MIDDLE, NEW, OLD, normal, run_directly, save
 from tables import matrix_of, row
 
 ZIPPED = FOREST.replace("float[N, 2] p)", "seq(map(int64, float)) scores)").replace(
@@ -47,7 +47,7 @@ def test_triton_takes_no_zip_map_and_fix_removes_it(ortmatrix, fix, pythons):
 
 
 def test_a_pin_that_admits_a_release_below_1_19_says_that_it_needs_numpy_1():
-    old, new = (gated_again(matrix_of([row(release)]), NEWEST) for release in (OLD, NEW))
+    old, new = (gated_again(matrix_of([row(release)]), KNOWN) for release in (OLD, NEW))
     assert (old.pins[0].also, new.pins[0].also) == ("numpy<2", None)
     assert "numpy<2" in render_terminal(old)
 
@@ -55,9 +55,9 @@ def test_a_pin_that_admits_a_release_below_1_19_says_that_it_needs_numpy_1():
 @pytest.mark.parametrize(
     "name", ["onnxruntime>=1.20,<1.22", "requirements.txt", "nuget:>=1.20,<1.22"]
 )
-def test_a_range_is_measured_at_its_lowest_release_too(target, name):
+def test_a_range_needs_every_patch(target, name):
     write({"requirements.txt": "onnxruntime>=1.20,<1.22"})
-    assert target(name).json["needs"] == ["1.20.0", "1.20.1", "1.21.1"]
+    assert target(name).json["needs"] == ["1.20.0", "1.20.1", "1.21.0", "1.21.1"]
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import pytest
 from ortmatrix.judge.gate.tool_pins import tool_pin
 from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.storage import to_json
-from support import NEWEST
+from support import KNOWN
 from tables import matrix_of, row
 
-KNOWN = ["1.24.1", "1.24.2", "1.24.3", "1.25.0", "1.25.1", "1.26.0"]
+RELEASES = ["1.24.1", "1.24.2", "1.24.3", "1.25.0", "1.25.1", "1.26.0"]
 
 
 @pytest.mark.parametrize(
@@ -29,8 +29,8 @@ KNOWN = ["1.24.1", "1.24.2", "1.24.3", "1.25.0", "1.25.1", "1.26.0"]
     ],
 )
 def test_a_line_admits_no_other_known_release(tool, admitted, line):
-    good = {release for release, sign in zip(KNOWN, admitted, strict=True) if sign == "+"}
-    assert tool_pin(tool, KNOWN, good) == line
+    good = {release for release, sign in zip(RELEASES, admitted, strict=True) if sign == "+"}
+    assert tool_pin(tool, RELEASES, good) == line
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_target_gets_the_line_of_its_tool(ortmatrix, targets, lines):
     Path("build.gradle").write_text("api 'com.microsoft.onnxruntime:onnxruntime:1.26.0'")
     Path("package.json").write_text('{"dependencies": {"onnxruntime-react-native": "1.24.2"}}')
     rows = [row("1.24.2"), row("1.26.0"), row("1.27.0", "differs"), row("1.28.0")]
-    Path("m.json").write_text(to_json(gated_again(matrix_of(rows), NEWEST)))
+    Path("m.json").write_text(to_json(gated_again(matrix_of(rows), KNOWN)))
     flags = [word for name in targets for word in ("--target", name)]
     pins = ortmatrix("report", "m.json", *flags, "--format", "json").json["pins"]
     shown = ortmatrix("report", "m.json", *flags).words

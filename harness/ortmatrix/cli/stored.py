@@ -19,7 +19,7 @@ def judged_again(
 ) -> Matrix:
     """Merge stored results, and judge them by today's flags and pyproject.toml.
 
-    One file is drawn as it is, unless something new is asked of it.
+    One file is drawn as it is, unless something new is asked of it or its pins do not hold.
     """
     matrix = parts[0] if len(parts) == 1 else merge(parts)
     model = Path(matrix.model.path or matrix.model.name)
@@ -47,6 +47,7 @@ def judged_again(
         matrix = replace(matrix, accept=tuple(stored[e] for e in stored if e in config.accept))
     if options.strict and not matrix.strict:
         matrix = replace(matrix, strict="met")
-    if matrix == parts[0]:
-        return matrix
-    return gated_again(matrix, catalogue.newest({row.package for row in matrix.runtimes}))
+    again = gated_again(matrix, catalogue.versions({row.package for row in matrix.runtimes}))
+    # The pins of earlier releases admitted patches that were never measured.
+    pins, stored_pins = ([pin.requirement for pin in one.pins] for one in (again, matrix))
+    return matrix if matrix == parts[0] and pins == stored_pins else again

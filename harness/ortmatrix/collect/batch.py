@@ -61,7 +61,7 @@ class Batch:
         at_hand = self._workspace.offline and sorted(
             path.name for path in self._workspace.cache.environments.glob("*")
         )
-        baseline = self._catalogue.newest([ONNXRUNTIME.name]), at_hand
+        baseline = self._catalogue.versions([ONNXRUNTIME.name]), at_hand
         question = wanted.options.identity, wanted.plan, listed, baseline
         return StoredScan(wanted.model, question, self._workspace)
 

@@ -53,14 +53,14 @@ def make_plan(
     selected = select_all(options.runtimes, catalogue, all_patches=every)
     selected = in_browsers(selected) if resolver.is_for_webgpu else selected
     if not options.runtimes and not options.targets:
-        selected = default_runtimes(catalogue, all_patches=every)
+        selected = default_runtimes(catalogue)
     if cpus:
         selected = _on(cpus, selected)
         targets = [
             replace(target, needs=tuple(_on(cpus, target.needs)), fallbacks=(), on_cpus=())
             for target in targets
         ]
-    for_python = [*selected, *(one for t in targets if not t.apis for one in _every_need(t))]
+    for_python = [*selected, *(one for t in targets if t.is_for_python for one in _every_need(t))]
     for_products = [one for t in targets for one in _every_need(t) if one not in for_python]
     selected += [one for target in targets for one in (*target.fallbacks, *target.needs)]
     emulates = options.emulate and this_host().platform != EMULATED_PLATFORM
@@ -83,7 +83,7 @@ def one_release(text: str, catalogue: Catalogue) -> Deployment:
     """Return the one runtime that a selector or a project file means."""
     if not os.path.isfile(text):
         return select_one(text, catalogue)
-    needs = TargetResolver(catalogue=catalogue, all_patches=True).resolve(text).needs
+    needs = TargetResolver(catalogue=catalogue).resolve(text).needs
     if len(needs) != 1:
         raise OrtmatrixError(
             f"{text} allows {count(len(needs), 'release')}, and a baseline is one.",

@@ -126,8 +126,8 @@ class Collector:
 
     def judgement(self) -> Judgement[JudgedRow]:
         evidence = self.evidence()
-        newest = self.environments.catalogue.newest({one.package for one in evidence.runtimes})
-        return judge(evidence, self.criteria, newest)
+        known = self.environments.catalogue.versions({one.package for one in evidence.runtimes})
+        return judge(evidence, self.criteria, known)
 
     def test_of(self, row: RuntimeFacts) -> RuntimeTest:
         return self.tests[row.deployment]

@@ -117,6 +117,8 @@ class Pin:
     provider: str
     platform: str
     requirement: str | None
+    # Whether it leaves out a release only because that has no row.
+    leaves_out_untested: bool = False
     # What has to be pinned beside it.
     also: str | None = None
     emulated: bool = False

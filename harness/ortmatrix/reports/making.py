@@ -1,6 +1,6 @@
 """From a judgement to the public Matrix, which has every reason and remedy in words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ortmatrix.evidence.evidence import Evidence
@@ -9,6 +9,7 @@ from ortmatrix.evidence.rules import Rule, Rules
 from ortmatrix.evidence.runtime import fields_of
 from ortmatrix.judge.criteria import Acceptance, TargetVerdict
 from ortmatrix.judge.gate.acceptance import unused_entries
+from ortmatrix.judge.gate.pins import Releases
 from ortmatrix.judge.gate.steps import apply_gate
 from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement
@@ -52,10 +53,10 @@ def matrix_of(evidence: Evidence, judgement: Judgement[JudgedRow], command: str 
     return _with_advice(without_local_paths(matrix, evidence))
 
 
-def gated_again(matrix: Matrix, newest: Mapping[str, str]) -> Matrix:
+def gated_again(matrix: Matrix, known: Releases) -> Matrix:
     """Put stored rows through the gate, as after a merge or with other targets."""
     rows = tuple(_judged_again(row, matrix.measurement_of(row).rules) for row in matrix.runtimes)
-    return _with_advice(apply_gate(replace(matrix, runtimes=rows, unscanned=()), newest))
+    return _with_advice(apply_gate(replace(matrix, runtimes=rows, unscanned=()), known))
 
 
 def _judged_again(row: RuntimeResult, rules: Rules | None) -> RuntimeResult:

@@ -69,9 +69,10 @@ class Catalogue:
         known = (release for release in self.releases(name) if release.version == version)
         return next(known, Release(version=version))
 
-    def newest(self, names: Iterable[str]) -> dict[str, str]:
+    def versions(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """Return, for each of these packages, the releases that a range can install, ascending."""
         known = (name for name in names if name in self._snapshot.packages)
-        return {name: self.stable(name)[-1].version for name in known}
+        return {name: [release.version for release in self.stable(name)] for name in known}
 
     def download_size(self, name: str, release: Release) -> int:
         """Estimate a release's download, in bytes.

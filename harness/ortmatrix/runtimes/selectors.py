@@ -43,8 +43,8 @@ def newest_patches(versions: Iterable[str]) -> list[str]:
     return list({minor_of(version): version for version in ascending}.values())
 
 
-def default_runtimes(catalogue: Catalogue, *, all_patches: bool = False) -> list[Deployment]:
-    return select(f">={DEFAULT_FROM}", catalogue, all_patches=all_patches)
+def default_runtimes(catalogue: Catalogue) -> list[Deployment]:
+    return select(f">={DEFAULT_FROM}", catalogue, all_patches=True)
 
 
 def select_all(

@@ -13,7 +13,7 @@ from ortmatrix.judge.criteria import ApiUse, Tool
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.selectors import matching, no_release, select
 from ortmatrix.targets.apis import bindings_of
-from ortmatrix.targets.target import Target, on_cores, with_lowest
+from ortmatrix.targets.target import Target, on_cores
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,7 @@ def named_app_target(kind: str, wanted: str, catalogue: Catalogue) -> Target:
         raise OrtmatrixError(
             f"'{kind}:{wanted}' names no release.", f"Write {kind}:1.17.0, for one."
         )
-    every = select(wanted, catalogue, all_patches=True) if wanted[0] in "<>=~" else ()
-    needs = with_lowest(select(wanted, catalogue), every)
+    needs = select(wanted, catalogue, all_patches=wanted[0] in "<>=~")
     return app_target(kind, [one.version for one in needs], catalogue)
 
 

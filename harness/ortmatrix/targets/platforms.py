@@ -13,7 +13,7 @@ from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.catalogue import Catalogue
 from ortmatrix.runtimes.index import Release
 from ortmatrix.runtimes.interpreters import python_minors, tags_of
-from ortmatrix.runtimes.selectors import DEFAULT_FROM, newest_patches
+from ortmatrix.runtimes.selectors import DEFAULT_FROM
 from ortmatrix.targets.target import Target, on_cores, stack_note
 from ortmatrix.wording import did_you_mean
 from ortmatrix.workspace.files import read_toml
@@ -91,7 +91,7 @@ def _system(tag: str) -> _System | None:
     return _System(family, version, _SPELLINGS.get(family, _SPELLINGS["linux"]).get(arch, arch))
 
 
-def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Target | None:
+def platform_target(text: str, catalogue: Catalogue) -> Target | None:
     """Resolve a platform's name or wheel tag. None if the text is neither."""
     name, _, python = text.lower().partition(":")
     named = named_platforms().get(name)
@@ -114,7 +114,6 @@ def platform_target(text: str, catalogue: Catalogue, *, all_patches: bool) -> Ta
     releases = catalogue.stable(ONNXRUNTIME.name)
     versions = [r.version for r in releases if not accepted.isdisjoint(tags_of(r))]
     older = [v for v in versions[:-1] if release_order(v) >= DEFAULT_FROM]
-    older = older if all_patches else newest_patches(older + versions[-1:])[:-1]
     limits = _limits(versions, releases, system, python)
     needs = tuple(released(ONNXRUNTIME, version) for version in versions[-1:])
     refuses_stack = system.family == "manylinux" and system.version >= (2, 41)

@@ -13,7 +13,7 @@ from ortmatrix.evidence.deployment import PACKAGES
 from ortmatrix.evidence.versions import needs_numpy_1, release_order
 from ortmatrix.judge.criteria import Tool
 from ortmatrix.runtimes.catalogue import Catalogue
-from ortmatrix.runtimes.selectors import OLDEST, newest_patches
+from ortmatrix.runtimes.selectors import OLDEST
 from ortmatrix.targets.apis import bindings_of
 from ortmatrix.targets.apps import APPS, app_target, nearest_wheel
 from ortmatrix.targets.files import (
@@ -127,7 +127,7 @@ def format_of(path: Path) -> Format | None:
     return next((one for one in FORMATS if any(fnmatch(name, n) for n in one.names.split())), None)
 
 
-def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: bool) -> Target:
+def file_target(name: str, path: Path, catalogue: Catalogue) -> Target:
     own = format_of(path)
     if own is None and path.suffix not in ("", ".lock", ".pip", ".freeze"):
         raise OrtmatrixError(f"The format of {path} is not supported.", _REMEDY)
@@ -143,7 +143,7 @@ def file_target(name: str, path: Path, catalogue: Catalogue, *, all_patches: boo
     if not found:
         raise _nothing_found(path)
     tool = (own or _FREEZE).tool
-    target = joined(name, [_part(one, tool, catalogue, all_patches) for one in found])
+    target = joined(name, [_part(one, tool, catalogue) for one in found])
     if any(
         need.package.ecosystem == "pypi" and needs_numpy_1(need.version) for need in target.needs
     ):
@@ -186,7 +186,7 @@ def _require_agreement(
 def _is_within(version: str, allowed: Sequence[str], kind: str, catalogue: Catalogue) -> bool:
     """Tell by a range's ends, since a lock can hold a release that our lists lack."""
     lowest, own, highest = map(release_order, (allowed[0], version, allowed[-1]))
-    is_open = len(allowed) > 1 and allowed[-1] == catalogue.newest([kind]).get(kind)
+    is_open = len(allowed) > 1 and allowed[-1] in catalogue.versions([kind]).get(kind, [])[-1:]
     return (lowest <= own or allowed[0] == f"{OLDEST}.0") and (own <= highest or is_open)
 
 
@@ -220,11 +220,10 @@ def _of_its_kind(path: Path) -> Iterator[None]:
         raise OrtmatrixError(problem, _REMEDY) from None
 
 
-def _part(found: Installed, tool: Tool | None, catalogue: Catalogue, all_patches: bool) -> Target:
+def _part(found: Installed, tool: Tool | None, catalogue: Catalogue) -> Target:
     if found.kind == "triton":
         return triton_target(found.versions[0], catalogue)
-    measured = list(found.versions) if all_patches else newest_patches(found.versions)
-    measured = list(dict.fromkeys([found.versions[0], *measured]))
+    measured = list(found.versions)
     if found.kind in APPS:
         target = app_target(found.kind, measured, catalogue)
         apis = APPS[found.kind].apis if found.apis is None else dict(found.apis)

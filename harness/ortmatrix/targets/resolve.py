@@ -16,7 +16,7 @@ from ortmatrix.targets.files.cargo import crate_releases
 from ortmatrix.targets.platforms import named_platforms, platform_target
 from ortmatrix.targets.products import cargo_target, transformers_js_target, triton_target
 from ortmatrix.targets.project_files import file_target, format_of
-from ortmatrix.targets.target import Target, joined, tool_of, versions_of, with_lowest
+from ortmatrix.targets.target import Target, joined, tool_of, versions_of
 from ortmatrix.targets.webgpu import for_the_web
 from ortmatrix.wording import did_you_mean
 
@@ -60,16 +60,17 @@ class TargetResolver:
         kind, _, version = text.partition(":")
         if kind.lower() in PRODUCTS:
             return replace(PRODUCTS[kind.lower()](version, self.catalogue), name=text)
-        if platform := platform_target(text, self.catalogue, all_patches=self.all_patches):
+        if platform := platform_target(text, self.catalogue):
             return platform
         path = Path(os.path.expanduser(text))
         if format_of(path) or (path.is_file() and "python" not in path.name):
-            return file_target(text, path, self.catalogue, all_patches=self.all_patches)
+            return file_target(text, path, self.catalogue)
         return self._from_selector(text)
 
     def _from_selector(self, text: str) -> Target:
         try:
-            needs = select(text, self.catalogue, all_patches=self.all_patches)
+            is_range = any(sign in text for sign in "<>=")
+            needs = select(text, self.catalogue, all_patches=self.all_patches or is_range)
         except NotASelectorError:
             known = [*self.names, *named_platforms(), *PRODUCTS]
             known += [word.rstrip(":") for word in SELECTOR_WORDS]
@@ -78,11 +79,9 @@ class TargetResolver:
             raise OrtmatrixError(
                 f"Unknown target '{text}'.", f"{hint}`ortmatrix targets` lists the known ones."
             ) from None
-        is_range = any(sign in text for sign in "<>=")
-        every = select(text, self.catalogue, all_patches=True) if is_range else needs
         return Target(
             name=text,
-            versions=versions_of(every),
+            versions=versions_of(needs),
             tool=tool_of(needs),
-            needs=with_lowest(needs, every if is_range else ()),
+            needs=tuple(needs),
         )

@@ -41,6 +41,11 @@ class Target:
     # How what is measured departs from what is deployed.
     note: str = ""
 
+    @property
+    def is_for_python(self) -> bool:
+        """Whether a Python program would import its releases, and no product wraps them."""
+        return not self.bindings and self.tool in (None, "pip")
+
     def unjudged(
         self, provider: str | None = None, session: Session = DEFAULT_SESSION
     ) -> TargetVerdict:
@@ -68,15 +73,6 @@ class Target:
 
 def versions_of(runtimes: Sequence[Deployment]) -> tuple[str, ...]:
     return tuple(sorted({r.version for r in runtimes if r.version}, key=release_order))
-
-
-def with_lowest(
-    chosen: Iterable[Deployment], every: Iterable[Deployment]
-) -> tuple[Deployment, ...]:
-    """Add the lowest release of a range, which its first minor's newest patch can have mended."""
-    ascending = sorted(every, key=lambda one: release_order(one.version or "0"))
-    lowest = {(one.package, one.cpu): one for one in reversed(ascending)}
-    return tuple(dict.fromkeys([*lowest.values(), *chosen]))
 
 
 def tool_of(needs: Iterable[Deployment]) -> Tool | None:

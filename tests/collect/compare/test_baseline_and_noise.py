@@ -16,9 +16,10 @@ def against(scan):
     return run
 
 
-def test_the_baseline_is_the_primary_runtime_with_optimisation_off(scan):
+def test_the_baseline_is_the_newest_release_with_optimisation_off(scan, ids):
     baseline = scan(save(RELU), OLD).json["measurements"][0]["baseline"]
-    assert baseline["name"].endswith("(primary, optimisation off)")
+    assert baseline["name"].endswith("(optimisation off)")
+    assert baseline["version"] == ids("latest")[0]
 
 
 def test_a_named_baseline_that_cannot_run_the_model_is_refused(scan):

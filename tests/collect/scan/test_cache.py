@@ -45,7 +45,9 @@ def test_a_repeated_scan_says_so_and_never_imports_onnx(pythons):
 def test_damaged_entries_are_measured_again(ortmatrix, own_cache):
     command = ("scan", save(RELU), "--runtime", "primary", "--format", "json")
     first = ortmatrix(*command)
-    for file in [file for file in own_cache.rglob("*") if file.is_file()]:
+    # Not the environments: their files are links to those of uv's cache and of the system.
+    entries = [*own_cache.glob("*/results/**/*"), *own_cache.glob("*/facts/**/*")]
+    for file in [entry for entry in entries if entry.is_file()]:
         file.write_bytes(file.read_bytes().replace(b'"ok"', b'"error"')[:-1] + b"!")
     assert ortmatrix(*command).json["runtimes"] == first.json["runtimes"]
 

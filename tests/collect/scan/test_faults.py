@@ -104,12 +104,12 @@ def test_after_sigkill_in_a_build_two_scans_at_once_both_work(own_cache):
 def test_an_environment_whose_python_was_removed_is_built_again(ortmatrix, own_cache):
     command = ("scan", save(RELU), "--runtime", NEW, *JSON)
     ortmatrix(*command)
-    [python] = own_cache.glob("*/environments/*/*/bin/python")
+    [python] = own_cache.glob(f"*/environments/*{NEW}*/*/bin/python")
     python.unlink()
     python.symlink_to("/nowhere/python")
     result = ortmatrix(*command, "--no-cache")
     assert result.verdicts == ["ok"]
-    assert "built" in result.err
+    assert f"Downloading {NEW}" in result.err
 
 
 def test_prune_during_a_scan_removes_nothing(ortmatrix, own_cache):
@@ -173,13 +173,14 @@ def test_a_full_disk_leaves_the_last_report_whole(ortmatrix, own_cache, room):
 def test_a_read_only_cache_and_model_folder_still_serve(ortmatrix, own_cache):
     path = save(two_layers(), "models/model.onnx", external=True)
     ortmatrix("scan", "--runtime", "primary", *JSON)
-    for entry in [Path("models"), own_cache, *own_cache.rglob("*")]:
-        entry.chmod(0o555)
-    command = ("scan", path, "--runtime", f"primary,{NEW}", "--format", "json")
+    # Only folders: an environment's files are links to those of uv's cache and of the system.
+    for folder, _, _ in [*os.walk("models"), *os.walk(own_cache)]:
+        Path(folder).chmod(0o555)
+    command = ("scan", path, "--runtime", f"primary,{OLD}", "--format", "json")
     rows = finish(start(*command, preexec_fn=obey_permissions)).rows
     assert rows["primary"]["verdict"] == "ok"
-    assert rows[NEW]["verdict"] == "unavailable"
-    assert "ORTMATRIX_CACHE" in rows[NEW]["findings"][0]["remedy"]
+    assert rows[OLD]["verdict"] == "unavailable"
+    assert "ORTMATRIX_CACHE" in rows[OLD]["findings"][0]["remedy"]
 
 
 def test_a_read_only_output_folder_is_refused_before_the_work():
@@ -205,7 +206,7 @@ def test_a_damaged_environment_never_blames_the_model(ortmatrix, own_cache):
     command = ("scan", save(RELU), "--runtime", OLD, *JSON)
     ortmatrix(*command)
     for seed, file in enumerate(["_internal.py", "multiarray.py", "fromnumeric.py"], 1):
-        [path] = own_cache.glob(f"*/environments/*/*/lib/*/site-packages/numpy/core/{file}")
+        [path] = own_cache.glob(f"*/environments/*{OLD}*/*/lib/*/site-packages/numpy/core/{file}")
         path.rename("aside.py")
         assert ortmatrix(*command, "--seed", seed).verdicts in (["ok"], ["unavailable"])
         Path("aside.py").rename(path)

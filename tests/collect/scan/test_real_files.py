@@ -104,7 +104,7 @@ def test_two_models_of_one_name_get_a_folder_each(ortmatrix, pythons):
     result = ortmatrix("scan", *paths, "--runtime", OLD, "--format", "json")
     assert result.code == 1
     assert [json.loads(line)["supported"] for line in result.out.splitlines()] == [
-        ">=1.16,<1.17",
+        ">=1.16.3,<1.17",
         None,
     ]
     for folder in ("a-model", "b-model"):

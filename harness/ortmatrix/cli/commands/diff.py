@@ -56,8 +56,8 @@ def _for_the_same_targets(sides: list[Scan | Matrix], catalogue: Catalogue) -> l
         for side in sides
     ]
     targets = tuple({target.name: target for one in matrices for target in one.targets}.values())
-    newest = catalogue.newest({row.package for one in matrices for row in one.runtimes})
-    return [gated_again(replace(one, targets=targets), newest) for one in matrices]
+    known = catalogue.versions({row.package for one in matrices for row in one.runtimes})
+    return [gated_again(replace(one, targets=targets), known) for one in matrices]
 
 
 def _file_of(path: Path, other: Path) -> Path:

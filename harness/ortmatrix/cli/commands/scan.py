@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
         batch = Batch(workspace, catalogue)
         batch.scan(models, lambda facts: require_flags_named(facts, arguments, config))
         collected = batch.results.values()
-        newest = catalogue.newest({r.package for one in collected for r in one.evidence.runtimes})
-        judged = judge_together([(one.evidence, one.criteria) for one in collected], newest)
+        known = catalogue.versions({r.package for one in collected for r in one.evidence.runtimes})
+        judged = judge_together([(one.evidence, one.criteria) for one in collected], known)
         matrices = {
             number: matrix_of(one.evidence, judgement, arguments.command_line)
             for (number, one), judgement in zip(batch.results.items(), judged, strict=True)
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             Entry(one.model, pages[number], matrices.get(number), batch.errors.get(number))
             for number, one in enumerate(models)
         ]
-        overview = Overview(entries, shared_pins(judged, newest), report_path(out, "index.html"))
+        overview = Overview(entries, shared_pins(judged, known), report_path(out, "index.html"))
         for number, one in batch.results.items():
             entry = entries[number]
             saved = _save(entry, one, models[number].options, overview.scope_of(entry), workspace)

@@ -56,7 +56,7 @@ class Options:
     targets: tuple[str, ...] = _option(
         (), "--target", names("T"), _SCAN, "where it must work; see `ortmatrix targets`",
         key="model")
-    all_patches: bool = _option(False, "--all-patches", SWITCH, _SCAN, "every patch of a range")
+    all_patches: bool = _option(False, "--all-patches", SWITCH, _SCAN, "every patch of a selector")
     strict: bool = _option(
         False, "--strict", SWITCH, _SCAN,
         "a caution fails the gate, and unverified outputs leave it open")

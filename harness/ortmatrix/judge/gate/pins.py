@@ -1,21 +1,22 @@
-"""Version ranges that admit only minor releases which were measured and work."""
+"""Version ranges that admit only releases which were measured and work."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 from packaging.version import Version
 
 from ortmatrix.evidence.deployment import package_named
 from ortmatrix.evidence.session import DEFAULT_SESSION
-from ortmatrix.evidence.versions import minor_of, needs_numpy_1, release_order
+from ortmatrix.evidence.versions import needs_numpy_1, release_order
 from ortmatrix.judge.gate.needs import is_proven
 from ortmatrix.judge.judgement import Judgement, Row, Series
 
 # Each measured release, ascending, and whether it is admitted.
 Admitted = Mapping[str, bool]
-_MOST_UNTESTED_HOLES = 2
+# For each package, every release that is known to exist, ascending.
+Releases = Mapping[str, Sequence[str]]
 
 
 def admitted(rows: Iterable[Row], judgement: Judgement[Row]) -> dict[str, bool]:
@@ -29,14 +30,12 @@ def admitted(rows: Iterable[Row], judgement: Judgement[Row]) -> dict[str, bool]:
 
 
 def requirement(
-    package: str, rows: Iterable[Row], judgement: Judgement[Row], newest: Mapping[str, str]
+    package: str, rows: Iterable[Row], judgement: Judgement[Row], known: Releases
 ) -> str | None:
-    return requirement_for(package, admitted(rows, judgement), newest.get(package))
+    return requirement_for(package, admitted(rows, judgement), known.get(package, ()))
 
 
-def shared_pins(
-    judgements: Sequence[Judgement[Row]], newest: Mapping[str, str]
-) -> dict[Series, str | None]:
+def shared_pins(judgements: Sequence[Judgement[Row]], known: Releases) -> dict[Series, str | None]:
     """Return, for each series, the pin that suits every model that was measured in it."""
     by_series: defaultdict[Series, list[Admitted]] = defaultdict(list)
     for judgement in judgements:
@@ -47,16 +46,16 @@ def shared_pins(
     for series, models in by_series.items():
         versions = sorted({version for works in models for version in works}, key=release_order)
         shared = {version: all(works.get(version) for works in models) for version in versions}
-        pins[series] = requirement_for(series.package, shared, newest.get(series.package))
+        pins[series] = requirement_for(series.package, shared, known.get(series.package, ()))
     return pins
 
 
-def requirement_for(package: str, works: Admitted, newest: str | None) -> str | None:
+def requirement_for(package: str, works: Admitted, known: Sequence[str]) -> str | None:
     """Return the line to copy, in the syntax of the package's own ecosystem."""
     if package_named(package).ecosystem == "npm":
-        versions = npm_range(works, newest)
+        versions = npm_range(works, known)
         return versions and f'"{package}": "{versions}"'
-    versions = specifier(works, newest)
+    versions = specifier(works, known)
     return versions and package + versions
 
 
@@ -66,70 +65,39 @@ def beside(pin: str | None) -> str | None:
     return "numpy<2" if lowest and needs_numpy_1(lowest[1]) else None
 
 
-def untested_holes(pin: str, tested: Collection[tuple[int, int]]) -> list[tuple[int, int]]:
-    holes = map(minor_of, re.findall(r"!=(\d+\.\d+)\.\*", pin))
-    return [hole for hole in holes if hole not in tested]
-
-
-def newest_stretch(pin: str, tested: Collection[tuple[int, int]]) -> str:
-    """Cut a pin to its newest releases, where it would list many that were merely not tested."""
-    name, _, clauses = pin.partition(">=")
-    if len(untested := untested_holes(pin, tested)) <= _MOST_UNTESTED_HOLES:
-        return pin
-    major, minor = untested[-1]
-    rest = clauses.partition(f"!={major}.{minor}.*")[2]
-    while rest.startswith(hole := f",!={major}.{minor + 1}.*"):
-        minor, rest = minor + 1, rest.removeprefix(hole)
-    return f"{name}>={major}.{minor + 1}{rest}"
-
-
-def specifier(works: Admitted, newest: str | None) -> str | None:
-    """Write the version range of a Python package.
-
-    `newest` is the newest release that is known to exist.
-    """
-    good = [release_order(version) for version in works if works[version]]
+def specifier(works: Admitted, known: Sequence[str]) -> str | None:
+    """Write the version range of a Python package. Only past all known releases is it open."""
+    good = sorted(release_order(version) for version in works if works[version])
     if not good:
         return None
+    every = sorted({*map(release_order, (*works, *known))})
     first, last = good[0], good[-1]
-    bad = [release_order(version) for version in works if not works[version]]
 
-    def shares_minor(version: Version, others: Iterable[Version]) -> bool:
-        return any(other.release[:2] == version.release[:2] for other in others)
+    def patches_of(version: Version) -> list[Version]:
+        return [other for other in every if other.release[:2] == version.release[:2]]
 
-    exact = first.is_prerelease or shares_minor(first, (v for v in bad if v < first))
-    clauses = [f">={first}" if exact else f">={first.major}.{first.minor}"]
-    for older, newer in pairwise(good):
-        between = [version for version in bad if older < version < newer]
-        clauses += [f"!={version}" for version in between if shares_minor(version, [older])]
-        clauses += [f"!={older.major}.{n}.*" for n in range(older.minor + 1, newer.minor)]
-        clauses += [f"!={version}" for version in between if shares_minor(version, [newer])]
-    later = [version for version in bad if version > last]
-    if shares_minor(last, later):
+    is_whole_minor = first == patches_of(first)[0] and not first.is_prerelease
+    clauses = [f">={first.major}.{first.minor}" if is_whole_minor else f">={first}"]
+    for left_out in (one for one in every if first < one < last and one not in good):
+        is_all_out = set(good).isdisjoint(patches_of(left_out))
+        clauses.append(f"!={left_out.major}.{left_out.minor}.*" if is_all_out else f"!={left_out}")
+    if last != patches_of(last)[-1]:
         clauses.append(f"<={last}")
-    elif later or not _is_newest(last, newest):
+    elif last != every[-1] or not known:
         clauses.append(f"<{last.major}.{last.minor + 1}")
     return ",".join(dict.fromkeys(clauses))
 
 
-def npm_range(works: Admitted, newest: str | None) -> str | None:
-    stable = [version for version in works if "-" not in version]
-    runs: list[list[str]] = []
-    for is_admitted, group in groupby(stable, works.__getitem__):
-        versions = list(group) if is_admitted else []
-        for before, version in zip([None, *versions], versions, strict=False):
-            if before is None or minor_of(version)[1] - minor_of(before)[1] > 1:
-                runs.append([])
-            runs[-1].append(version)
+def npm_range(works: Admitted, known: Sequence[str]) -> str | None:
+    every = sorted({one for one in (*works, *known) if "-" not in one}, key=release_order)
     alternatives = []
-    for first, last in ((run[0], run[-1]) for run in runs):
-        is_open = last == stable[-1] and _is_newest(release_order(last), newest)
-        closed = first if first == last else f">={first} <={last}"
-        alternatives.append(f">={first}" if is_open else closed)
+    for is_admitted, group in groupby(every, lambda version: works.get(version, False)):
+        first, *others = group
+        last = others[-1] if others else first
+        if is_admitted and known and last == every[-1]:
+            alternatives.append(f">={first}")
+        elif is_admitted:
+            alternatives.append(f">={first} <={last}" if others else first)
     # A range admits a dated build only by name.
     alternatives += [version for version in works if "-" in version and works[version]]
     return " || ".join(alternatives) or None
-
-
-def _is_newest(version: Version, newest: str | None) -> bool:
-    return newest is not None and version >= release_order(newest)

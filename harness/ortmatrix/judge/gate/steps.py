@@ -1,15 +1,15 @@
 """The gate, step by step. It needs only the rows, so it serves stored results too."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 
 from ortmatrix.evidence.deployment import ONNXRUNTIME
-from ortmatrix.evidence.versions import release_order
+from ortmatrix.evidence.versions import minor_of, release_order
 from ortmatrix.judge.gate.acceptance import accepted_reason, unused_entries
 from ortmatrix.judge.gate.needs import status_of
-from ortmatrix.judge.gate.pins import admitted, beside, requirement, specifier
+from ortmatrix.judge.gate.pins import Releases, admitted, beside, requirement, specifier
 from ortmatrix.judge.gate.targets import for_their_tools, with_status
 from ortmatrix.judge.judgement import Judgement, Pin, Row
 from ortmatrix.judge.kinds import TargetStatus, worst_status
@@ -17,7 +17,7 @@ from ortmatrix.judge.kinds import TargetStatus, worst_status
 AnyJudgement = TypeVar("AnyJudgement", bound=Judgement[Row])
 
 
-def apply_gate(judgement: AnyJudgement, newest: Mapping[str, str]) -> AnyJudgement:
+def apply_gate(judgement: AnyJudgement, known: Releases) -> AnyJudgement:
     """Sort the rows, mark those that are accepted, and draw the pins and targets from them."""
 
     def place(row: Row) -> tuple[object, ...]:
@@ -30,9 +30,9 @@ def apply_gate(judgement: AnyJudgement, newest: Mapping[str, str]) -> AnyJudgeme
     plain = [row for row in rows if row.package == ONNXRUNTIME.name]
     return replace(
         judgement,
-        pins=_pins(judgement, newest),
-        supported=specifier(admitted(plain, judgement), newest.get(ONNXRUNTIME.name)),
-        targets=tuple(with_status(target, judgement, newest) for target in judgement.targets),
+        pins=_pins(judgement, known),
+        supported=specifier(admitted(plain, judgement), known.get(ONNXRUNTIME.name, ())),
+        targets=tuple(with_status(target, judgement, known) for target in judgement.targets),
         strict=judgement.strict and _strict_status(judgement),
     )
 
@@ -44,7 +44,14 @@ def _strict_status(judgement: Judgement[Row]) -> TargetStatus:
     return worst_status(status_of(row, judgement) for row in untargeted)
 
 
-def _pins(judgement: Judgement[Row], newest: Mapping[str, str]) -> tuple[Pin, ...]:
+def _has_untested(rows: Sequence[Row], judgement: Judgement[Row], known: Sequence[str]) -> bool:
+    """Whether a release has no row, from the oldest minor that has one on."""
+    tested = admitted(rows, judgement)
+    oldest = min(map(minor_of, tested), default=(0, 0))
+    return any(minor_of(one) >= oldest and one not in tested for one in known)
+
+
+def _pins(judgement: Judgement[Row], known: Releases) -> tuple[Pin, ...]:
     pins = []
     for series, own in groupby(judgement.runtimes, judgement.series_of):
         rows = list(own)
@@ -54,7 +61,8 @@ def _pins(judgement: Judgement[Row], newest: Mapping[str, str]) -> tuple[Pin, ..
             platform=series.platform,
             emulated=series.is_emulated,
             session=series.session.as_dict(),
-            requirement=(pin := requirement(series.package, rows, judgement, newest)),
+            requirement=(pin := requirement(series.package, rows, judgement, known)),
+            leaves_out_untested=_has_untested(rows, judgement, known.get(series.package, ())),
             also=beside(pin),
         )
         pins += for_their_tools(plain, rows, judgement)

@@ -1,7 +1,7 @@
 """Whether a target is met."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
@@ -9,7 +9,7 @@ from ortmatrix.evidence.deployment import from_id, package_named
 from ortmatrix.judge.criteria import TargetVerdict, Tool
 from ortmatrix.judge.gate.apis import UnsupportedPort, can_serve, unsupported_ports
 from ortmatrix.judge.gate.needs import rows_by_need, status_of
-from ortmatrix.judge.gate.pins import admitted, requirement
+from ortmatrix.judge.gate.pins import Releases, admitted, requirement
 from ortmatrix.judge.gate.tool_pins import tool_pin
 from ortmatrix.judge.judgement import AnyRow, Judgement, Pin, Row
 from ortmatrix.judge.kinds import TargetStatus
@@ -53,11 +53,9 @@ def is_barred_anyway(target: TargetVerdict, judgement: Judgement[Row]) -> bool:
     return not target.needs or bool(target.obstacle) or is_unsupported
 
 
-def with_status(
-    target: TargetVerdict, judgement: Judgement[Row], newest: Mapping[str, str]
-) -> TargetVerdict:
+def with_status(target: TargetVerdict, judgement: Judgement[Row], known: Releases) -> TargetVerdict:
     standing = standing_of(target, judgement)
-    pin = _older_pin(target, judgement, newest) if standing.failing else None
+    pin = _older_pin(target, judgement, known) if standing.failing else None
     return replace(target, met=standing.status == "met", status=standing.status, pin=pin)
 
 
@@ -84,12 +82,10 @@ def for_their_tools(pin: Pin, rows: Sequence[Row], judgement: Judgement[Row]) ->
     return pins or [pin]
 
 
-def _older_pin(
-    target: TargetVerdict, judgement: Judgement[Row], newest: Mapping[str, str]
-) -> str | None:
+def _older_pin(target: TargetVerdict, judgement: Judgement[Row], known: Releases) -> str | None:
     """Return the pin for the older releases that a target can install, where any works."""
     if not target.fallbacks:
         return None
     by_need = rows_by_need(target, (*target.fallbacks, *target.needs), judgement)
     rows = [row for found in by_need.values() for row in found]
-    return requirement(rows[0].package, rows, judgement, newest) if rows else None
+    return requirement(rows[0].package, rows, judgement, known) if rows else None

@@ -1,6 +1,7 @@
 """The answer of `diff`, for the terminal and for a pull request's comment."""
 
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from ortmatrix.reports.formats.layout import labelled, paint, table, wrapped
@@ -39,7 +40,7 @@ def _rows(found: ModelDiff) -> list[tuple[str, str, str]]:
     for word, ids in zip(_COLOURS, every, strict=True):
         for name in ids:
             groups[word, found.reasons.get(name, "")].append(name)
-    return [(ids_folded(ids), word, why) for (word, why), ids in groups.items()]
+    return [(ids_folded(ids, chain(*every)), word, why) for (word, why), ids in groups.items()]
 
 
 def _changes(found: ModelDiff) -> list[str]:

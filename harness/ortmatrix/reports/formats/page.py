@@ -77,7 +77,9 @@ def _refusal_kinds(matrix: Matrix) -> Iterator[tuple[Refusal, str]]:
         ids = defaultdict(list)
         for name, numbers in opsets.items():
             ids[wording.spans(numbers)].append(name)
-        yield example, "; ".join(f"opset {n} on {ids_folded(names)}" for n, names in ids.items())
+        every = [row.id for row in matrix.runtimes]
+        places = (f"opset {n} on {ids_folded(names, every)}" for n, names in ids.items())
+        yield example, "; ".join(places)
 
 
 def _render(template: str, **values: object) -> str:

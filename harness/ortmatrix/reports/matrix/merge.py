@@ -110,7 +110,9 @@ class _Groups:
         measurement = part.measurement_of(row)
         basis: Hashable = part_number
         if measurement.inputs and measurement.baseline:
-            basis = (measurement.inputs.sha256, measurement.baseline, measurement.tolerance)
+            # Each part may have another witness of the same baseline.
+            baseline = replace(measurement.baseline, witness=None)
+            basis = (measurement.inputs.sha256, baseline, measurement.tolerance)
         if self._first_basis is None:
             self._first_basis = basis
             self._numbers[basis, "baseline"] = 0

@@ -97,7 +97,7 @@ def _on_speed(matrix: Matrix) -> list[str]:
     ]
     if not slower:
         return []
-    (row, older), releases = slower[0], releases_of(row for row, _ in slower)
+    (row, older), releases = slower[0], releases_of([row for row, _ in slower], matrix.runtimes)
     assert row.cost
     times = figure(row.cost.run_ms / older.cost.run_ms)
     return [f"It is {times} times as slow on {releases}: use {older.id} if speed matters."]

@@ -13,7 +13,7 @@ from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import open_gaps
 from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.reports.outline.phrases import STATUS_WORDS, caution_lines
-from ortmatrix.reports.outline.pins import pin_and_words
+from ortmatrix.reports.outline.pins import words_for
 from ortmatrix.reports.outline.problems import failures_text
 from ortmatrix.reports.outline.series import SeriesView, series_in, series_title, where
 from ortmatrix.reports.sentences.targets import open_cautions
@@ -156,9 +156,8 @@ class Overview:
             is_named = title != series.package or (not pin and len(self.pins) > 1)
             whom = self._models_in(series) + (f", on {title}" if is_named else "")
             if pin:
-                rows = [row for _, rows in self._rows_in(series) for row in rows]
-                shown, words = pin_and_words(pin, rows)
-                lines.append((shown, f"For {whom}. {words}".strip()))
+                words = words_for(pin, leaves_out_untested=False)
+                lines.append((pin, f"For {whom}. {words}".strip()))
             else:
                 lines.append(("", f"None: no release works for {whom}{self._blockers(series)}."))
         return lines

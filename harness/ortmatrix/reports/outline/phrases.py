@@ -82,7 +82,8 @@ def warning_lines(matrix: Matrix) -> list[str]:
     for row in (row for row in matrix.runtimes if row.load.ok and not row.run.failed):
         for text in row.warnings:
             kinds.setdefault(re.sub(r"'[^']*'|\S*\d\S*", "", text), (text, {}))[1][row.id] = None
-    return [f"{ids_folded(list(ids))}: {sentence(text)}" for text, ids in kinds.values()]
+    every = [row.id for row in matrix.runtimes]
+    return [f"{ids_folded(list(ids), every)}: {sentence(text)}" for text, ids in kinds.values()]
 
 
 def sweeps_in(series: SeriesView, model: ModelFacts) -> list[tuple[str, str]]:
@@ -131,8 +132,6 @@ def notes_in(matrix: Matrix) -> list[str]:
     notes += _baseline_notes(matrix)
     if cached := cache_text(matrix):
         notes.append(f"{cached}; --no-cache measures again.")
-    if skipped := matrix.unscanned:
-        notes.append(f"This stored pin admits minors that were not scanned: {listing(skipped)}.")
     return list(dict.fromkeys(notes))
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from ortmatrix.evidence.deployment import JSEP, WEBGPU
-from ortmatrix.evidence.versions import minor_of
-from ortmatrix.judge.gate.pins import beside, newest_stretch, untested_holes
+from ortmatrix.judge.gate.pins import beside
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView, series_in
@@ -24,12 +23,12 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     lines, has_webgpu_pin = [], any(s.pin and s.rows[0].provider == WEBGPU for s in every)
     for series in every:
         if series.pin:
-            for tool, line in ((one.tool, one.requirement) for one in series.pins):
-                if line:
-                    pin, words = (
-                        (line, pin_text(tool)) if tool else pin_and_words(line, series.rows)
-                    )
-                    lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
+            for one in (one for one in series.pins if one.requirement):
+                pin = one.requirement or ""
+                words = words_for(pin, leaves_out_untested=one.leaves_out_untested)
+                if one.tool:
+                    words = pin_text(one.tool)
+                lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
         elif series.rows[0].provider != JSEP or not has_webgpu_pin:
             lines.append(
                 ("", f"None for {series.label or series.title}: {_why_no_pin(series.rows)}.")
@@ -37,36 +36,19 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     return lines
 
 
-def pin_and_words(pin: str, rows: Sequence[RuntimeResult]) -> tuple[str, str]:
-    """Return the pin to show. One that is mostly releases that were not tested is cut short."""
-    tested = {minor_of(row.version) for row in rows if row.verdict != "unavailable"}
-    shown, words = newest_stretch(pin, tested), []
-    major, last = max(tested)
-    if shown != pin:
-        first = minor_of(shown.partition(">=")[2].partition(",")[0])
-        failing = {row.version for row in rows if not row.works}
-        older = {
-            r.version: r for r in rows if minor_of(r.version) < first and r.version not in failing
-        }
-        words.append(
-            f"It also works on {releases_of(older.values())}. The pin starts later, because the "
-            "releases in between were not scanned. A scan with no --runtime and no --target "
-            "tests every release."
-        )
-    elif untested_holes(pin, tested):
-        words.append("It leaves out the releases that were not scanned.")
-    elif "<" in pin and all(row.works for row in rows if minor_of(row.version) == max(tested)):
-        words.append(f"Releases after {major}.{last} were not scanned, so the pin leaves them out.")
-    if also := beside(shown):
-        words.append(f"With a release below 1.19, also require {also}.")
-    return shown, " ".join(words)
+def words_for(pin: str, *, leaves_out_untested: bool) -> str:
+    """Say what a reader must know to use a pin for pip or npm."""
+    words = ["It admits only the releases that were tested."] if leaves_out_untested else []
+    if also := beside(pin):
+        words.append(f"Below 1.19, also require {also}.")
+    return " ".join(words)
 
 
 def _whom(series: SeriesView, matrix: Matrix) -> str:
     first, every = series.rows[0], series_in(matrix)
     if first.provider == WEBGPU:
         main = (row for other in every for row in other.rows if row.provider == JSEP)
-        failing = releases_of(row for row in main if row.fails)
+        failing = releases_of([row for row in main if row.fails], matrix.runtimes)
         whom = "Only if you import 'onnxruntime-web/webgpu'."
         if failing:
             whom += f" The plain import, 'onnxruntime-web', does not work on {failing}."
@@ -79,6 +61,10 @@ def _whom(series: SeriesView, matrix: Matrix) -> str:
 def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
     if any(row.reason_kind == "disputed" for row in rows):
         return "the baseline is disputed"
+    if any(row.works and row.mode == "engine" for row in rows):
+        return "only the engine was tested, and not a Python package"
+    if any(row.works and row.is_unmeasured for row in rows):
+        return "no release could be tested to the end"
     if any(row.works and row.run.ok for row in rows):
         if any(row.cpu for row in rows):
             return "no release works on all of these CPUs"

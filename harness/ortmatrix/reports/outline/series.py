@@ -89,7 +89,7 @@ def where(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
         own = [row for row in series.rows if id(row) in wanted]
         cpus = defaultdict(list)
         for cpu, on_it in groupby(own, lambda row: row.cpu):
-            cpus[releases_of(on_it).replace(f" on {cpu}", "")].append(cpu)
+            cpus[releases_of(on_it, series.rows).replace(f" on {cpu}", "")].append(cpu)
         for releases, names in cpus.items():
             label = ": ".join(filter(None, (series.label, ", ".join(filter(None, names)))))
             places.append(f"{releases} ({label})" if label else releases)

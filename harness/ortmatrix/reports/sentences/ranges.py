@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from packaging.version import Version
+
 from ortmatrix.evidence.deployment import ASYNCIFY, Deployment, from_id
-from ortmatrix.evidence.versions import minor_of
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.reports.matrix.row import RuntimeResult
 
 
@@ -14,19 +16,20 @@ def release_name(row: RuntimeResult) -> str:
     return f"{name} on {row.cpu}" if row.cpu else name
 
 
-def releases_of(rows: Iterable[RuntimeResult]) -> str:
-    return _ranges([(row.deployment, release_name(row)) for row in rows])
+def releases_of(rows: Iterable[RuntimeResult], among: Iterable[RuntimeResult] = ()) -> str:
+    """Write rows as ranges. No range spans one of the rows `among` which they are."""
+    named = [(row.deployment, release_name(row)) for row in rows]
+    return _ranges(named, [row.deployment for row in among])
 
 
-def ids_folded(ids: Sequence[str]) -> str:
-    return _ranges([(from_id(name), name) for name in ids])
+def ids_folded(ids: Sequence[str], among: Iterable[str] = ()) -> str:
+    return _ranges([(from_id(name), name) for name in ids], list(map(from_id, among)))
 
 
-def _ranges(named: Sequence[tuple[Deployment, str]]) -> str:
-    """Write releases as ranges. A range has no unmeasured minor between its ends."""
+def _ranges(named: Sequence[tuple[Deployment, str]], among: Sequence[Deployment]) -> str:
     runs: list[list[tuple[Deployment, str]]] = []
     for one in named:
-        if runs and _is_next(runs[-1][-1][0], one[0]):
+        if runs and _is_next(runs[-1][-1][0], one[0], among):
             runs[-1].append(one)
         else:
             runs.append([one])
@@ -38,7 +41,17 @@ def _ends(names: list[str]) -> list[str]:
     return [re.split("@| on ", names[0])[0], names[-1]] if len(names) > 1 else names
 
 
-def _is_next(one: Deployment, later: Deployment) -> bool:
-    (major, minor), (_, next_minor) = (minor_of(d.release.rpartition(":")[2]) for d in (one, later))
-    is_alike = (one.package, one.cpu) == (later.package, later.cpu)
-    return is_alike and major > 0 and next_minor - minor in (0, 1)
+def _is_next(one: Deployment, later: Deployment, among: Sequence[Deployment]) -> bool:
+    """Whether no other minor, and none of `among`, lies between two releases of one package."""
+
+    def version(deployment: Deployment) -> Version:
+        return release_order(deployment.release.rpartition(":")[2])
+
+    first, last, place = version(one), version(later), (one.package, one.cpu)
+    if (
+        place != (later.package, later.cpu)
+        or not first.major
+        or last.minor - first.minor not in (0, 1)
+    ):
+        return False
+    return not any((d.package, d.cpu) == place and first < version(d) < last for d in among)

@@ -160,6 +160,7 @@ def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | No
 def _use(
     choices: list[RuntimeResult], row: RuntimeResult, matrix: Matrix, *, is_regression: bool
 ) -> str:
+    releases = releases_of(choices, matrix.runtimes)
     if row.verdict == "differs" and any(gap.case == "zeros" for gap in row.gaps):
         return (
             "The baseline gives only zeros there, so this release may be the better one. Check "
@@ -168,13 +169,13 @@ def _use(
     if _only_departs(row, matrix):
         check = "" if matrix.command else " To learn that, pass your own outputs: --expect FILE."
         return (
-            f"Use a release that gives the baseline's answers: {releases_of(choices)}. The test "
+            f"Use a release that gives the baseline's answers: {releases}. The test "
             f"does not show which answers are the right ones.{check}"
         )
     levels = {row.evidence for row in choices}
     proof = "loads it" if "loads" in levels else "runs it" if "runs" in levels else "works"
     blame = " This is a regression in onnxruntime." if is_regression else ""
-    return f"Use a release that was tested and {proof}: {releases_of(choices)}.{blame}"
+    return f"Use a release that was tested and {proof}: {releases}.{blame}"
 
 
 def _or_allow(row: RuntimeResult) -> str:
