@@ -145,11 +145,13 @@ def _from_the_resolver(case: _Case, resolver: Resolver) -> _Outcome | None:
             unseen = []
     if not old:
         return _Outcome(note=_RANGE_NOTE)
+    numpy, names = installed.get("numpy", "1"), listing(dict.fromkeys(unseen), 3)
+    failure = _obstacle(case, *old.popitem(), numpy) if minor_of(numpy) >= (2, 0) else ""
     if unseen:
-        names = listing(dict.fromkeys(unseen), 3)
-        return _Outcome(doubt=f"{_UNKNOWN}: without a build, uv cannot see into {names}")
-    if minor_of(numpy := installed.get("numpy", "1")) >= (2, 0):
-        return _Outcome(obstacle=_obstacle(case, *old.popitem(), numpy))
+        known = f"{failure}, unless something unseen holds NumPy back" if failure else _UNKNOWN
+        return _Outcome(doubt=f"{known}: without a build, uv cannot see into {names}")
+    if failure:
+        return _Outcome(obstacle=failure)
     return _Outcome(note="A fresh install gets NumPy 1, as releases below 1.19 need.")
 
 
