@@ -18,10 +18,11 @@ from timing import ORTMATRIX, prepared, timed
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.selectors import select
 
+ALL = ">=1.15"
 SIX = "1.17,1.20,1.23,1.26,1.29,latest"
 PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MODELS = {
-    "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", ">=1.15"),
+    "MiniLM": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", ALL),
     "Kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", SIX),
     "piper": ("rhasspy/piper-voices", PIPER, SIX),
 }
@@ -42,11 +43,14 @@ def equal_cells(matrix, loop):
 
 
 def compare(name, path, selector, out, environments):
-    ready = prepared(environments, select(selector, environments.catalogue))
+    ready = prepared(
+        environments, select(selector, environments.catalogue, all_patches=selector == ALL)
+    )
     environments.pool.empty()
     loop = [sys.executable, str(Path(__file__).with_name("plain_loop.py")), path, str(LAST_OPSET)]
     plain = timed([*loop, *(environment.launcher.command[0] for environment in ready)])
-    scan = [*ORTMATRIX, "scan", path, "--runtime", selector, "--format", "json", "--out", out]
+    ids = ",".join(environment.deployment.id for environment in ready)
+    scan = [*ORTMATRIX, "scan", path, "--runtime", ids, "--format", "json", "--out", out]
     works = {
         "the floor": lambda: sweep_seconds(path, ready, environments.workspace),
         "scan --no-run": lambda: checked(timed([*scan, "--no-run", "--no-cache"])),

@@ -21,7 +21,7 @@ from ortmatrix.workspace.workspace import Workspace
 
 _MOST_MODELS_AT_ONCE = 4
 # About as many as fit into the time that the harness takes to get ready.
-_STARTS_PER_CORE = 2
+_STARTS_PER_CORE = 5
 
 
 @dataclass(frozen=True)
