@@ -5,6 +5,7 @@ import itertools
 import os
 import sys
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from onnx import ModelProto
@@ -12,8 +13,7 @@ from onnx import ModelProto
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.model.graph import copy_of
 from ortmatrix.model.model import Model
-from ortmatrix.model.reading import read_graph
-from ortmatrix.model.weights import embed, extent_of, external_tensors, find_weights, relocate
+from ortmatrix.model.weights import embed, extent_of, external_tensors, relocate
 from ortmatrix.workspace.destinations import free_paths, is_same_file, require_replaceable
 from ortmatrix.workspace.files import remove_leftovers, write_together
 from ortmatrix.workspace.paths import PROBES
@@ -23,23 +23,21 @@ _STAMP_SECONDS = 3600
 
 
 def weight_names(model: Model, out: Path) -> dict[Path, str]:
-    """Choose a free name beside `out` for each of the model's weight files."""
-    old = _weights_of(Path(os.path.realpath(out.parent), out.name))
+    """Choose a name beside `out` for each of the model's weight files.
 
-    def is_replaced_with_out(file: Path) -> bool:
-        return file.name in old and not any(is_same_file(file, own) for own in model.files)
+    A file that is there keeps its bytes: a copy of an earlier `out` may still use it.
+    """
+    names: dict[Path, str] = {}
+    for file in dict.fromkeys(model.weight_files.values()):
+        numbered = (f"{out.name}.{number}.data" for number in itertools.count(1))
+        choices = map(out.with_name, itertools.chain([f"{out.name}.data"], numbered))
+        free = free_paths(choices, partial(_is_a_copy_of, file))
+        names[file] = next(path.name for path in free if path.name not in names.values())
+    return names
 
-    numbered = (f"{out.name}.{number}.data" for number in itertools.count(1))
-    choices = map(out.with_name, itertools.chain([f"{out.name}.data"], numbered))
-    names = (path.name for path in free_paths(choices, is_replaced_with_out))
-    return dict(zip(dict.fromkeys(model.weight_files.values()), names, strict=False))
 
-
-def _weights_of(path: Path) -> dict[str, Path]:
-    try:
-        return find_weights(read_graph(path) or ModelProto(), path)
-    except OrtmatrixError:
-        return {}
+def _is_a_copy_of(file: Path, other: Path) -> bool:
+    return not is_same_file(file, other) and filecmp.cmp(file, other, shallow=False)
 
 
 def write_variant(proto: ModelProto, names: Mapping[Path, str], out: Path) -> list[Path]:

@@ -34,6 +34,9 @@ SELECTOR_WORDS = ("latest", "primary", *(f"{prefix}:" for prefix in BY_PREFIX if
 _FORMS = "Use 1.17, 1.17.1, '>=1.18,<1.24', latest, primary, web:1.22, or a path to a Python."
 
 
+_SHARED_LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|dylib)$", re.IGNORECASE)
+
+
 class NotASelectorError(OrtmatrixError):
     """The text has the form of no selector, though it may be a target."""
 
@@ -66,6 +69,8 @@ def select_one(selector: str, catalogue: Catalogue) -> Deployment:
 
 def select(selector: str, catalogue: Catalogue, *, all_patches: bool = False) -> list[Deployment]:
     text = selector.strip()
+    if _SHARED_LIBRARY.search(text):
+        raise _not_a_python(text)
     if re.search(r"[/\\]", text):
         return [_interpreter(text)]
     if "@" in text:  # A core applies to all that stands before it, back to the core before.
@@ -160,6 +165,15 @@ def _named(
     if not versions:
         raise no_release(package, word, catalogue)
     return [released(package, version) for version in (versions if all_patches else versions[-1:])]
+
+
+def _not_a_python(library: str) -> OrtmatrixError:
+    version = re.search(r"\d+\.\d+\.\d+", Path(library).name)
+    return OrtmatrixError(
+        f"{library} is a shared library, and ortmatrix measures releases and Python interpreters.",
+        f"Name the release that it comes from, such as {version[0] if version else '1.20.1'}. For "
+        "a build of your own, name a Python that has its wheel installed.",
+    )
 
 
 def _interpreter(text: str) -> Deployment:
