@@ -87,6 +87,9 @@ class ModelSource:
         facts = runtime_facts(deployment, environment.build)
         return RuntimeTest(facts, environment, {self.prepared.facts.name: test})
 
+    def works_on(self, environment: Environment, failing: RuntimeTest) -> bool:
+        return self.tester.works_on(environment)
+
     def answer(self, request: ProgramRequest, tests: Mapping[Deployment, RuntimeTest]) -> None:
         raise AssertionError("The judge requests that only of a program.")
 

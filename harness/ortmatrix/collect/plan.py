@@ -25,6 +25,8 @@ class Plan:
     implied: tuple[Deployment, ...] = ()
     # Those that no Python user needs, but only a product such as Triton or a phone app.
     for_products: tuple[Deployment, ...] = ()
+    # Where a target fails, measure a few more releases, to offer the nearest that work.
+    seeks_releases: bool = False
 
     def criteria(self, options: Options, catalogue: Catalogue) -> Criteria:
         targets = (one.unjudged(options.full_provider, options.session) for one in self.targets)
@@ -72,6 +74,7 @@ def make_plan(
         tuple(targets),
         tuple(dict.fromkeys(implied)),
         tuple(for_products),
+        seeks_releases=True,
     )
 
 

@@ -5,7 +5,8 @@ Only the `Source` differs between the two. All else is written once, here.
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Protocol, Self
 from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.groups import number_output_groups
 from ortmatrix.collect.measure.costs import Bench
+from ortmatrix.collect.nearest import nearest
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtime_facts
@@ -23,6 +25,7 @@ from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.runtime import RuntimeFacts
+from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.criteria import Criteria
 from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.judgement import Judgement
@@ -33,6 +36,7 @@ from ortmatrix.judge.requests import (
     ProgramRequest,
     Request,
     SeekCure,
+    SeekReleases,
     requests_of,
 )
 from ortmatrix.judge.rows import JudgedRow
@@ -58,6 +62,9 @@ class Source(Protocol):
     def measure(self, environment: Environment) -> RuntimeTest:
         """Put the samples to one runtime. Raises UnavailableError."""
 
+    def works_on(self, environment: Environment, failing: RuntimeTest) -> bool:
+        """Measure a runtime that gets no row, as a way out of another's failure."""
+
     def answer(self, request: ProgramRequest, tests: Mapping[Deployment, RuntimeTest]) -> None:
         """Make a measurement that only a program has."""
 
@@ -82,6 +89,8 @@ class Collector:
     # The ids of emulated runtimes that were wanted only for a target, and could not be had.
     declined: set[str] = field(default_factory=set)
     _notes: list[str] = field(default_factory=list)
+    # The releases that were measured as a way out, and have no row.
+    _works: dict[Deployment, bool] = field(default_factory=dict)
     _baseline_costs: dict[str, Cost] = field(default_factory=dict)
 
     def run(self) -> Self:
@@ -161,7 +170,9 @@ class Collector:
         workspace = self.environments.workspace
         with workspace.progress.if_slow("Looking for causes"):
             while requests := requests_of(self.judgement(), self.declined):
-                workspace.parallel(self._answer, requests, self.source.jobs)
+                # Searches for releases share what they find, so they take turns.
+                jobs = 1 if isinstance(requests[0], SeekReleases) else self.source.jobs
+                workspace.parallel(self._answer, requests, jobs)
 
     def _answer(self, request: Request) -> None:
         match request:
@@ -177,8 +188,31 @@ class Collector:
                     test.add(witness=witness)
             case SeekCure(deployment, model):
                 self.tests[deployment].models[model].seek_cure()
+            case SeekReleases(deployment):
+                failing = self.tests[deployment]
+                found = self._nearest_releases(request) if self.plan.seeks_releases else ()
+                failing.facts = replace(failing.facts, works_on=tuple(found))
             case _:
                 self.source.answer(request, self.tests)
+
+    def _nearest_releases(self, request: SeekReleases) -> Iterator[str]:
+        failing = self.tests[request.deployment]
+
+        def works(release: Deployment) -> bool:
+            if release not in self._works:
+                self._works[release] = False
+                if environment := self.candidates.prepared(release):
+                    with suppress(UnavailableError):
+                        self._works[release] = self.source.works_on(environment, failing)
+            return self._works[release]
+
+        own = release_order(failing.facts.version)
+        others = [one for one in self._in_order(self.candidates.releases) if one not in self.tests]
+        older = [one for one in reversed(others) if release_order(one.version) < own]
+        newer = [one for one in others if release_order(one.version) > own]
+        for outwards, is_wanted in ((older, request.older), (newer, request.newer)):
+            if is_wanted and (found := nearest(outwards, works)):
+                yield found.id
 
     def _group_outputs(self) -> None:
         for tests in self._tests_by_model().values():

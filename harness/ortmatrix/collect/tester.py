@@ -55,6 +55,12 @@ class Tester:
             self, observation, replace(self.evidence_of(observation), unrepeated=unrepeated)
         )
 
+    def works_on(self, environment: Environment) -> bool:
+        """Whether it loads there, and passes on every sample that it has."""
+        observation = self.test(environment).observation
+        found = observation.judgement
+        return found.works and (found.run.ok or not observation.trial.samples)
+
     def evidence_of(self, observation: Observation) -> ModelRun:
         """Return what was observed as plain data."""
         table, build, outputs = (
@@ -130,12 +136,13 @@ class ModelTest:
         with suppress(
             UnavailableError
         ):  # The fault stands, whatever keeps a cure from being tried.
-            if not self.observation.trial.is_live or self._shows_in_a_probe():
+            if not self.observation.trial.is_live or self.shows_in_a_probe:
                 cause = faults_of(self.evidence, fault)[0].causes[0]
                 cure = search.find(self.observation.environment, cause)
         self.add(cures=(cure,) if cure else ())
 
-    def _shows_in_a_probe(self) -> bool:
+    @cached_property
+    def shows_in_a_probe(self) -> bool:
         """Whether a program's kept calls alone show the fault. If not, anything would cure it."""
         observation = self.observation
         has_hung = any(outcome.status == "timeout" for outcome in observation.answer.failures)

@@ -28,6 +28,8 @@ class RuntimeEvidence(RuntimeFacts):
     models: dict[str, ModelRun] = field(default_factory=dict, hash=False)
     program: ProgramRun | None = None
     obstacle: Obstacle | None = None
+    # Where it fails: other releases that were measured and work. None until those are sought.
+    works_on: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

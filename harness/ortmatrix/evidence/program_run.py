@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ortmatrix.evidence.session import Setting
+
 # "package": the program imports the release itself. "engine": that only answers its sessions.
 Mode = Literal["package", "engine"]
 
@@ -45,6 +47,18 @@ class Repeats:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProgramCure:
+    """A change that was tried on a failing run: options, the CPU, or converted models."""
+
+    settings: dict[str, Setting] = field(default_factory=dict, hash=False)
+    is_on_cpu: bool = False
+    # By a model's name, the path of the copy that `fix` made of it.
+    copies: dict[str, str] = field(default_factory=dict, hash=False)
+    # Whether the whole program passed with it, on the runtime and on the baseline.
+    passes: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class ProgramRun:
     mode: Mode = "package"
     # A Python user would install this release, and only its engine could be tested.
@@ -68,7 +82,11 @@ class ProgramRun:
     repeats: Repeats | None = None
     # The first line of its output that differs: the baseline's, and its own.
     printed: tuple[str, str] | None = None
-    # For a run that fails: the folder of the call that shows it, and the flags for `explain`.
+    # For a run that fails: the cures that it was run with. None until those have been sought.
+    cures: tuple[ProgramCure, ...] | None = None
+    # Whether its failing calls, put to a new session alone, show what went wrong.
+    shows_in_a_probe: bool = False
+    # The folder of the call that shows it, and the flags for `explain`.
     samples: str | None = None
     explain_flags: tuple[str, ...] = ()
 

@@ -1,9 +1,7 @@
-"""A session option as a line of the user's own code, and as the flag that records it."""
+"""A session option as a line of the user's own code."""
 
-from collections.abc import Mapping
-
-from ortmatrix.evidence.deployment import Ecosystem, Package
-from ortmatrix.evidence.session import Setting, session_of
+from ortmatrix.evidence.deployment import Ecosystem
+from ortmatrix.evidence.session import Setting
 
 _LEVELS: dict[Ecosystem, dict[Setting, str]] = {
     "pypi": {
@@ -24,11 +22,11 @@ _LINES: dict[Ecosystem, dict[str, str]] = {
         "inter_op_threads": "options.inter_op_num_threads = {}",
         "execution_mode": "options.execution_mode = onnxruntime.ExecutionMode.{}",
         "cpu_mem_arena": "options.enable_cpu_mem_arena = {}",
-        "custom_ops": "options.register_custom_ops_library('{}')",
+        "custom_ops": "options.register_custom_ops_library({!r})",
         "mem_reuse": "options.enable_mem_reuse = {}",
         "mem_pattern": "options.enable_mem_pattern = {}",
-        "disabled_optimizers": "InferenceSession(path, disabled_optimizers=['{}'])",
-        "": "options.add_session_config_entry('{key}', '{}')",
+        "disabled_optimizers": "InferenceSession(path, disabled_optimizers=[{!r}])",
+        "": "options.add_session_config_entry({key!r}, {!r})",
     },
     "npm": {
         "optimization": "graphOptimizationLevel: '{}'",
@@ -40,13 +38,6 @@ _LINES: dict[Ecosystem, dict[str, str]] = {
 }
 
 
-def session_advice(
-    settings: Mapping[str, Setting], package: Package, *, with_flags: bool = True
-) -> str:
-    lines, levels = _LINES[package.ecosystem], _LEVELS[package.ecosystem]
-    code = "; ".join(
-        lines.get(key, lines[""]).format(levels.get(value, value), key=key)
-        for key, value in settings.items()
-    )
-    flags = f" (in a scan: `{' '.join(session_of(settings).flags())}`)" if with_flags else ""
-    return f"set `{code}` in your code{flags}"
+def code_for(key: str, value: Setting, ecosystem: Ecosystem) -> str:
+    lines, word = _LINES[ecosystem], _LEVELS[ecosystem].get(value, value)
+    return lines.get(key, lines[""]).format(word, key=key)

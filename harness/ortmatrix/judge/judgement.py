@@ -83,6 +83,8 @@ class Row(RuntimeFacts):
     # The user's reasons, if all its faults are accepted, or else all its cautions.
     accepted: str | None = None
     cost: Cost | None = None
+    # Where it fails: releases that have no row, and were measured and found to work.
+    works_on: tuple[str, ...] = ()
     # Its index in `measurements`.
     measurement: int = 0
     # For a program: how it was run, each model's cost, and where it first went wrong.

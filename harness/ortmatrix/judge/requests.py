@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from ortmatrix.evidence.deployment import Deployment, from_id
-from ortmatrix.evidence.versions import minor_of
-from ortmatrix.judge.gate.needs import is_proven
+from ortmatrix.evidence.deployment import CPU, ONNXRUNTIME, Deployment, from_id
+from ortmatrix.evidence.symptom import HEADER_CAUSES
+from ortmatrix.evidence.versions import minor_of, release_order
+from ortmatrix.judge.gate.needs import is_proven, rows_of, working_peers
 from ortmatrix.judge.gate.targets import standing_of
 from ortmatrix.judge.judgement import Judgement, Row
-from ortmatrix.judge.program import has_met_an_error, is_repeatable
+from ortmatrix.judge.program import can_run_twice, has_met_an_error, is_repeatable
 from ortmatrix.judge.rows import JudgedRow, Part
 
 # Older releases to emulate in search of a pin, where an Arm target's own one fails.
@@ -63,8 +64,24 @@ class SeekCure:
     model: str
 
 
-ProgramRequest = RepeatProgram | RunOnEngine
-Request = MoreRuntimes | ComparePeers | AskWitness | SeekCure | ProgramRequest
+@dataclass(frozen=True)
+class CureProgram:
+    """Run the program with each option or converted model that helps at its failing call."""
+
+    deployments: tuple[Deployment, ...]
+
+
+@dataclass(frozen=True)
+class SeekReleases:
+    """Look for the nearest release that works, on each side where no selected one does."""
+
+    deployment: Deployment
+    older: bool
+    newer: bool
+
+
+ProgramRequest = RepeatProgram | RunOnEngine | CureProgram
+Request = MoreRuntimes | ComparePeers | AskWitness | SeekCure | SeekReleases | ProgramRequest
 
 
 def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> list[Request]:
@@ -77,16 +94,54 @@ def requests_of(judgement: Judgement[JudgedRow], declined: Collection[str]) -> l
         _program_runs(judgement),
         _peers(judgement),
         _witnesses(judgement),
+        _cures(judgement),
+        _program_cures(judgement),
+        _releases(judgement),
     )
     for kind in kinds:
         if requests := list(kind):
             return requests
-    return [
-        SeekCure(row.deployment, part.name)
+    return []
+
+
+def _cures(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    for row in judgement.runtimes:
+        for part in row.parts:
+            if part.faults and part.run.cures is None and not _differs_from_a_disputed(part):
+                yield SeekCure(row.deployment, part.name)
+
+
+def _program_cures(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    deployments = tuple(
+        row.deployment
         for row in judgement.runtimes
-        for part in row.parts
-        if part.faults and part.run.cures is None and not _differs_from_a_disputed(part)
-    ]
+        if (run := row.source.program) and run.cures is None and can_run_twice(run)
+        if _needs_a_way_out(row)
+    )
+    if deployments:
+        yield CureProgram(deployments)
+
+
+def _releases(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
+    """Request other releases for a target that fails, and is free to take another."""
+    free = [row for t in judgement.targets if not t.closed for row in rows_of(t, judgement)]
+    for row in judgement.runtimes:
+        causes = {cause for fault in row.faults for cause in fault.causes}
+        is_wheel = row.package == ONNXRUNTIME.name and row.is_a_release and not row.emulated
+        # Each hang costs the whole time limit.
+        is_quick = is_wheel and row.provider == CPU and "timeout" not in causes
+        if not (is_quick and row in free and _needs_a_way_out(row)):
+            continue
+        own = release_order(row.version)
+        working = [release_order(peer.version) for peer in working_peers(row, judgement)]
+        older = not any(one < own for one in working) and causes.isdisjoint(HEADER_CAUSES)
+        newer = not any(one > own for one in working)
+        if row.source.works_on is None and (older or newer):
+            yield SeekReleases(row.deployment, older, newer)
+
+
+def _needs_a_way_out(row: JudgedRow) -> bool:
+    return row.fails and not row.accepted and not any(map(_differs_from_a_disputed, row.parts))
 
 
 def _more_runtimes(judgement: Judgement[Row], declined: Collection[str]) -> Iterator[Request]:

@@ -121,6 +121,7 @@ def judge_runtime(evidence: RuntimeEvidence) -> JudgedRow:
         costs={part.name: part.run.cost for part in parts if part.run.cost and program},
         mode=program.mode if program else None,
         first=first,
+        works_on=evidence.works_on or (),
         source=evidence,
         parts=tuple(parts),
         deciding=worst.part,

@@ -53,11 +53,16 @@ def rules_for_step(traits: Mapping[str, Traits], *, has_bytes: bool, is_tight: b
 
 def showing_drift(rules: Rules) -> Rules:
     """Tighten the rules so that a faulty drift shows in any part of the graph that has it."""
+    return tightened(rules, FAULTY_DRIFT / 2)
 
-    def tightened(rule: Rule) -> Rule:
-        return replace(rule, tolerance=min(rule.tolerance, FAULTY_DRIFT / 2))
 
-    return Rules(tightened(rules.other), {n: tightened(r) for n, r in rules.by_value.items()})
+def tightened(rules: Rules, tolerance: float) -> Rules:
+    """Allow no output more than this tolerance, whatever its limits."""
+
+    def tighter(rule: Rule) -> Rule:
+        return replace(rule, tolerance=min(rule.tolerance, tolerance), limits_replace=False)
+
+    return Rules(tighter(rules.other), {name: tighter(r) for name, r in rules.by_value.items()})
 
 
 @cache

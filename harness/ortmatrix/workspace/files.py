@@ -141,6 +141,11 @@ def write_atomically(path: Path, content: str | bytes | Path) -> None:
     write_together({path: content})
 
 
+def starts_with(path: Path, text: str) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(text.encode())) == text.encode()
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

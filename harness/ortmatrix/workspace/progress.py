@@ -68,6 +68,16 @@ class Progress:
             (self._quiet, self._is_mute), self._last_spoke = before, time.monotonic()
 
     @contextmanager
+    def as_one_step(self, title: str) -> Iterator[None]:
+        """Show a title, and nothing of the steps within it."""
+        self.say(title)
+        was_quiet, self._quiet = self._quiet, True
+        try:
+            yield
+        finally:
+            self._quiet = was_quiet
+
+    @contextmanager
     def stage(self, title: str, total: int) -> Iterator[Callable[[], None]]:
         """Show a title, and yield a function to call as each of `total` things is done."""
         self.say(title)

@@ -96,6 +96,7 @@ def _measured(
         options = replace(options, runtimes=tuple(row.id for row in rows) or ("primary",))
     is_narrowed = not models and (arguments.runtimes or arguments.targets)
     plan = make_plan(options, catalogue, config.target_names) if models or is_narrowed else Plan(())
+    plan = replace(plan, seeks_releases=False)
     chosen = {one.id for one in (*plan.deployments, *plan.implied)}
     prepared = {model: prepare_model(model, options, environments) for model in models}
     if facts := [one.facts for one in prepared.values()]:

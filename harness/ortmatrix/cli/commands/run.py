@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 
 from ortmatrix.cli.config import find_config
 from ortmatrix.cli.options import command_words, options_for, require_flags_named
@@ -11,12 +12,14 @@ from ortmatrix.collect.program.command import Command
 from ortmatrix.collect.program.description import program_name
 from ortmatrix.collect.program.models import ProgramModels
 from ortmatrix.collect.program.run_folders import write_run_folders
+from ortmatrix.collect.program.runner import Runner
 from ortmatrix.collect.program.source import ProgramSource
 from ortmatrix.collect.steps import Collector
 from ortmatrix.reports.folder import write_scan
 from ortmatrix.reports.making import matrix_of
 from ortmatrix.reports.outline.outline import Scope
 from ortmatrix.runtimes.environments import open_environments
+from ortmatrix.tools.fix.trial import converted_copy
 from ortmatrix.workspace.destinations import require_writable
 
 
@@ -30,10 +33,11 @@ def run(arguments: argparse.Namespace) -> int:
         catalogue, command = environments.catalogue, Command(words, environments.workspace)
         make_plan(options, catalogue, config.target_names)  # A wrong target is refused at once.
         models = ProgramModels(environments, lambda path: options_for(path, arguments, config))
-        source = ProgramSource(command, options, models, environments)
+        runner = Runner(command, options, models, environments)
+        source = ProgramSource(runner, options, partial(converted_copy, environments))
         require_flags_named([m.prepared.facts for m in models.all if m.prepared], arguments, config)
         plan = make_plan(source.options, catalogue, config.target_names)
-        source.for_products = [options.applied_to(one) for one in plan.for_products]
+        runner.for_products = [options.applied_to(one) for one in plan.for_products]
         collector = Collector(source, plan, environments).run()
         write_run_folders(folder, source, collector)
         matrix = matrix_of(collector.evidence(), collector.judgement(), arguments.command_line)

@@ -32,7 +32,7 @@ class Candidates:
 
     def for_baseline(self) -> Iterator[Environment]:
         """Yield the newest release that can be had, and then the selected ones, newest first."""
-        newest = next(self._prepared(reversed(self._installable)), None)
+        newest = next(self._prepared(reversed(self.releases)), None)
         if newest:
             yield newest
         others = [one for one in self._selected if not newest or one != newest.deployment]
@@ -40,7 +40,7 @@ class Candidates:
 
     def for_witness(self, version: str) -> Iterator[Environment]:
         """Yield the releases that could witness a baseline of this version, the best first."""
-        own, releases = release_order(version), self._installable[::-1]
+        own, releases = release_order(version), self.releases[::-1]
         if releases and release_order(releases[0].version) > own:
             yield from self._prepared(releases[:1])
         older = [one for one in releases if release_order(one.version) < own]
@@ -55,8 +55,18 @@ class Candidates:
         if selected and selected[0] != distant[0]:  # It can be too old for the model.
             yield from self._prepared(distant[:1])
 
+    def prepared(self, release: Deployment) -> Environment | None:
+        """Return a release's environment, if that can be had."""
+        if not self.were_limited or self._environments.is_built(release):
+            try:
+                with self._environments.building([release]):
+                    return self._environments.prepare(release)
+            except UnavailableError:
+                self.were_limited = True
+        return None
+
     @cached_property
-    def _installable(self) -> list[Deployment]:
+    def releases(self) -> list[Deployment]:
         """The releases for this machine, oldest first. Offline, only those that are at hand."""
         environments, platforms = self._environments, set(platform_tags())
         found = [

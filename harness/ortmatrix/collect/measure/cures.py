@@ -23,6 +23,8 @@ _LEVELS = (
 )
 _NO_REUSE = Cure(settings={"mem_reuse": False})
 _STEADYING = (Cure(settings={"threads": 1}), _NO_REUSE, Cure(settings={"mem_pattern": False}))
+# The mildest first.
+EVERY_CURE = (*_LEVELS[:-1], *_STEADYING, _OFF)
 
 
 @dataclass(frozen=True)

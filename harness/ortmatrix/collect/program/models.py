@@ -64,6 +64,11 @@ class ProgramModels:
     def all(self) -> list[ProgramModel]:
         return list(self._known.values())
 
+    def for_a_trial(self, copies: Mapping["ProgramModel", Path]) -> "ProgramModels":
+        """Start a new list, for runs with a cure. A copy gets the options of its original."""
+        own = {copy: model.path or Path(FROM_BYTES) for model, copy in copies.items()}
+        return ProgramModels(self._environments, lambda p: self._options_for(own.get(p, p)))
+
     def opened_by(self, opening: Message, content: bytes) -> tuple[ProgramModel, ModelFile]:
         """Return the model that a session opens, and the very file that it opens."""
         session, model, problem = session_of(opening.settings), None, ""

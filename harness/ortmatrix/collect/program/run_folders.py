@@ -3,9 +3,11 @@
 import itertools
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
-from ortmatrix.collect.compare.cells import distance
 from ortmatrix.collect.program.calls import SavedCall
 from ortmatrix.collect.program.command import STREAMS
 from ortmatrix.collect.program.description import file_name_for
@@ -15,7 +17,6 @@ from ortmatrix.collect.program.source import ProgramSource
 from ortmatrix.collect.program.tester import KeptRun
 from ortmatrix.collect.steps import Collector
 from ortmatrix.evidence.deployment import ONNXRUNTIME
-from ortmatrix.judge.judgement import Row
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.probing.protocol import Build
 from ortmatrix.workspace.destinations import free_paths
@@ -25,52 +26,69 @@ _OWN_MARK = ".ortmatrix"
 
 
 def write_run_folders(folder: Path, source: ProgramSource, collector: Collector) -> None:
-    """Write the folders, and note in the evidence where each failing call lies."""
+    """Write the folders, and note in the evidence where each failing call and each copy lies."""
     for mark in folder.glob(f"*/{_OWN_MARK}"):
         _clear(mark)
-    _write_logs(folder, "baseline", source.tester.logs)
+    runner, keep_copy = source.runner, cache(partial(_keep_copy, folder))
+    _write_logs(folder, "baseline", runner.tester.logs)
     for row in collector.judgement().runtimes:
         if (kept := source.runs.get(row.deployment)) is None:
             continue
         own, test = _write_logs(folder, row.id, kept.logs), collector.test_of(row)
-        model, call = _failing_call(row, kept, source)
+        model, call = _failing_call(row, kept, runner.models.all)
         if model and model.is_intact:
             samples = folder_for(model, own, set())
             write_recording(samples, model, [call] if call else [], None)
-            files = [os.path.relpath(path, own) for path in own.rglob("*") if path.is_file()]
-            (own / _OWN_MARK).write_text("\n".join(files), "utf-8")
-            flags = _explain_flags(row, call, source.baseline.build)
+            _mark_all(own)
+            flags = _explain_flags(call, runner.baseline.build)
             test.add_to_run(samples=str(samples), explain_flags=flags)
+        if row.source.program and (cures := row.source.program.cures):
+            cures = tuple(
+                replace(one, copies={name: keep_copy(path) for name, path in one.copies.items()})
+                if one.passes
+                else replace(one, copies=dict.fromkeys(one.copies, ""))
+                for one in cures
+            )
+            test.add_to_run(cures=cures)
 
 
 def _failing_call(
-    row: JudgedRow, kept: KeptRun, source: ProgramSource
+    row: JudgedRow, kept: KeptRun, models: Sequence[ProgramModel]
 ) -> tuple[ProgramModel | None, SavedCall | None]:
-    if row.reason_kind == "other_path" and (call := kept.last_in_step):
-        return call.model, call
     part = next((part for part in row.parts if part.faults), None)
-    if part is None:
-        return None, None
-    model = next(model for model in source.models.all if model.name == part.name)
-    sample = part.first_bad_sample
-    return model, None if sample is None else kept.calls[part.name][sample]
+    if part:
+        return next(model for model in models if model.name == part.name), kept.failing_call(part)
+    call = kept.last_in_step if row.reason_kind == "other_path" else None
+    return call.model if call else None, call
 
 
-def _explain_flags(row: Row, call: SavedCall | None, build: Build) -> tuple[str, ...]:
+def _explain_flags(call: SavedCall | None, build: Build) -> tuple[str, ...]:
     """Return the flags under which `explain` sees in the samples what the program saw."""
-    if not (call and call.ours.outputs and call.theirs.outputs):
-        return ()
     is_published = build.package == ONNXRUNTIME.name and re.fullmatch(r"[\d.]+", build.version)
-    flags = ("--baseline", build.version) if is_published else ()
-    size = distance(call.theirs.outputs, call.ours.outputs)
-    # The call before another path is within its tolerance, which would hide what led there.
-    has_diverged = size and row.reason_kind == "other_path"
-    return (*flags, "--tolerance", f"{size / 2:.1g}") if has_diverged else flags
+    has_outputs = call and call.ours.outputs and call.theirs.outputs
+    return ("--baseline", build.version) if is_published and has_outputs else ()
+
+
+def _keep_copy(folder: Path, copy: str) -> str:
+    """Keep the very files of a converted model with which the program passed."""
+    own = _free_folder(folder, "converted")
+    files = {own / file.name: file for file in Path(copy).parent.iterdir()}
+    write_together({own / _OWN_MARK: "\n".join(path.name for path in files), **files})
+    return str(own / Path(copy).name)
+
+
+def _mark_all(own: Path) -> None:
+    files = [os.path.relpath(path, own) for path in own.rglob("*") if path.is_file()]
+    (own / _OWN_MARK).write_text("\n".join(files), "utf-8")
+
+
+def _free_folder(folder: Path, name: str) -> Path:
+    names = (file_name_for(name)[-80:] + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
+    return next(free_paths(folder / one for one in names))
 
 
 def _write_logs(folder: Path, name: str, logs: Path) -> Path:
-    names = (file_name_for(name)[-80:] + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-    own = next(free_paths(folder / one for one in names))
+    own = _free_folder(folder, name)
     write_together(
         {own / _OWN_MARK: "\n".join(STREAMS), **{own / one: logs / one for one in STREAMS}}
     )

@@ -20,6 +20,7 @@ from ortmatrix.collect.program.watcher import Watcher
 from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtime_facts
 from ortmatrix.errors import OrtmatrixError, UnavailableError
 from ortmatrix.evidence.program_run import Divergence, ProgramRun, Repeats
+from ortmatrix.judge.rows import Part
 from ortmatrix.judge.thresholds import HANG_FACTOR
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT
@@ -54,6 +55,11 @@ class KeptRun:
     calls: dict[str, list[SavedCall]]
     # The last call before the run left the baseline's path.
     last_in_step: SavedCall | None
+
+    def failing_call(self, part: Part) -> SavedCall | None:
+        """Return the first call that shows a model's fault. None where the model does not load."""
+        sample = part.first_bad_sample
+        return None if sample is None else self.calls[part.name][sample]
 
 
 class ProgramTester:

@@ -23,6 +23,13 @@ def is_proven(row: Row, judgement: Judgement[Row]) -> bool:
     return row.works and has_run and row.reason_kind != "disputed" and not row.is_unmeasured
 
 
+def working_peers(row: Row, judgement: Judgement[AnyRow]) -> list[AnyRow]:
+    """Return the rows that work, and differ from this one only in their release."""
+    place = judgement.series_of(row), row.cpu
+    alike = (one for one in judgement.runtimes if (judgement.series_of(one), one.cpu) == place)
+    return [one for one in alike if is_proven(one, judgement)]
+
+
 def why_unmet(row: Row, judgement: Judgement[Row]) -> Unmet | None:
     """Say why a row does not meet a target that needs it. None if it does."""
     if row.fails and not row.accepted:

@@ -83,6 +83,8 @@ class Finding:
     session: dict[str, Setting] = field(default_factory=dict, hash=False)
     # In a program, unless it is about the program as a whole.
     model: str | None = None
+    # By a model's name: a converted copy with which the program was seen to pass.
+    copies: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,12 +122,15 @@ class RuntimeResult(Row):
     # The folder of the call that shows its failure, and how `explain` sees that.
     samples: str | None = None
     explain_flags: tuple[str, ...] = ()
+    # Whether that call shows it outside the program too.
+    can_explain: bool = False
     # By name, the row of each model that fails.
     parts: dict[str, "RuntimeResult"] = field(default_factory=dict, hash=False)
 
     @property
     def main_finding(self) -> Finding:
         """The finding whose remedy to follow: one with a cure, or else the first on a model."""
-        cured = (f for f in self.findings if f.session or f.cause in ("optimizer", "provider"))
+        cured = (f for f in self.findings if f.session or f.copies)
+        blaming = (f for f in self.findings if f.cause in ("optimizer", "provider"))
         of_models = (finding for finding in self.findings if finding.model)
-        return next(chain(cured, of_models, self.findings))
+        return next(chain(cured, blaming, of_models, self.findings))

@@ -10,7 +10,7 @@ from ortmatrix.judge.rows import JudgedRow, Part
 from ortmatrix.reports.matrix.row import CautionResult
 from ortmatrix.reports.sentences.findings import run_failure
 from ortmatrix.reports.sentences.reasons import difference_text, on_shapes
-from ortmatrix.reports.sentences.session_code import session_advice
+from ortmatrix.reports.sentences.session_advice import session_advice
 from ortmatrix.wording import count, figure, listing, percent, shapes_text, statement
 
 

@@ -1,11 +1,12 @@
 """Why one model does not work on one runtime, and what was seen to cure that."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from ortmatrix.evidence.deployment import CPU, Deployment
+from ortmatrix.evidence.deployment import CPU, Deployment, Package
 from ortmatrix.evidence.evidence import Obstacle
 from ortmatrix.evidence.model_run import Cure
-from ortmatrix.evidence.session import session_of
+from ortmatrix.evidence.session import Setting, session_of
 from ortmatrix.judge.differences import worst_by_output
 from ortmatrix.judge.judgement import Fault
 from ortmatrix.judge.rows import Part
@@ -16,7 +17,7 @@ from ortmatrix.reports.sentences.reasons import (
     reason_text,
     wrong_call_text,
 )
-from ortmatrix.reports.sentences.session_code import session_advice
+from ortmatrix.reports.sentences.session_advice import session_advice
 from ortmatrix.reports.sentences.symptoms import finding_of
 from ortmatrix.wording import count, listing, statement
 
@@ -66,6 +67,13 @@ def cure_text(cure: Cure) -> str:
     return f"it {cure.result} {_CURES.get(option, f'with {option}')}"
 
 
+def advice_for(settings: Mapping[str, Setting], package: Package) -> str:
+    """Say how to apply a cure. One with no settings is the CPU in place of a provider."""
+    if settings:
+        return session_advice(settings, package)
+    return "run it on the CPU, with the provider 'wasm'" if package.is_in_browser else f"use {CPU}"
+
+
 def _finding(fault: Fault, part: Part, deployment: Deployment) -> Finding:
     run, placement = part.run, part.run.table.placement
     if fault.reason == "refused" and run.load_symptom:
@@ -112,10 +120,7 @@ def _with_cure(symptom: Finding, fault: Fault, cure: Cure, deployment: Deploymen
     words, is_in_browser = cure_text(cure), deployment.package.is_in_browser
     if cure.result == "differs":
         return [replace(symptom, summary=f"{symptom.summary}; {words}")]
-    if cure.settings:
-        advice = session_advice(cure.settings, deployment.package)
-    else:
-        advice = "run it on the CPU, with the provider 'wasm'" if is_in_browser else f"use {CPU}"
+    advice = advice_for(cure.settings, deployment.package)
     cured = replace(
         symptom,
         cause=fault.causes[-1],

@@ -7,7 +7,7 @@ from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.gist import gist
 from ortmatrix.evidence.versions import minor_of
 from ortmatrix.reports.matrix.row import RuntimeResult
-from ortmatrix.reports.sentences.session_code import session_advice
+from ortmatrix.reports.sentences.session_advice import session_code
 from ortmatrix.wording import every, listing
 
 
@@ -26,7 +26,7 @@ def baseline_notes(evidence: Evidence, rows: Sequence[RuntimeResult]) -> Iterato
             "or another PYTHONPATH, which it would not see."
         )
     if evidence.command and (session := next((row.session for row in rows if row.session), None)):
-        advice = session_advice(session, ONNXRUNTIME, with_flags=False)
+        advice = f"set `{session_code(session, ONNXRUNTIME)}` in your code"
         yield f"--session was a trial, on both sides. You must still {advice}."
     if behind:
         inner = dict.fromkeys(name for names in behind.values() for name in names)

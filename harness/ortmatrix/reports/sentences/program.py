@@ -10,6 +10,7 @@ from ortmatrix.judge.judgement import Fault
 from ortmatrix.judge.rows import JudgedRow, Part
 from ortmatrix.reports.matrix.row import Finding, RuntimeResult
 from ortmatrix.reports.sentences.findings import obstacle_finding
+from ortmatrix.reports.sentences.program_cures import with_cures
 from ortmatrix.wording import clip, count, listing, statement
 
 _MAKE_IT_REPEAT = "Have the command remove what it leaves behind, so that it can run again."
@@ -32,7 +33,7 @@ def with_program(
                 cause="host", summary=statement(_runs_once_text(run)), workaround=_MAKE_IT_REPEAT
             )
         )
-    return replace(
+    result = replace(
         result,
         reason=_reason(row, run, models),
         findings=tuple(findings),
@@ -51,8 +52,10 @@ def with_program(
         private=tuple(filter(None, _private_pieces(run))),
         samples=run.samples,
         explain_flags=run.explain_flags,
+        can_explain=run.shows_in_a_probe,
         parts={name: replace(one, facts=Table()) for name, one in failing.items()},
     )
+    return with_cures(result, run)
 
 
 def _naming_the_call(result: RuntimeResult, part: Part) -> RuntimeResult:

@@ -1,16 +1,16 @@
 """What to do about a finding, given everything else that was measured."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ortmatrix.evidence.deployment import JSEP, WEBGPU
 from ortmatrix.evidence.symptom import HEADER_CAUSES, Cause
 from ortmatrix.evidence.versions import release_order
-from ortmatrix.judge.gate.needs import is_proven, rows_by_need
+from ortmatrix.judge.gate.needs import is_proven, rows_by_need, working_peers
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import Finding, Pattern, RuntimeResult
 from ortmatrix.reports.sentences.disputes import disputing_witness
-from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.wording import command_line
 
 _FIXABLE_CAUSES = HEADER_CAUSES | {"op_undefined", "no_kernel", "optimizer"}
@@ -43,7 +43,8 @@ def with_remedy(finding: Finding, row: RuntimeResult, matrix: Matrix) -> Finding
     pattern, advice = release_advice(finding, row, matrix)
     # What was just seen to work comes first.
     parts = [advice, finding.workaround]
-    if (finding.session or finding.cause == "provider") and not _working_releases(row, matrix):
+    has_cure = finding.session or finding.copies or finding.cause == "provider"
+    if has_cure and not (_working_releases(row, matrix) or row.works_on):
         parts.reverse()
     remedy = " ".join(filter(None, (_other_entry(row, matrix), *parts, _or_allow(row))))
     return replace(finding, pattern=pattern, remedy=remedy)
@@ -63,16 +64,21 @@ def _other_entry(row: RuntimeResult, matrix: Matrix) -> str:
     return next(offers, "")
 
 
-def _peers(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult]:
-    """Return the rows that work, and differ from this one only in their release."""
-    place = matrix.series_of(row), row.cpu
-    alike = (other for other in matrix.runtimes if (matrix.series_of(other), other.cpu) == place)
-    return [other for other in alike if is_proven(other, matrix)]
-
-
 def _working_releases(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult]:
     installable = _installable(row, matrix)
-    return [peer for peer in _peers(row, matrix) if installable is None or peer in installable]
+    return [
+        peer for peer in working_peers(row, matrix) if installable is None or peer in installable
+    ]
+
+
+def _nearest_releases(row: RuntimeResult, matrix: Matrix) -> list[str]:
+    """Return the nearest release on each side that was seen to work, and can be installed."""
+    ids = {peer.version: peer.id for peer in _working_releases(row, matrix)}
+    ids |= {version: version for version in row.works_on}
+    own, ascending = release_order(row.version), sorted(ids, key=release_order)
+    older = [one for one in ascending if release_order(one) < own]
+    newer = [one for one in ascending if release_order(one) >= own]
+    return [ids[version] for version in (*older[-1:], *newer[:1])]
 
 
 def release_advice(
@@ -81,7 +87,8 @@ def release_advice(
     """Advise the releases that work and can be installed, or else the next step."""
     own, measurement = release_order(row.version), matrix.measurement_of(row)
     working = [other for other in matrix.runtimes if is_proven(other, matrix)]
-    peers = [release_order(peer.version) for peer in _peers(row, matrix)]
+    peers = [release_order(peer.version) for peer in working_peers(row, matrix)]
+    peers += map(release_order, row.works_on)
     older, newer = any(peer < own for peer in peers), any(peer > own for peer in peers)
     pattern: Pattern | None = "regression" if older else "too_old" if newer else None
     ran_on = measurement.baseline.ran_on if measurement.baseline else None
@@ -94,8 +101,11 @@ def release_advice(
     is_comparable = row.package == "onnxruntime" and not row.emulated
     if pattern is None and ran_on and is_comparable and release_order(ran_on) > own:
         pattern = "too_old"
-    can_fix = any(map(is_fixable, (finding, *row.findings))) and matrix.model.ir_version is not None
-    if row.verdict == "differs" and measurement.baseline and measurement.baseline.named:
+    has_graph = matrix.model.ir_version is not None and not matrix.command
+    can_fix = has_graph and any(map(is_fixable, (finding, *row.findings)))
+    choices = _nearest_releases(row, matrix)
+    is_named = measurement.baseline and measurement.baseline.named and not matrix.command
+    if row.verdict == "differs" and measurement.baseline and is_named:
         return pattern, (
             f"That is against the baseline you named, {measurement.baseline.name}, which need not "
             "be the right one. To learn which is, compare with your own outputs: --expect FILE."
@@ -106,8 +116,8 @@ def release_advice(
             "export or the expected values are wrong. Less likely, all these releases share a "
             "faulty kernel."
         )
-    if choices := _working_releases(row, matrix):
-        return pattern, _use(choices, row, matrix, is_regression=older) + _or_fix(can_fix)
+    if choices:
+        return pattern, _use(choices, row, matrix) + _or_fix(can_fix)
     if not working and not ran_on:
         return _nowhere(finding, row, matrix, can_fix)
     if _installable(row, matrix) is not None:
@@ -136,7 +146,7 @@ def is_the_model_at_fault(row: RuntimeResult, matrix: Matrix) -> bool:
         row.verdict == "differs"
         and bool(faults)
         and all(d.is_shared for d in faults)
-        and not has_cure
+        and not (has_cure or row.works_on)
     )
 
 
@@ -157,25 +167,20 @@ def _installable(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult] | No
     return None
 
 
-def _use(
-    choices: list[RuntimeResult], row: RuntimeResult, matrix: Matrix, *, is_regression: bool
-) -> str:
-    releases = releases_of(choices, matrix.runtimes)
+def _use(choices: Sequence[str], row: RuntimeResult, matrix: Matrix) -> str:
     if row.verdict == "differs" and any(gap.case == "zeros" for gap in row.gaps):
         return (
             "The baseline gives only zeros there, so this release may be the better one. Check "
             "against your own outputs: --expect FILE."
         )
+    use = f"Use {' or '.join(choices)}, the nearest tested"
     if _only_departs(row, matrix):
-        check = "" if matrix.command else " To learn that, pass your own outputs: --expect FILE."
-        return (
-            f"Use a release that gives the baseline's answers: {releases}. The test "
-            f"does not show which answers are the right ones.{check}"
-        )
-    levels = {row.evidence for row in choices}
-    proof = "loads it" if "loads" in levels else "runs it" if "runs" in levels else "works"
-    blame = " This is a regression in onnxruntime." if is_regression else ""
-    return f"Use a release that was tested and {proof}: {releases}.{blame}"
+        check = "" if matrix.command else " --expect FILE can."
+        verb = "agree" if choices[1:] else "agrees"
+        return f"{use} that {verb}. This test cannot tell which answers are right.{check}"
+    levels = {peer.evidence for peer in _working_releases(row, matrix) if peer.id in choices}
+    verb = "load" if "loads" in levels else "run" if "runs" in levels else "work"
+    return f"{use} that {verb if choices[1:] else f'{verb}s'}."
 
 
 def _or_allow(row: RuntimeResult) -> str:

@@ -44,7 +44,7 @@ from ortmatrix.workspace.files import folder_beside, move_together
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """What `fix` did. reports/sentences/fix.py puts it into words."""
+    """What `fix` did. reports/tools/fix.py puts it into words."""
 
     # Of the original.
     evidence: Evidence
