@@ -9,8 +9,7 @@ from ortmatrix.evidence.table import OK, Outcome, Run, Table
 from ortmatrix.judge.criteria import Acceptance
 from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import MeasurementResult, TargetResult
-from ortmatrix.reports.matrix.row import CautionResult
-from ortmatrix.reports.outline.next_step import next_step
+from ortmatrix.reports.outline.next_step import NextStep, next_step
 from support import KNOWN
 from tables import A, B, C, matrix_of, row
 
@@ -123,10 +122,10 @@ def baseline(**facts):
 @pytest.mark.parametrize(
     ("rows", "target", "fields", "words"),
     [
-        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"works: {B} - {C}."),
-        ([row(A), row(B, "differs"), row(C)], None, {}, f"works: {A}, {C}."),
+        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"Use {B}, the nearest"),
+        ([row(A), row(B, "differs"), row(C)], None, {}, f"Use {A} or {C}, the"),
         ([row(A, "load_failed"), row(B)], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
-        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"works: {A}."),
+        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"Use {A}, the"),
         ([row(A, "load_failed"), row(f"web:{C}")], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
         ([row(A, "load_failed")], None, baseline(ran_on=C), f"since onnxruntime {C} runs it. To find a release"),
         ([row(A, "load_failed"), row(C, "load_failed")], None, baseline(ran_on=C), "No release that was tested works"),
@@ -143,35 +142,28 @@ def test_a_remedy_names_only_what_can_be_installed_and_was_seen_to_work(
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ([row(C)], "Release it"),
-        ([row(C, "unverified")], "Do not rely on it yet"),
+        ([row(C, "unverified")], "--expect"),
         ([row(C, "never_ran")], "never ran"),
         ([row(A)], f"ortmatrix scan m.onnx --runtime {C}"),
-        ([row(A), row(C, "load_failed")], "ortmatrix fix m.onnx --target t"),
+        ([row(A), row(C, "load_failed")], f"ortmatrix explain m.onnx --runtime {C}"),
         ([row(C, "differs")], f"ortmatrix explain m.onnx --runtime {C}"),
     ],
 )
 def test_the_next_step(rows, words):
     step = next_step(judged(rows, {}))
     assert words in step.words + step.command
-    assert ("release it" in step.words.lower()) == (words == "Release it")
+
+
+def test_nothing_is_left_to_do_after_a_pass():
+    assert next_step(judged([row(C)], {})) == NextStep()
 
 
 def test_the_next_step_fixes_every_target_that_fails_before_one_in_doubt():
     targets = tuple(TargetResult(name=release, needs=(release,)) for release in (C, A, B))
     rows = [row(A, "load_failed"), row(B, "load_failed"), row(C, "unavailable")]
-    step = next_step(gated_again(matrix_of(rows, targets=targets), KNOWN))
+    rows = [replace(one, max_opset=21) for one in rows]
+    step = next_step(gated_again(matrix_of(rows, targets=targets, **baseline(ran_on=C)), KNOWN))
     assert step.command == f"ortmatrix fix m.onnx --target {A} --target {B} -o m-fixed.onnx"
-
-
-@pytest.mark.parametrize(
-    ("limits", "flag"), [({}, "--tolerance 0.005"), ({"y": {"top1": 0.9}}, "--limit l2=0.005")]
-)
-def test_the_step_after_a_drift_tightens_what_judges_the_output(limits, flag):
-    drift = CautionResult(kind="drift", when="", summary="", size=0.01)
-    rows = [replace(row(C), cautions=(drift,))]
-    step = next_step(judged(rows, measurements=(MeasurementResult(limits=limits),)))
-    assert step.command.endswith(flag)
 
 
 def test_a_row_is_judged_again_from_its_evidence():

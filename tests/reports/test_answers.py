@@ -10,15 +10,13 @@ from ortmatrix.reports.formats.plots import difference_plots
 from ortmatrix.reports.formats.terminal import render_terminal
 from ortmatrix.reports.making import gated_again
 from ortmatrix.reports.matrix.matrix import TargetResult
-from ortmatrix.reports.matrix.row import Finding, GapResult
+from ortmatrix.reports.matrix.row import GapResult
 from ortmatrix.reports.outline.headline import headline
-from ortmatrix.reports.outline.next_step import next_step
 from ortmatrix.reports.outline.overview import Entry
 from ortmatrix.reports.outline.pins import pin_lines
 from ortmatrix.reports.outline.problems import problems_in
 from ortmatrix.reports.outline.series import series_in
-from ortmatrix.reports.tools.explain import step_after
-from ortmatrix.reports.tools.results import Explanation
+from ortmatrix.reports.sentences.ranges import releases_of
 from support import KNOWN, RELU, save
 from tables import MACHINES, A, B, C, matrix_of, row
 
@@ -43,19 +41,16 @@ def words(matrix):
             "--inputs",
         ),
         (row(C, caution="edge_input"), "a caution", "ortmatrix explain"),
-        (row(C, caution="frozen_axis"), "a caution", "accept it"),
+        (row(C, caution="frozen_axis"), "a caution", "Caution"),
         (row(C, "unverified"), "Not verified", "--expect"),
     ],
 )
-def test_no_release_is_advised_past_a_gap_or_a_caution(doubtful, first, action):
+def test_a_gap_or_a_caution_is_in_the_headline(doubtful, first, action):
     matrix = scanned([doubtful], ("server", C, False))
-    step = next_step(matrix)
     assert matrix.exit_code == 0
-    assert first in headline(matrix)[0]
-    assert action in step.words + step.command
-    assert "Release it" not in words(matrix)
+    assert first in " ".join(headline(matrix))
+    assert action in words(matrix)
     assert "Ready" not in words(matrix)
-    assert "Release it" in words(scanned([row(C)], ("server", C, False)))
 
 
 def test_one_cause_is_said_once_and_each_target_keeps_its_remedy():
@@ -68,7 +63,7 @@ def test_one_cause_is_said_once_and_each_target_keeps_its_remedy():
     assert words(matrix).count("IR 9 is too new") == 1
     server, app, _ = problem.remedies
     assert server.startswith("For server: No release tested for the target works")
-    assert app.startswith(f"For app: Use a release that was tested and works: {C}")
+    assert app.startswith(f"For app: Use {C}")
 
 
 def test_a_folder_tells_wrong_answers_from_refusals_and_calls_neither_a_pass():
@@ -101,7 +96,11 @@ def test_a_pin_admits_every_target_that_is_met_and_says_what_it_leaves_out():
 
 def test_no_range_spans_a_patch_that_fails():
     matrix = scanned([row("1.23.2"), row("1.24.1", "load_failed"), row("1.24.2"), row("1.24.3")])
-    assert "1.23.2, 1.24.2 - 1.24.3" in matrix.runtimes[1].findings[0].remedy
+    assert "1.23.2 or 1.24.2" in matrix.runtimes[1].findings[0].remedy
+    assert (
+        releases_of([r for r in matrix.runtimes if r.works], matrix.runtimes)
+        == "1.23.2, 1.24.2 - 1.24.3"
+    )
 
 
 def test_a_chart_shows_the_figure_that_decided_beside_its_limit():
@@ -113,15 +112,6 @@ def test_a_chart_shows_the_figure_that_decided_beside_its_limit():
     assert "at least 0.98" in plot.title
     assert (line.text, line.tone) == ("0.9", "differs")
     assert line.at < line.limit
-
-
-@pytest.mark.parametrize("cause", ["crash", "output_differs"])
-def test_explain_sends_nobody_back_to_scan_or_to_itself(cause):
-    findings = (Finding(cause=cause, summary="It fails."),)
-    step = step_after(Explanation(runtime=A, verdict="differs", findings=findings), "m.onnx", ())
-    [failed] = scanned([replace(row(A, "differs"), findings=findings)]).runtimes
-    assert not step.command
-    assert "explain" not in step.words + failed.findings[0].remedy
 
 
 def test_a_picture_is_refused_as_what_it_is(ortmatrix):

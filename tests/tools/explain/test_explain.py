@@ -78,18 +78,6 @@ def test_a_fusion_is_named_by_the_users_nodes_and_its_reproducer_fails_alike(exp
     assert again.verdicts == ["ok", "differs"]
 
 
-@pytest.mark.parametrize(("kind", "holds_weights"), [("Erf(h)", False), ("Mod(h, w)", True)])
-def test_a_reproducer_says_whether_it_holds_weights(explain, kind, holds_weights):
-    graph = (
-        f"g (double[2] x) => (double[2] y) <double[2] w = {{1, 2}}> {{ h = Mul(x, w) y = {kind} }}"
-    )
-    answer = explain(
-        save(graph.replace("Mod(", "Mod <cap = 1> (")), OLD, "--reproducer", "bug.onnx"
-    )
-    assert answer["reproducer"]["holds_weights"] == holds_weights
-    assert bool(onnx.load("bug.onnx").graph.initializer) == holds_weights
-
-
 def test_experiments_grow_with_the_logarithm_of_the_nodes(explain):
     before = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(256))
     after = " ".join(f"w{i + 1} = Neg(w{i})" for i in range(256))

@@ -1,12 +1,16 @@
 """The answers of `explain` and `fix` for the terminal."""
 
+from collections.abc import Iterator
+
 from ortmatrix.evidence.model_facts import ModelFacts
 from ortmatrix.reports.formats.layout import labelled, paint, to_copy, wrapped
-from ortmatrix.reports.formats.terminal import next_line
+from ortmatrix.reports.formats.terminal import next_lines
 from ortmatrix.reports.outline.next_step import NextStep
 from ortmatrix.reports.outline.phrases import with_axes_named
 from ortmatrix.reports.sentences.notes import plain_name
+from ortmatrix.reports.tools.explain import holdings_text, releases_text
 from ortmatrix.reports.tools.results import Explanation, Repair
+from ortmatrix.tools.explain.result import Reproducer
 from ortmatrix.wording import VERDICT_WORDS, count, listing
 
 
@@ -34,17 +38,18 @@ def render_explanation(model: ModelFacts, explanation: Explanation, step: NextSt
     if explanation.baseline:
         lines.append(labelled("Baseline", plain_name(explanation.baseline)))
     lines += [labelled("Note", with_axes_named(note, model)) for note in explanation.notes]
-    if explanation.experiments:
-        lines.append(labelled("Found by", count(explanation.experiments, "experiment")))
     if made := explanation.reproducer:
-        holds = "holds some of" if made.holds_weights else "holds none of"
-        lines.append(to_copy("Wrote", made.model))
-        about = f"{count(made.nodes, 'node')}, seen to fail the same way. It {holds} your weights."
-        lines.append(labelled("", about))
-        lines += [to_copy("Inputs", made.inputs)] if made.inputs else []
-        step = NextStep("See the small model fail:", made.command)
-    lines.append(next_line(step))
-    return "\n".join(lines)
+        lines += _reproducer(made, explanation)
+    return "\n".join([*lines, *next_lines(step)]).rstrip()
+
+
+def _reproducer(made: Reproducer, explanation: Explanation) -> Iterator[str]:
+    if releases := releases_text(explanation):
+        yield labelled("Releases", releases)
+    files = filter(None, (made.model, made.inputs, made.expected, made.script, made.report))
+    yield labelled("Wrote", ", ".join(files))
+    yield labelled("", f"The model has {count(made.nodes, 'node')}. {holdings_text(made)}")
+    yield labelled("", f"To report it to onnxruntime, paste {made.report} and attach the rest.")
 
 
 def render_repair(model: ModelFacts, repair: Repair) -> str:
@@ -59,4 +64,4 @@ def render_repair(model: ModelFacts, repair: Repair) -> str:
             to_copy("Rejected", repair.rejected),
             labelled("", "Kept to look into, not to ship."),
         ]
-    return "\n".join([*lines, labelled("Next", repair.remedy)])
+    return "\n".join([*lines, labelled("Remedy" if repair.exit_code else "To do", repair.remedy)])

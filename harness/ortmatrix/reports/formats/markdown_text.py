@@ -31,9 +31,10 @@ def with_code(text: str) -> str:
     return "".join(code(p) if number % 2 else escaped(p) for number, p in enumerate(pieces))
 
 
-def code_block(text: str) -> str:
+def code_block(*lines: str) -> str:
+    text = "\n".join(map(printable, lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{printable(text)}\n{fence}"
+    return f"{fence}\n{text}\n{fence}"
 
 
 def paragraph(markdown: str, bullet: str = "") -> str:

@@ -38,7 +38,7 @@ def render_terminal(
         *map(_problem, outline.problems),
         *(table(grid.headers, grid.rows) for grid in outline.costs),
         "\n".join([*figures, *wrapped(figures_key(matrix))]),
-        "\n".join([*map(_line, lines), next_line(outline.next)]),
+        "\n".join([*map(_line, lines), *next_lines(outline.next)]),
     ]
     is_brief = not verbose and all(r.verdict == "ok" and not r.metrics for r in matrix.runtimes)
     return ("\n" if is_brief else "\n\n").join(filter(None, blocks))
@@ -52,12 +52,10 @@ def _line(line: Line) -> str:
     return f"{copied}\n{labelled('', line.text)}" if line.text else copied
 
 
-def next_line(step: NextStep) -> str:
-    if not step.command:
-        return labelled("Next", step.words)
-    return (f"{labelled('To do', step.words)}\n" if step.words else "") + to_copy(
-        "Next", step.command
-    )
+def next_lines(step: NextStep) -> list[str]:
+    if step.command:
+        return [to_copy("Next", step.command)]
+    return [labelled("To do", step.words)] if step.words else []
 
 
 def _verdicts(grid: Grid) -> str:

@@ -1,4 +1,7 @@
-"""The one thing to do next, with which every report ends."""
+"""What to do next, where an answer leaves something to do.
+
+A command is given only if it finds or mends the fault that it is printed for.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,27 +9,28 @@ from pathlib import PurePath
 
 from ortmatrix.evidence.deployment import from_id
 from ortmatrix.evidence.session import session_of
+from ortmatrix.evidence.symptom import HEADER_CAUSES
 from ortmatrix.judge.costs import cheaper_release
 from ortmatrix.judge.gate.apis import unsupported_ports
 from ortmatrix.judge.gate.baselines import pairs_where
 from ortmatrix.judge.gate.needs import needed_rows, rows_by_need, rows_of
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import RuntimeResult
-from ortmatrix.reports.outline.extent import GAP_ACTIONS, open_gaps
+from ortmatrix.reports.outline.extent import GAP_ACTIONS
 from ortmatrix.reports.outline.figures import worry
 from ortmatrix.reports.sentences.disputes import disputing_witness
-from ortmatrix.reports.sentences.remedies import is_fixable, is_the_model_at_fault
+from ortmatrix.reports.sentences.remedies import is_the_model_at_fault
 from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import command_line, path_argument
 
-_TEST = "Test the releases that are still missing:"
-_EXPLAIN = "Follow the remedy. Optionally, the command below finds the nodes at fault."
-_FIX = "Follow the remedy. The command below converts the model, if you choose that."
+_TEST = "It tests the releases that are still missing."
+_EXPLAIN = "It finds the nodes at fault."
+_FIX = "It writes a converted copy, if that passes the same tests."
 
 
 @dataclass(frozen=True)
 class NextStep:
-    # With a command, what that is for.
+    # With a command, what that does.
     words: str = ""
     command: str = ""
 
@@ -80,15 +84,8 @@ def _for_rows(
 ) -> NextStep | None:
     if failing := _open_failures(rows):
         return _for_failures(failing, matrix, name)
-    if blocked := [row for row in rows if row.verdict == "unavailable" and row.findings]:
-        return NextStep(blocked[0].findings[0].remedy)
     if matrix.command:
-        is_in_doubt = any(row.verdict == "unverified" or open_cautions(row, matrix) for row in rows)
-        words = "To test each model further, record its calls and scan them: "
-        command = command_line(["ortmatrix", "record", "-o", "calls", "--", *matrix.command])
-        return NextStep(f"{words}`{command}`") if is_in_doubt else None
-    if any(gap.kind == "out_of_time" for row in rows for gap in row.gaps):
-        return NextStep("The time limit cut some samples. Scan again with a larger --timeout.")
+        return None
     if any(row.reason_kind == "disputed" for row in rows):
         return NextStep(
             "Scan the shards against one baseline: give each the same --expect, or scan their "
@@ -101,64 +98,68 @@ def _for_rows(
             )
         return NextStep("The model never ran. Scan again with real inputs: --inputs FILE.")
     cautioned = [(row, caution) for row in rows for caution in open_cautions(row, matrix)]
-    pressing = [pair for pair in cautioned if matrix.strict or pair[1].kind != "edge_input"]
-    if pressing:
+    pressing = [pair for pair in cautioned if pair[1].kind != "edge_input"] or cautioned
+    if pressing and matrix.model.ir_version is not None:
         row, caution = pressing[-1]
         flags = matrix.measurement_of(row).run_flags
-        if caution.kind == "cpu" and caution.size and matrix.model.ir_version is not None:
+        if caution.kind == "cpu" and caution.size:
             return fix_step(
                 _path(matrix), _for_targets([target] if target else [], row), flags, name
             )
         if faster := cheaper_release(row, matrix, "run") if caution.kind == "slower" else None:
             flags = (*flags, "--baseline", faster.id)
-        if caution.kind == "drift" and caution.size:  # Tight enough to make it a difference.
-            most, has_limits = f"{caution.size / 2:.1g}", matrix.measurement_of(row).limits
-            flags += ("--limit", f"l2={most}") if has_limits else ("--tolerance", most)
         if faster or caution.kind in ("edge_input", "drift"):
             return command_step(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     return None
 
 
-def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -> NextStep:
+def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -> NextStep | None:
     if matrix.command:
-        return _for_program(failing[-1], matrix)
-    unfixable = _unfixable(failing)
-    row = (unfixable or failing)[-1]
+        return _for_program(failing, matrix)
+    in_doubt = [row for row in failing if not _is_sure_to_convert(row, matrix)]
+    row = (in_doubt or failing)[-1]
     # With no graph, or no probe, there is nothing to experiment on.
     if matrix.model.ir_version is None or (
-        row.load.status == "crash" and not row.python and not row.node
+        row.load.status == "crash" and not (row.python or row.node)
     ):
-        return NextStep(row.main_finding.remedy)
+        return None
     if is_the_model_at_fault(row, matrix):
         return NextStep(
             "Check that the expected values belong to these inputs. Then compare the exported "
             "model with its source."
         )
     flags = matrix.measurement_of(row).run_flags
-    baseline = matrix.measurement_of(row).baseline
-    if unfixable or (row.findings[0].pattern == "everywhere" and not baseline):
+    if in_doubt:  # `explain` tries a conversion, and offers it if it works.
         return command_step(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)
     # One copy is shipped, so it should answer every target that a rewrite can.
     targets = [other for other in matrix.targets if _has_a_fix(other, matrix)]
     return fix_step(_path(matrix), _for_targets(targets, failing[0]), flags, name)
 
 
-def _for_program(row: RuntimeResult, matrix: Matrix) -> NextStep:
-    if row.samples is None:
-        return NextStep(f"Read what the program printed on {row.id}, in the report's folder.")
-    flags = (*matrix.measurement_of(row).run_flags, *row.explain_flags)
-    return command_step(
-        _EXPLAIN, "explain", path_argument(row.samples), "--runtime", row.id, *flags
-    )
+def _for_program(failing: Sequence[RuntimeResult], matrix: Matrix) -> NextStep | None:
+    for row in reversed(failing):
+        if row.samples and row.can_explain:
+            flags = ("--runtime", row.id, *matrix.measurement_of(row).run_flags, *row.explain_flags)
+            return command_step(_EXPLAIN, "explain", path_argument(row.samples), *flags)
+    return None
+
+
+def _is_sure_to_convert(row: RuntimeResult, matrix: Matrix) -> bool:
+    """Whether only a ZipMap or the header is in the way, and the nodes load under an older one."""
+    baseline = matrix.measurement_of(row).baseline
+    if baseline is None or baseline.ran_on is None:
+        return False
+    if all(one.op == "ZipMap" for one in row.findings):
+        return True
+    opset, is_header = matrix.model.opsets.get("", 0), row.findings[0].cause in HEADER_CAUSES
+    if row.scan:
+        return is_header and min(opset, row.max_opset or opset) in row.scan.ok
+    return is_header and opset <= (row.max_opset or 0)
 
 
 def _has_a_fix(target: TargetResult, matrix: Matrix) -> bool:
     failing = _open_failures(rows_of(target, matrix))
-    return bool(failing) and not _unfixable(failing)
-
-
-def _unfixable(rows: Sequence[RuntimeResult]) -> list[RuntimeResult]:
-    return [row for row in rows if not any(map(is_fixable, row.findings))]
+    return bool(failing) and all(_is_sure_to_convert(row, matrix) for row in failing)
 
 
 def _open_failures(rows: Sequence[RuntimeResult]) -> list[RuntimeResult]:
@@ -167,35 +168,15 @@ def _open_failures(rows: Sequence[RuntimeResult]) -> list[RuntimeResult]:
 
 def _ending(matrix: Matrix) -> NextStep:
     rows = needed_rows(matrix)
-    if any(row.verdict == "unverified" for row in rows) or pairs_where(matrix, None):
-        return NextStep(
-            "Do not rely on it yet. Scan with real inputs (--inputs FILE) and your own outputs "
-            "for them (--expect FILE), so that every output is compared."
-        )
-    if matrix.exit_code:
-        return NextStep("Fix or accept what is noted above: --strict lets none of it pass.")
+    if pairs_where(matrix, None):
+        return NextStep("Scan the shards again, so that their baselines can be compared.")
+    if not matrix.command and any(row.verdict == "unverified" and not row.gaps for row in rows):
+        return NextStep(GAP_ACTIONS["not_compared"])
     if text := worry(matrix):
-        return NextStep(f"Check the figures first: {text}")
-    if gaps := [gap for row in rows for gap in open_gaps(row) if row.works]:
-        return NextStep(
-            f"First test what is listed as untested. {GAP_ACTIONS[gaps[0].kind]}".strip()
-        )
-    if cautioned := [row for row in rows if open_cautions(row, matrix)]:
-        return _for_caution(cautioned[-1], matrix)
-    if not matrix.targets:
-        return NextStep(
-            "Put the pin in your requirements. To test where you deploy, add --target; "
-            "`ortmatrix targets` lists the choices."
-        )
-    return NextStep("Release it, with the report.")
-
-
-def _for_caution(row: RuntimeResult, matrix: Matrix) -> NextStep:
-    if not any(caution.kind == "edge_input" for caution in open_cautions(row, matrix)):
-        return NextStep("Deal with the caution first, or accept it in pyproject.toml.")
-    flags = matrix.measurement_of(row).run_flags
-    purpose = "If the caution can occur in real use, find the nodes that cause it:"
-    return command_step(purpose, "explain", _path(matrix), "--runtime", row.id, *flags)
+        return NextStep(f"Check the figures: {text}")
+    if matrix.strict and matrix.exit_code and all(row.works for row in rows):
+        return NextStep("Fix or accept what is noted above: --strict lets none of it pass.")
+    return NextStep()
 
 
 def _path(matrix: Matrix) -> str:

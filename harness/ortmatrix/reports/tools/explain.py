@@ -1,23 +1,27 @@
 """What `explain` has found, in words."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
-from ortmatrix.evidence.deployment import from_id
 from ortmatrix.reports.making import matrix_of
 from ortmatrix.reports.matrix.row import CautionResult, Finding, RuntimeResult
-from ortmatrix.reports.outline.next_step import NextStep, command_step, fix_step
 from ortmatrix.reports.sentences.cautions import slower_text, when_timed
-from ortmatrix.reports.sentences.remedies import is_fixable, with_remedy
-from ortmatrix.reports.sentences.session_code import session_advice
+from ortmatrix.reports.sentences.remedies import with_remedy
+from ortmatrix.reports.sentences.session_advice import session_advice
 from ortmatrix.reports.sentences.symptoms import finding_of
 from ortmatrix.reports.tools.results import Explanation
-from ortmatrix.tools.explain.result import Blocker, Explained, Location, Slowness
+from ortmatrix.tools.explain.result import (
+    Blocker,
+    Explained,
+    FaultRange,
+    Location,
+    Reproducer,
+    Slowness,
+)
 from ortmatrix.wording import (
     count,
     figure,
     listing,
-    path_argument,
     sentence,
     shapes_text,
     statement,
@@ -46,10 +50,11 @@ def explanation_of(found: Explained, *, wants_reproducer: bool) -> Explanation:
         reason=row.reason,
         baseline=measurement.baseline.name if measurement.baseline else None,
         experiments=found.experiments,
-        reproducer=found.reproducer,
+        reproducer=found.bug_report.reproducer if found.bug_report else None,
         notes=(*measurement.notes, *_notes(found, row.id, wants_reproducer)),
         cautions=tuple(cautions),
         reference_agrees_with=found.opinion.side if found.opinion else None,
+        **asdict(found.bug_report.releases if found.bug_report else FaultRange()),
     )
 
 
@@ -98,7 +103,8 @@ def _located(findings: list[Finding], location: Location | None) -> list[Finding
 
 def _located_caution(caution: CautionResult, found: Explained) -> CautionResult:
     where = _where(found.location) if found.location else ""
-    if where and caution.sample == found.sample:
+    traced = found.caution and (found.caution.kind, found.caution.sample)
+    if where and (caution.kind, caution.sample) == traced:
         return replace(caution, summary=f"{caution.summary} {where}.")
     return caution
 
@@ -134,8 +140,10 @@ def _notes(found: Explained, runtime: str, wants_reproducer: bool) -> Iterator[s
         )
     if wants_reproducer and not found.experiments:
         yield "There is no fault to reproduce, so nothing was written."
-    elif wants_reproducer and not found.reproducer:
-        yield "No smaller model failed the same way, so none was written."
+    elif wants_reproducer and not found.bug_report:
+        yield "The fault did not show again in a copy of the model, so nothing was written."
+    elif found.bug_report and not found.bug_report.reproducer.script:
+        yield "A script of Python and NumPy alone does not show this fault, so none was written."
     if location := found.location:
         if not location.nodes:
             yield "The fault did not survive cutting the graph, so no node is named."
@@ -145,19 +153,24 @@ def _notes(found: Explained, runtime: str, wants_reproducer: bool) -> Iterator[s
             yield "The graph first diverges at a random node, so no node is named."
 
 
-def step_after(explanation: Explanation, model: str, flags: tuple[str, ...]) -> NextStep:
-    """Choose what follows `explain`. Whoever has a fault explained has come from a scan."""
-    can_verify = explanation.baseline is not None
+def may_be_fixable(explanation: Explanation) -> bool:
     saturates = any(caution.kind == "cpu" and caution.size for caution in explanation.cautions)
-    if can_verify and (saturates or any(map(is_fixable, explanation.findings))):
-        return fix_step(path_argument(model), ["--target", explanation.runtime], flags)
-    if explanation.verdict == "unavailable":
-        return NextStep("Follow the remedy, so that this runtime can be tested here.")
-    if explanation.findings or explanation.cautions:
-        return NextStep(
-            "Avoid this runtime, or change the nodes named above in your export. To report the "
-            "fault to onnxruntime, add --reproducer FILE: it writes a small model that shows it."
-        )
-    cpu = from_id(explanation.runtime).cpu
-    words = (path_argument(model), *(["--cpu", cpu] if cpu else []), *flags)
-    return command_step("Test the other releases:", "scan", *words)
+    return saturates or explanation.verdict in ("load_failed", "run_failed", "differs")
+
+
+def releases_text(found: Explanation) -> str:
+    """Say where the fault begins and ends, naming only releases that were measured."""
+    if not found.first_bad:
+        return ""
+    since = f"{found.first_bad} is the oldest release that was seen to have the fault."
+    if found.last_good:
+        since = f"{found.last_good} passes, and the fault begins in {found.first_bad}."
+    until = "No later release that was tried passes."
+    return f"{since} {f'It is gone in {found.fixed_in}.' if found.fixed_in else until}"
+
+
+def holdings_text(made: Reproducer) -> str:
+    held = {"some of your weights": made.holds_weights, "data from your inputs": made.holds_data}
+    if names := [name for name, holds in held.items() if holds]:
+        return f"It holds {' and '.join(names)}, since the fault did not show without."
+    return "It holds none of your weights or data: only names, shapes and single constants."

@@ -21,6 +21,10 @@ class Explanation:
     notes: tuple[str, ...] = ()
     cautions: tuple[CautionResult, ...] = ()
     reference_agrees_with: Side | None = None
+    # From the reproducer's script.
+    last_good: str | None = None
+    first_bad: str | None = None
+    fixed_in: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

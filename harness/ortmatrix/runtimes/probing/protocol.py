@@ -24,7 +24,7 @@ _MEMORY_FAULT = re.compile(
 # No machine has a petabyte, so asking for one is the runtime's mistake.
 _ABSURD_REQUEST = re.compile(r"of size \d{16}")
 # Enough to show a race, and the same on every machine.
-_SERVER_THREADS = 2
+SERVER_THREADS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +108,7 @@ class Trial:
             "stamp": self.stamp,
             "provider": deployment.provider,
             "session": deployment.session.with_absolute_paths(),
-            "threads": 0 if self.is_live else _SERVER_THREADS if self.samples else 1,
+            "threads": 0 if self.is_live else SERVER_THREADS if self.samples else 1,
             "entries": entries,
             "seed": self.seed,
             "logs": not self.stamp and not self.is_alone,

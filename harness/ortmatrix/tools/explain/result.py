@@ -1,12 +1,12 @@
-"""What `explain` finds. reports/sentences/explain.py puts it into words."""
+"""What `explain` finds. reports/tools/explain.py puts it into words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.measurement import Cost, ReferenceOpinion
 from ortmatrix.evidence.model_run import Shapes
 from ortmatrix.evidence.symptom import Symptom
-from ortmatrix.judge.judgement import Judgement
+from ortmatrix.judge.judgement import Caution, Judgement
 from ortmatrix.judge.rows import JudgedRow
 
 
@@ -55,11 +55,37 @@ class Slowness:
 
 @dataclass(frozen=True, kw_only=True)
 class Reproducer:
+    """The files that show a fault, by path."""
+
     model: str
     inputs: str | None
+    expected: str | None
+    # None where a script of Python and NumPy alone does not show it.
+    script: str | None
+    report: str | None = None
     nodes: int
     holds_weights: bool
+    holds_data: bool
     command: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaultRange:
+    """The releases around a fault. Each was measured."""
+
+    last_good: str | None = None
+    first_bad: str | None = None
+    fixed_in: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BugReport:
+    reproducer: Reproducer
+    # The script, and how it ended on the faulty runtime.
+    code: str = ""
+    printed: str = ""
+    exit_code: int = 0
+    releases: FaultRange = field(default_factory=FaultRange)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,12 +94,12 @@ class Explained:
     judgement: Judgement[JudgedRow]
     # For a model that does not load: all that is in the way, in place of the row's first fault.
     blockers: tuple[Blocker, ...] = ()
-    # Of the last blocker, or of the row's first fault, or of the edge sample `sample`.
+    # Of the last blocker, or of the row's first fault, or of `caution`.
     location: Location | None = None
-    sample: int | None = None
+    caution: Caution | None = None
     # The one optimiser whose absence cures the fault.
     optimizer: str | None = None
     slowness: Slowness | None = None
     opinion: ReferenceOpinion | None = None
-    reproducer: Reproducer | None = None
+    bug_report: BugReport | None = None
     experiments: int = 0

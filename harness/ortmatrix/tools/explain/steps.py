@@ -10,11 +10,13 @@ from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.prepared_model import PreparedModel
 from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.measurement import ReferenceOpinion
+from ortmatrix.judge.judgement import Caution
 from ortmatrix.judge.rows import JudgedRow
+from ortmatrix.judge.rules import tightened
 from ortmatrix.runtimes.environments import Environments
 from ortmatrix.tools.explain.investigation import Investigation
 from ortmatrix.tools.explain.reproducer import write_reproducer
-from ortmatrix.tools.explain.result import Explained, Reproducer, Slowness
+from ortmatrix.tools.explain.result import Explained, Slowness
 from ortmatrix.tools.explain.slowness import slowness
 
 
@@ -34,10 +36,10 @@ def explain(
         explained,
         blockers=tuple(investigation.blockers),
         location=investigation.location,
-        sample=investigation.run.sample if investigation.run else None,
+        caution=_caution_to_trace(row),
         optimizer=investigation.optimizer,
         opinion=_reference_opinion(investigation, scan),
-        reproducer=_reproducer(investigation, scan, out) if out else None,
+        bug_report=write_reproducer(investigation, scan, out) if out else None,
         experiments=len(investigation.runtime.prober.ledger.answers),
     )
 
@@ -57,8 +59,13 @@ def _slowness(scan: Scan, row: JudgedRow) -> Slowness | None:
     return slowness(runtime, other, baseline, scan.prepared.prober.for_experiments())
 
 
+def _caution_to_trace(row: JudgedRow) -> Caution | None:
+    cautions = [one for one in row.cautions if one.kind in ("drift", "edge_input") and row.works]
+    return min(cautions, key=lambda one: one.kind != "drift", default=None)
+
+
 def _investigation(scan: Scan, row: JudgedRow) -> Investigation | None:
-    """Set up the search for the failure, or else for the first edge sample that goes wrong."""
+    """Set up the search for the failure, or else for a drift or an edge sample that goes wrong."""
     model, environment, baseline = (
         scan.prepared.model,
         scan.environment_of(row),
@@ -66,18 +73,25 @@ def _investigation(scan: Scan, row: JudgedRow) -> Investigation | None:
     )
     if environment is None or model.is_ort_format:
         return None
-    found, cautioned = row.parts[0].judgement, {caution.sample for caution in row.cautions}
-    edges = [run for run in found.edges if run.sample in cautioned]
-    if not row.fails and not edges:
+    found, measurer, caution = row.parts[0].judgement, scan.measurer, _caution_to_trace(row)
+    run = found.deciding_run
+    if caution and caution.kind == "drift" and caution.size:
+        # Tight enough to make it a difference.
+        measurer = replace(measurer, rules=tightened(measurer.rules, caution.size / 2))
+        drifting = (one for one in found.differences_on(found.ordinary) if one.kind == "values")
+        run = found.ordinary[max(drifting, key=lambda one: one.size).cell.sample]
+    elif caution:
+        run = next(run for run in found.edges if run.sample == caution.sample)
+    elif not row.fails:
         return None
     prober = scan.prepared.prober.for_experiments()
     reference = baseline.reference if baseline else None
     return Investigation(
         row=row,
         found=found,
-        run=found.deciding_run if row.fails else edges[0],
+        run=run,
         runtime=Experimenter(model, environment, prober),
-        measurer=scan.measurer,
+        measurer=measurer,
         reference=Experimenter(model, reference.environment, prober) if reference else None,
     )
 
@@ -93,15 +107,3 @@ def _reference_opinion(investigation: Investigation, scan: Scan) -> ReferenceOpi
         proto, inputs = scan.prepared.model.proto, sample.values
     expected = baseline.outputs_for(sample) if is_expected else None
     return ask_onnx_reference(proto, inputs, expected, investigation.fault())
-
-
-def _reproducer(investigation: Investigation, scan: Scan, out: Path) -> Reproducer | None:
-    options, fault = scan.prepared.options, investigation.fault()
-    flags = {"--runtime": investigation.row.id, "--provider": options.provider}
-    if fault.failure is None:  # A part can have another default tolerance than the whole model.
-        flags |= {"--baseline": options.baseline, "--tolerance": f"{fault.rules.other.tolerance:g}"}
-    words = [word for flag, value in flags.items() if value for word in (flag, value)]
-    smallest = investigation.smallest_to_reproduce()
-    return smallest and write_reproducer(
-        *smallest, fault, out, words + options.session.flags(), scan.prepared.files
-    )
