@@ -68,7 +68,8 @@ def figure(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{figure(float(f'{100 * share:.2g}'))}%"
+    """Give two digits, and all of them from 100% on."""
+    return f"{figure(100 * share if share >= 1 else float(f'{100 * share:.2g}'))}%"
 
 
 def byte_size(size: float) -> str:
@@ -84,7 +85,9 @@ def sentence(text: str) -> str:
 
 
 def statement(text: str) -> str:
-    return sentence(text[:1].upper() + text[1:])
+    """Make a sentence. A name that opens it, such as a file's, stays as it is spelt."""
+    is_a_word = re.match(r"(?!onnx|ortmatrix|pip |npm )[a-z]+(?:['-][a-z]+)*(?:[ ,:;]|\.?$)", text)
+    return sentence(text[:1].upper() + text[1:] if is_a_word else text)
 
 
 def did_you_mean(word: str, known: Iterable[str], ending: str = "") -> str:

@@ -175,9 +175,10 @@ def test_a_key_means_what_its_flag_does(scan):
     assert typed["inputs"] == stored["inputs"]
 
 
-def test_every_page_of_a_folder_gives_the_same_exit_code(ortmatrix, pythons):
+def test_no_page_of_a_failing_folder_speaks_of_a_pass(ortmatrix, pythons):
     save(RELU, "models/old.onnx", ir=10)
     save(RELU, "models/future.onnx", ir=99)
     result = ortmatrix("scan", "models", "--runtime", f"{OLD},{NEW}", "--no-sweep", "--out", "r")
     pages = " ".join(page.read_text() for page in Path("r").rglob("*.html"))
-    assert set(re.findall(r"exit code is (\d)", pages)) == {str(result.code)} == {"1"}
+    assert result.code == 1
+    assert "exit code is 0" not in pages

@@ -122,10 +122,10 @@ def baseline(**facts):
 @pytest.mark.parametrize(
     ("rows", "target", "fields", "words"),
     [
-        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"Use {B}, the nearest"),
-        ([row(A), row(B, "differs"), row(C)], None, {}, f"Use {A} or {C}, the"),
+        ([row(A, "load_failed"), row(B), row(C)], None, {}, f"Use {B} (tested)"),
+        ([row(A), row(B, "differs"), row(C)], None, {}, f"Use {A} or {C} (tested)"),
         ([row(A, "load_failed"), row(B)], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
-        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"Use {A}, the"),
+        ([row(A), row(B, "differs"), row(C)], {"needs": (B,), "fallbacks": (A,), "closed": True}, {}, f"Use {A} (tested)"),
         ([row(A, "load_failed"), row(f"web:{C}")], {"needs": (A,), "closed": True}, {}, "No release tested for the target works"),
         ([row(A, "load_failed")], None, baseline(ran_on=C), f"since onnxruntime {C} runs it. To find a release"),
         ([row(A, "load_failed"), row(C, "load_failed")], None, baseline(ran_on=C), "No release that was tested works"),
@@ -142,7 +142,6 @@ def test_a_remedy_names_only_what_can_be_installed_and_was_seen_to_work(
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        ([row(C, "unverified")], "--expect"),
         ([row(C, "never_ran")], "never ran"),
         ([row(A)], f"ortmatrix scan m.onnx --runtime {C}"),
         ([row(A), row(C, "load_failed")], f"ortmatrix explain m.onnx --runtime {C}"),

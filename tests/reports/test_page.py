@@ -65,10 +65,11 @@ def show(browser):
     return open_page
 
 
-def test_the_answer_is_on_the_first_screen_of_a_phone(show):
-    page = show(read_matrix(STORED), viewport=PHONE)
-    for text in ("Not ready for 1.26.", "1.26: NOT MET", "Next", "How far it was"):
-        assert page.get_by_text(text).first.bounding_box()["y"] < PHONE["height"]
+@pytest.mark.parametrize("screen", [PHONE, {"width": 1366, "height": 657}])
+def test_the_answer_the_pin_and_the_first_fault_are_on_the_first_screen(show, screen):
+    page = show(read_matrix(STORED), viewport=screen)
+    for text in ("Not ready for 1.26", "Pin:", "Problem 1", "IR 10 is too new"):
+        assert page.get_by_text(text).first.bounding_box()["y"] < screen["height"]
     assert page.locator(".grid").is_hidden()
 
 

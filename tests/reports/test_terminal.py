@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from ortmatrix.evidence.measurement import BaselineFacts
 from ortmatrix.evidence.model_facts import ModelFacts, ValueInfo
 from ortmatrix.evidence.rules import Rule, Rules, Traits
@@ -11,18 +13,20 @@ from ortmatrix.reports.matrix.matrix import MeasurementResult
 from ortmatrix.reports.outline import extent
 from ortmatrix.reports.outline.headline import headline
 from ortmatrix.reports.outline.pins import pin_lines
-from support import KNOWN, MIDDLE, NEW, OLD, RELU, SCORER, model, normal, save
+from ortmatrix.wording import percent, statement
+from support import FOREST, KNOWN, MIDDLE, NEW, OLD, REGRESSED, RELU, SCORER, model, normal, save
 from tables import A, B, matrix_of, row
 
 
 def test_a_healthy_model_fits_one_screen_and_verbose_has_the_sweep(ortmatrix, pythons):
     command = ("scan", save(RELU), "--target", f"{OLD},{NEW}")
     brief = ortmatrix(*command)
-    assert len(brief.out.splitlines()) <= 20
-    assert brief.out.splitlines()[1].startswith("Ready for")
-    assert "compares onnxruntime with itself" in brief.words
-    assert "opset number" not in brief.words
-    assert "Yes, as opset 6-" in ortmatrix(*command, "--verbose").words
+    assert len(brief.out.splitlines()) <= 8
+    assert brief.out.startswith(f"Passed for {OLD},{NEW}: model.onnx works on {OLD}, {NEW}.")
+    whole = ortmatrix(*command, "--verbose").words
+    for text in ("compares onnxruntime with itself", "Yes, as opset 6-", "results are cached"):
+        assert text in whole
+        assert text not in brief.words
 
 
 def test_a_healthy_folder_is_one_table_and_its_pages_link_back(ortmatrix, pythons):
@@ -40,11 +44,11 @@ def test_verbose_is_offered_only_where_it_would_print_more(ortmatrix, pythons):
     command = ("scan", "models", "--runtime", OLD, "--no-sweep")
     brief = ortmatrix(*command).words
     assert "--verbose prints them here." in brief
-    assert "scorer.onnx: opset" not in brief
+    assert "scorer.onnx works" not in brief
     for flag in ("--verbose", "--strict"):
         whole = ortmatrix(*command, flag).words
-        assert "They are also printed here." in whole
-        assert "scorer.onnx: opset" in whole
+        assert "--verbose" not in whole
+        assert "scorer.onnx works" in whole
 
 
 def test_a_caution_that_all_releases_share_names_the_axis_and_no_release(ortmatrix, pythons):
@@ -68,8 +72,8 @@ def test_a_rejected_sample_names_the_axis_by_its_input():
 
 def test_what_differs_and_what_was_not_measured_are_in_the_first_words():
     matrix = gated_again(matrix_of([row(A, "differs"), row(B, "unavailable")]), KNOWN)
-    assert headline(matrix)[1:] == [
-        f"It gives different answers on {A}.",
+    assert headline(matrix) == [
+        f"m.onnx gives different answers on {A}.",
         "1 more could not be tested here.",
     ]
     assert pin_lines(matrix) == [("", "None: no release that was tested works.")]
@@ -94,5 +98,22 @@ def test_a_quantised_output_explains_only_its_own_tolerance():
     )
     matrix = matrix_of([row("1.20.1")], command=("python", "app.py"), measurements=(measurement,))
     assert extent.tested_lines(matrix)[0].endswith(
-        "0.01% or 15% (relative L2) is allowed. The larger applies where the model is quantised."
+        "within 0.01% (or 15%, for an output that is quantised)."
     )
+
+
+def test_two_problems_fit_a_screen(ortmatrix, pythons):
+    forest = save(FOREST, "forest.onnx", ir=10)
+    lines = ortmatrix("scan", forest, "--runtime", f"{OLD},{REGRESSED},{NEW}").out.splitlines()
+    assert len(lines) <= 22
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize("text", ["cnn_int8.onnx: no", "onnx.reference agrees", "t5 fails"])
+def test_a_name_that_opens_a_sentence_keeps_its_spelling(text):
+    assert statement(text) == f"{text}."
+    assert statement(f"won't load {text}") == f"Won't load {text}."
+
+
+def test_a_large_share_keeps_its_digits():
+    assert [percent(share) for share in (1.05, 0.174, 0.0001)] == ["105%", "17%", "0.01%"]

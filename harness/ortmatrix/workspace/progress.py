@@ -71,6 +71,12 @@ class Progress:
     def as_one_step(self, title: str) -> Iterator[None]:
         """Show a title, and nothing of the steps within it."""
         self.say(title)
+        with self.hushed():
+            yield
+
+    @contextmanager
+    def hushed(self) -> Iterator[None]:
+        """Say only, now and then, that the work goes on."""
         was_quiet, self._quiet = self._quiet, True
         try:
             yield

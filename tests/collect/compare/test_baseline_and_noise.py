@@ -74,7 +74,7 @@ def test_noise_is_no_excuse_against_expected_outputs(against):
     graph = "g (float[50] x) => (float[50] y) <float big = {1e8}> { m = Mul(x, big) y = Sin(m) }"
     row = against(graph, np.linspace(1, 2, 50), np.full(50, 0.5))
     assert row["verdict"] == "differs"
-    assert "relative L2 1." in row["reason"]
+    assert "% off" in row["reason"]
 
 
 @pytest.mark.parametrize("expected", [0, 1000])

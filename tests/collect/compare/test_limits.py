@@ -68,7 +68,7 @@ def test_limits_judge_in_place_of_the_tolerance(ortmatrix, classes_change, flags
 def test_a_model_that_breaks_a_limit_everywhere_blames_no_release(ortmatrix, classes_change):
     words = ortmatrix("scan", classes_change, *DATA, "--limit", "top1=0.95").words
     assert "(top1) is 0.75, below the limit of 0.95" in words
-    assert "Most likely the export or the expected values are wrong" in words
+    assert "check that the expected values belong to these inputs" in words
 
 
 def test_a_limit_lets_no_nan_through(scan, classes_change):

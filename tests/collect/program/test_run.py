@@ -52,7 +52,7 @@ def test_a_wrong_call_is_named_and_explain_finds_its_nodes(ortmatrix, app, pytho
     save(PAD_THEN_POOL)
     result = ortmatrix("run", "--runtime", f"{MIDDLE},{NEW}", *app(POOLING))
     assert "Output 'y' of model.onnx, call 3" in result.words
-    assert "4 calls to 1 model agree" in result.words
+    assert "4 calls to model.onnx; outputs must agree" in result.words
     assert "optimization=" in result.words
     assert "onnxruntime>=1.32" in result.words
     printed = {

@@ -39,7 +39,7 @@ def test_a_repeated_scan_says_so_and_never_imports_onnx(pythons):
     first, again = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
     assert " onnx.helper" in first.stderr
     assert " onnx.helper" not in again.stderr
-    assert "1 of 1 results are cached" in again.stdout
+    assert "these results are cached" in again.stderr
 
 
 def test_damaged_entries_are_measured_again(ortmatrix, own_cache):

@@ -108,7 +108,7 @@ def test_a_rewrite_that_changes_results_is_refused(fix, monkeypatch):
     result = fix(save(SOFTMAX, opset=21))
     assert result.code == 1
     assert result.json["out"] is None
-    assert "relative L2" in result.json["remaining"][0]
+    assert "% off" in result.json["remaining"][0]
     assert not list(Path("out").iterdir())
 
 

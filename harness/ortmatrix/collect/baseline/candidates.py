@@ -29,6 +29,7 @@ class Candidates:
         self._selected = list(dict.fromkeys(plain))
         # A release that was wanted could not be installed, so a later scan may choose another.
         self.were_limited = False
+        self._has_announced = False
 
     def for_baseline(self) -> Iterator[Environment]:
         """Yield the newest release that can be had, and then the selected ones, newest first."""
@@ -56,14 +57,20 @@ class Candidates:
             yield from self._prepared(distant[:1])
 
     def prepared(self, release: Deployment) -> Environment | None:
-        """Return a release's environment, if that can be had."""
-        if not self.were_limited or self._environments.is_built(release):
-            try:
-                with self._environments.building([release]):
-                    return self._environments.prepare(release)
-            except UnavailableError:
-                self.were_limited = True
-        return None
+        """Return the environment of one of several releases that a search may need."""
+        environments, workspace = self._environments, self._environments.workspace
+        if not environments.is_built(release):
+            if self.were_limited:
+                return None
+            if not (self._has_announced or workspace.offline):
+                workspace.progress.say("Downloading a few more releases, about 25 MB each")
+            self._has_announced = True
+        try:
+            with workspace.progress.hushed():
+                return environments.prepare(release)
+        except UnavailableError:
+            self.were_limited = True
+            return None
 
     @cached_property
     def releases(self) -> list[Deployment]:

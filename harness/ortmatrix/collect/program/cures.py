@@ -40,6 +40,11 @@ class Failure:
     def causes(self) -> frozenset[Cause]:
         return frozenset(cause for fault in self.row.faults for cause in fault.causes)
 
+    @property
+    def saturating(self) -> set[str]:
+        """The names of the models whose 8-bit products overflow on this CPU."""
+        return {part.name for part in self.row.parts if part.run.table.saturation}
+
 
 @dataclass
 class CureSeeker:
@@ -75,7 +80,8 @@ class CureSeeker:
         can_screen = failure.causes.isdisjoint({"timeout", "unstable"})
         calls = telling_calls(row, failure.kept) if can_screen else []
         screen = Screen(calls, environment, self.runner.baseline)
-        if screen.is_helped_by(EXACT_PRODUCTS):
+        # Where products saturate, the option is known to change the failing call, on both sides.
+        if failure.saturating and row.first:
             yield ProgramCure(settings={**EXACT_PRODUCTS})
         found = [one for part in row.parts if (one := part.run.cure) and one.result != "differs"]
         settings = {key: value for one in found for key, value in one.settings.items()}
@@ -90,14 +96,14 @@ class CureSeeker:
     def _models_of(self, failure: Failure) -> list[ProgramModel]:
         names = {part.name for part in failure.row.parts if part.faults}
         names |= {call.model.name for call in telling_calls(failure.row, failure.kept)}
+        names |= failure.saturating if names else set()
         return [model for model in self.runner.models.all if model.name in names]
 
     def _copies_for(self, failures: Sequence[Failure]) -> dict[str, str]:
         """Convert the models of runs that fail alike. One copy is shipped, so it must serve all."""
         copies, deployments = {}, [one.row.deployment for one in failures]
-        calls = telling_calls(failures[-1].row, failures[-1].kept)
         for model in self._models_of(failures[-1]):
-            inputs = [call.inputs for call in calls if call.model is model]
+            inputs = [call.inputs for call in failures[-1].kept.calls.get(model.name, ())]
             can_convert = model.is_intact and not model.is_made_anew
             if can_convert and (copy := self.convert(model, inputs, deployments)):
                 copies[model.name] = str(copy)

@@ -40,7 +40,7 @@ def write_run_folders(folder: Path, source: ProgramSource, collector: Collector)
             samples = folder_for(model, own, set())
             write_recording(samples, model, [call] if call else [], None)
             _mark_all(own)
-            flags = _explain_flags(call, runner.baseline.build)
+            flags = () if source.options.baseline else _explain_flags(call, runner.baseline.build)
             test.add_to_run(samples=str(samples), explain_flags=flags)
         if row.source.program and (cures := row.source.program.cures):
             cures = tuple(

@@ -64,4 +64,4 @@ def render_repair(model: ModelFacts, repair: Repair) -> str:
             to_copy("Rejected", repair.rejected),
             labelled("", "Kept to look into, not to ship."),
         ]
-    return "\n".join([*lines, labelled("Remedy" if repair.exit_code else "To do", repair.remedy)])
+    return "\n".join([*lines, labelled("Remedy" if repair.exit_code else "Then", repair.remedy)])

@@ -13,37 +13,38 @@ from ortmatrix.reports.formats.markdown_text import (
 )
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.privacy import for_others
-from ortmatrix.reports.outline import phrases
 from ortmatrix.reports.outline.figures import figures_key
 from ortmatrix.reports.outline.outline import ALONE, Line, Outline, Scope, outline_of
 from ortmatrix.reports.outline.problems import Problem
-from ortmatrix.reports.outline.series import series_in
 from ortmatrix.wording import listing
 
 
 def render_markdown(matrix: Matrix, scope: Scope = ALONE) -> str:
     outline = outline_of(for_others(matrix), scope)
-    lines = [*outline.targets, *outline.doubts, *outline.tested, *outline.pins]
+    lines = [*outline.doubts, *outline.tested, *outline.pins, *outline.notes]
+    step = outline.next
     blocks = [
         f"## {escaped(matrix.model.name)} on onnxruntime",
         paragraph(escaped(" ".join(outline.headline))),
-        bullets(map(line_as_markdown, lines)),
+        bullets(map(line_as_markdown, outline.targets)),
         *_tables(outline),
-        paragraph(figures_key(matrix)),
         *(block for problem in outline.problems for block in _problem(problem)),
+        "### How it was tested",
+        bullets(map(line_as_markdown, lines)),
         "### Details",
-        bullets(map(line_as_markdown, [*outline.notes, *outline.details])),
-        *_sweep(outline.matrix),
-        "### Next",
-        paragraph(with_code(outline.next.words)),
-        outline.next.command and code_block(outline.next.command),
+        bullets(map(line_as_markdown, outline.details)),
+        paragraph(figures_key(matrix)),
+        step.words and f"### {'Next' if step.command else 'To do'}",
+        paragraph(with_code(step.words)),
+        step.command and code_block(step.command),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
 def _tables(outline: Outline) -> Iterator[str]:
     for verdicts in outline.verdicts:
-        yield f"### {escaped(verdicts.title)}"
+        if outline.verdicts[1:] or verdicts.title != "onnxruntime":
+            yield f"### {escaped(verdicts.title)}"
         for grid in (verdicts, *outline.figures, *outline.costs):
             if grid.title == verdicts.title:
                 yield pipe_table(grid.headers, grid.rows)
@@ -59,16 +60,3 @@ def _problem(problem: Problem) -> list[str]:
     lines += [f"**Why:** {with_code(text)}" for text in problem.causes]
     lines += [f"**Remedy:** {with_code(text)}" for text in problem.remedies]
     return [f"### {problem.name}", paragraph(escaped(problem.what)), bullets(lines)]
-
-
-def _sweep(matrix: Matrix) -> list[str]:
-    tables = [
-        pipe_table([series.title, "loads as opset"], sweeps)
-        for series in series_in(matrix)
-        if (sweeps := phrases.sweeps_in(series, matrix.model))
-    ]
-    return tables and [
-        f"### {phrases.SWEEP_QUESTION}",
-        paragraph(f"{phrases.SWEEP_PURPOSE} {phrases.SWEEP_WARNING}"),
-        *tables,
-    ]

@@ -14,11 +14,9 @@ def overview_for_terminal(overview: Overview, *, verbose: bool) -> str:
     for pin, words in overview.pin_lines():
         lines += [to_copy("Pin", pin), labelled("", words)] if pin else [labelled("Pin", words)]
     lines.append(to_copy("Report", str(overview.page)))
-    if overview.next_words:
-        named = (entry for entry in overview.entries if entry.gate != "works")
-        are_below = all(entry.is_printed(verbose=verbose) for entry in named)
-        place = "They are also printed here." if are_below else "--verbose prints them here."
-        lines.append(labelled("Next", f"{overview.next_words} {place}"))
+    others = (entry for entry in overview.entries if entry.gate != "works")
+    if not all(entry.is_printed(verbose=verbose) for entry in others):
+        lines.append(labelled("", "It has each cause and remedy. --verbose prints them here."))
     return "\n".join(lines)
 
 

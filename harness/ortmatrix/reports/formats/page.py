@@ -39,6 +39,8 @@ _MARKS: dict[Verdict, tuple[str, str]] = {
 
 def render_page(matrix: Matrix, scope: Scope = ALONE) -> str:
     matrix = for_others(matrix)
+    outline = outline_of(matrix, scope)
+    of_targets = (step_for(one, matrix, scope.name) for one in matrix.targets if not one.met)
     sweeps = [row.scan for row in matrix.runtimes if row.scan]
     refusals = [(one.reason, one.message) for sweep in sweeps for one in sweep.refusals]
     script = (_TEMPLATES / "grid.js").read_text("utf-8")
@@ -47,13 +49,13 @@ def render_page(matrix: Matrix, scope: Scope = ALONE) -> str:
         title=matrix.model.name,
         matrix=matrix,
         index=scope.index,
-        outline=outline_of(matrix, scope),
+        outline=outline,
         model=matrix.model,
         every=series_in(matrix),
         opsets=sorted({opset for sweep in sweeps for opset in sweep.ok + sweep.failed}),
         refusals={key: f"r{n}" for n, key in enumerate(dict.fromkeys(refusals))},
         refusal_kinds=list(_refusal_kinds(matrix)),
-        target_steps=[None if t.met else step_for(t, matrix, scope.name) for t in matrix.targets],
+        steps=[step for step in dict.fromkeys([outline.next, *of_targets]) if step and step.words],
         script=script if sweeps else "",
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -8,9 +8,9 @@ from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.rules import AT_LEAST, metric_of
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import DifferenceResult, RuntimeResult
-from ortmatrix.reports.outline.figures import MOST_OUTPUTS
+from ortmatrix.reports.outline.figures import MOST_OUTPUTS, in_part
 from ortmatrix.reports.outline.series import SeriesView
-from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, metric_name
+from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, limit_text, metric_name
 from ortmatrix.reports.sentences.ranges import release_name
 from ortmatrix.wording import figure, percent
 
@@ -70,9 +70,12 @@ def _limit_plot(series: SeriesView, output: str, key: str, limit: float) -> Plot
     ]
     title = (
         f"Output '{output}', {metric_name(key)}: {MEANINGS[metric_of(key)]}. "
-        f"The dashed line is your limit, at {'least' if is_a_floor else 'most'} {limit:g}."
+        f"The dashed line is your limit: at {'least' if is_a_floor else 'most'} "
+        f"{limit_text(key, limit)}."
     )
-    return Plot(title, lines, [(place(end), f"{end:.4g}") for end in (low, high)])
+    return Plot(
+        title, lines, [(place(end), limit_text(key, float(f"{end:.4g}"))) for end in (low, high)]
+    )
 
 
 def _tolerance_plot(series: SeriesView, measurement: Measurement) -> Plot:
@@ -100,7 +103,11 @@ def _tolerance_plot(series: SeriesView, measurement: Measurement) -> Plot:
         size = found.size or 0
         is_within = row.fails and size <= (tolerance or 0)
         return Line(
-            name, percent(size), "ok" if is_within else row.verdict, place(size), limit=limit
+            name,
+            percent(size) + in_part(found),
+            "ok" if is_within else row.verdict,
+            place(size),
+            limit=limit,
         )
 
     spans = series.folded(

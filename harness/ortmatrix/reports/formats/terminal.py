@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ortmatrix.reports.formats.layout import labelled, paint, table, to_copy, wrapped
+from ortmatrix.reports.formats.layout import WIDTH, labelled, paint, table, to_copy, wrapped
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.outline import phrases
 from ortmatrix.reports.outline.figures import figures_key
@@ -11,7 +11,7 @@ from ortmatrix.reports.outline.next_step import NextStep
 from ortmatrix.reports.outline.outline import ALONE, Grid, Line, Scope, outline_of
 from ortmatrix.reports.outline.problems import Problem
 from ortmatrix.reports.outline.series import series_in
-from ortmatrix.wording import VERDICT_WORDS, listing
+from ortmatrix.wording import VERDICT_WORDS, listing, printable
 
 _ROLES = {"ok": "good", "unverified": "doubt", "unavailable": "doubt", "differs": "wrong"}
 VERDICT_COLOURS = {word: _ROLES.get(verdict, "bad") for verdict, word in VERDICT_WORDS.items()}
@@ -22,26 +22,25 @@ def render_terminal(
 ) -> str:
     """Lay out an answer for the terminal. `page` is where its report is."""
     outline = outline_of(matrix, scope)
-    header = f"{matrix.model.name}: {phrases.subject_text(matrix)}"
-    answer = [paint(line, "title") for line in wrapped(header)]
-    answer += wrapped(" ".join(outline.headline))
+    answer = [paint(line, "title") for line in wrapped(" ".join(outline.headline))]
     figures = [table(grid.headers, grid.rows) for grid in outline.figures]
     lines = [*outline.doubts, *outline.tested, *outline.pins, *outline.notes]
     if verbose:
         lines += [*outline.details, *_opsets(matrix)]
+        figures += wrapped(figures_key(matrix))
     if page:
         lines.append(Line("Report", "", str(page)))
+    problems = [_problem(one, is_alone=not outline.needs_a_table) for one in outline.problems]
     blocks = [
         "\n".join(answer),
-        *map(_verdicts, outline.verdicts),
+        *(map(_verdicts, outline.verdicts) if verbose or outline.needs_a_table else ()),
         "\n".join(map(_line, outline.targets)),
-        *map(_problem, outline.problems),
+        "\n".join([*problems, *map(_line, outline.printed)]),
         *(table(grid.headers, grid.rows) for grid in outline.costs),
-        "\n".join([*figures, *wrapped(figures_key(matrix))]),
+        "\n".join(figures),
         "\n".join([*map(_line, lines), *next_lines(outline.next)]),
     ]
-    is_brief = not verbose and all(r.verdict == "ok" and not r.metrics for r in matrix.runtimes)
-    return ("\n" if is_brief else "\n\n").join(filter(None, blocks))
+    return "\n\n".join(filter(None, blocks))
 
 
 def _line(line: Line) -> str:
@@ -49,7 +48,14 @@ def _line(line: Line) -> str:
         text = labelled(line.label, line.text)
         return paint(text, _ROLES.get(line.tone, "bad")) if line.tone else text
     copied = to_copy(line.label, line.to_copy)
-    return f"{copied}\n{labelled('', line.text)}" if line.text else copied
+    if not line.text:
+        return copied
+    beside = f"{copied}   ({printable(line.text[0].lower() + line.text[1:-1])})"
+    return (
+        beside
+        if len(beside) <= WIDTH and ". " not in line.text
+        else f"{copied}\n{labelled('', line.text)}"
+    )
 
 
 def next_lines(step: NextStep) -> list[str]:
@@ -65,12 +71,14 @@ def _verdicts(grid: Grid) -> str:
     return drawn if is_short else "\n".join([*wrapped(grid.title), drawn])
 
 
-def _problem(problem: Problem) -> str:
-    lines = [
-        paint(labelled(problem.name, problem.what), _ROLES.get(problem.rows[0].verdict, "bad"))
-    ]
+def _problem(problem: Problem, *, is_alone: bool) -> str:
+    """Where the problem is all that there is, the headline has said what happens."""
+    label, (first, *others) = "Why", problem.causes
+    if not is_alone:
+        label, first = problem.name, f"{problem.what} {first}"
+    lines = [paint(labelled(label, first), _ROLES.get(problem.rows[0].verdict, "bad"))]
+    lines += [labelled("", text) for text in others]
     lines += [labelled("Affects", listing(problem.targets))] if problem.targets else []
-    lines += [labelled("" if n else "Why", text) for n, text in enumerate(problem.causes)]
     return "\n".join([*lines, *(labelled("Remedy", text) for text in problem.remedies)])
 
 

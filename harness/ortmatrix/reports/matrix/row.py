@@ -30,6 +30,8 @@ class DifferenceResult:
     # How many labels, or places of NaN and infinity, differ.
     mismatches: int = 0
     worst: str = ""
+    # The row or column that `size` is about, such as "[:, 4]", where that decided.
+    part: str = ""
     excuse: Excuse | None = None
     # The limit that the output breaks.
     limit: str | None = None

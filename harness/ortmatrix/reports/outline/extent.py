@@ -29,11 +29,31 @@ _MOST_OF_A_KIND = 3
 
 
 def tested_lines(matrix: Matrix) -> list[str]:
-    """Say what ran, where, and what it was compared with."""
+    """Say what ran, and what its outputs were compared with."""
     if not any(row.load.ok for row in matrix.runtimes):
         return []
     texts = [_comparison(measurement, matrix) for measurement in matrix.measurements]
     return list(dict.fromkeys([*texts, *_adapters(matrix)]))
+
+
+def method_lines(matrix: Matrix) -> Iterator[str]:
+    """Say how outputs were compared. That is much the same in every scan."""
+    for measurement in matrix.measurements:
+        inputs, baseline = measurement.inputs, measurement.baseline
+        if baseline is None:
+            continue
+        words = [f"The baseline is {plain_name(baseline.name)}."]
+        if (witness := baseline.witness) and witness.version:
+            words.append(f"It was checked against {witness.version}.")
+        if inputs and inputs.edge_samples:
+            words.append(f"{inputs.edge_samples} of the samples have extreme sizes or values.")
+        words.append("A difference is a share of the output's size (relative L2).")
+        if baseline.version and not matrix.command:
+            words.append(
+                "This compares onnxruntime with itself. To check the export too, pass your "
+                "framework's outputs with --expect."
+            )
+        yield " ".join(words)
 
 
 def open_gaps(row: RuntimeResult) -> list[GapResult]:
@@ -91,22 +111,21 @@ def caveat_lines(matrix: Matrix) -> list[str]:
 def _comparison(measurement: Measurement, matrix: Matrix) -> str:
     inputs, baseline = measurement.inputs, measurement.baseline
     if matrix.command:
-        ran = "Your program ran once on each runtime. Its calls and their outputs were compared"
+        ran = listing((f"{count(one.calls, 'call')} to {one.name}" for one in matrix.models), 8)
     elif inputs:
-        ran = f"It ran on {_samples(inputs)}. Its outputs were compared"
+        ran = _samples(inputs)
     else:
-        return "The model was only loaded. It did not run, so no outputs were compared."
+        return "The model was only loaded, so no outputs were compared."
     if baseline is None:
         return "No release ran the model on its samples, so no outputs were compared."
-    if baseline.version is None and baseline.ran_on:
-        return f"{ran} with the expected values in {baseline.name}. {_allowed(measurement)}"
-    is_own = baseline.version and not matrix.command
-    itself = (
-        " This test compares onnxruntime with itself. To check the export too, pass your "
-        "framework's outputs with --expect."
-    )
-    name = plain_name(baseline.name)
-    return f"{ran} with the baseline, {name}. {_allowed(measurement)}{itself if is_own else ''}"
+    other = baseline.version or plain_name(baseline.name)
+    if matrix.command and not baseline.named:
+        other = f"your own {other}"
+    verb = "agree" if all(row.verdict == "ok" for row in matrix.runtimes) else "must agree"
+    text = f"{ran}; outputs {verb} with {other} within {_allowed(measurement)}."
+    if baseline.witness and not baseline.witness.version:
+        text += f" No other release that runs it was at hand to check {baseline.version}."
+    return text
 
 
 def _samples(inputs: InputFacts) -> str:
@@ -118,31 +137,28 @@ def _samples(inputs: InputFacts) -> str:
             calls = f"{inputs.recorded} of the program's {count(inputs.of_calls, 'call')}"
         generated = inputs.samples + inputs.edge_samples - inputs.recorded
         return f"{calls} and {count(generated, 'generated sample')}" if generated else calls
-    edges = f", and on {count(inputs.edge_samples, 'edge sample')} with extreme sizes or values"
-    return count(inputs.samples, "generated sample") + (edges if inputs.edge_samples else "")
+    return count(inputs.samples + inputs.edge_samples, "generated sample")
 
 
 def _allowed(measurement: Measurement) -> str:
     own = measurement.tolerances or {"": measurement.tolerance or 0}
-    replaced = measurement.judged_by_limits
-    values = sorted({value for name, value in own.items() if name not in replaced})
-    most = f"up to {' or '.join(map(percent, values))} (relative L2)"
-    if not measurement.limits:
-        allowed, why = f"A difference of {most} is allowed", _why_so_wide(measurement)
-        link = ". The larger applies where" if values[1:] else ", since"
-        return f"{allowed}{link} {why}." if why else f"{allowed}."
-    others = "Where no limit replaces it, the" if replaced else "The"
-    return "They must stay within your limits." + (
-        f" {others} tolerance is {most}." if values else ""
-    )
+    values = sorted({v for name, v in own.items() if name not in measurement.judged_by_limits})
+    if not values:
+        return "your limits"
+    text, why = percent(values[0]), _why_so_wide(measurement)
+    if values[1:]:
+        text += f" (or {percent(values[-1])}, for an output that is {why or 'less precise'})"
+    elif why:
+        text += f", since the model is {why}"
+    return f"your limits, and otherwise within {text}" if measurement.limits else text
 
 
 def _why_so_wide(measurement: Measurement) -> str:
     rules = measurement.rules.by_value.values() if measurement.rules else ()
     traits = [rule.traits for rule in rules if rule.is_default]
     if any(one.is_quantised or one.has_integer_weights for one in traits):
-        return "the model is quantised"
-    return "the model computes in 16 bits" if any(one.is_half for one in traits) else ""
+        return "quantised"
+    return "computed in 16 bits" if any(one.is_half for one in traits) else ""
 
 
 def _adapters(matrix: Matrix) -> Iterator[str]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from ortmatrix.evidence.measurement import Measurement
 from ortmatrix.evidence.rules import AT_LEAST, METRICS, Figures, metric_of
 from ortmatrix.judge.gate.needs import needed_rows
 from ortmatrix.judge.limits import breaches, worrying, worst_figure
 from ortmatrix.reports.matrix.matrix import Matrix
-from ortmatrix.reports.matrix.row import RuntimeResult
+from ortmatrix.reports.matrix.row import DifferenceResult, RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView
-from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text
+from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, limit_text
+from ortmatrix.wording import percent
 
 HEADERS = ("release", "output", *METRICS)
 MOST_OUTPUTS = 6
@@ -19,22 +21,38 @@ def figure_rows(series: SeriesView, matrix: Matrix) -> list[tuple[str, ...]]:
     spans = [
         s for s in series.folded(lambda row: (row.verdict, row.output_group)) if s.first.metrics
     ]
-    limits = matrix.measurement_of(series.rows[0]).limits
-    worst = _worst(series.rows)
+    measurement = matrix.measurement_of(series.rows[0])
+    limits, worst = measurement.limits, _worst(series.rows)
 
     def rank(name: str) -> tuple[bool, float]:
         return not breaches(worst[name], limits.get(name, {})), -worst[name]["l2"]
 
     rows: list[tuple[str, ...]] = []
     for name in sorted(worst, key=rank)[:MOST_OUTPUTS]:
-        if own := limits.get(name):
-            bounds = {k: f"{'>=' if metric_of(k) in AT_LEAST else '<='} {own[k]:g}" for k in own}
-            rows.append(("your limit", name, *_in_columns(bounds)))
+        if bounds := _bounds(name, measurement):
+            rows.append(("allowed", name, *_in_columns(bounds)))
         for span in spans:
             figures = _worst(span.rows).get(name, {})
             texts = {key: figure_text(key, value) for key, value in figures.items()}
+            for one in (d for row in span.rows for d in row.differences if d.output == name):
+                if one.part and one.size == figures.get("l2"):
+                    texts["l2"] = percent(one.size or 0) + in_part(one)
             rows.append((span.releases, name, *_in_columns(texts)))
     return rows
+
+
+def in_part(difference: DifferenceResult) -> str:
+    return f" in {difference.part}" if difference.part else ""
+
+
+def _bounds(output: str, measurement: Measurement) -> dict[str, str]:
+    """Return what judged an output: the user's limits, and the tolerance where that applies."""
+    limits = dict(measurement.limits.get(output, {}))
+    tolerance = measurement.tolerances.get(output, measurement.tolerance)
+    if tolerance is not None and output not in measurement.judged_by_limits:
+        limits["l2"] = min(tolerance, limits.get("l2", tolerance))
+    signs = {key: ">=" if metric_of(key) in AT_LEAST else "<=" for key in limits}
+    return {key: f"{signs[key]} {limit_text(key, limit)}" for key, limit in limits.items()}
 
 
 def figures_key(matrix: Matrix) -> str:

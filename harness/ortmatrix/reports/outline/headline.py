@@ -1,66 +1,71 @@
 """The first words of an answer: does it work where it will be deployed?"""
 
+from collections.abc import Sequence
+
 from ortmatrix.judge.costs import cheaper_release
 from ortmatrix.judge.gate.needs import needed_rows
+from ortmatrix.judge.gate.targets import is_barred_anyway
 from ortmatrix.judge.kinds import EvidenceLevel
 from ortmatrix.reports.matrix.matrix import Matrix
+from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import open_gaps
 from ortmatrix.reports.outline.figures import worry
 from ortmatrix.reports.outline.problems import failures_text
+from ortmatrix.reports.outline.series import where
 from ortmatrix.reports.sentences.disputes import SETTLE_IT, SETTLE_IT_IN_A_PROGRAM, dispute_text
 from ortmatrix.reports.sentences.ranges import releases_of
-from ortmatrix.reports.sentences.remedies import is_the_model_at_fault
 from ortmatrix.reports.sentences.targets import open_cautions
-from ortmatrix.wording import count, every, figure, listing, statement
+from ortmatrix.wording import count, every, figure, listing, sentence, statement
 
 _CLAIMS: dict[EvidenceLevel, str] = {
     "agrees": "{} works on {}",
-    "runs": "Not verified: {} runs on {}, but its outputs could not all be compared",
-    "loads": "Not verified: {} loads on {}, but it never ran",
+    "runs": "{} runs on {}, but its outputs could not all be compared",
+    "loads": "{} loads on {}, but it never ran",
 }
 
 
 def headline(matrix: Matrix) -> list[str]:
     """Return the answer, then what a reader should know with it."""
-    words = _on_targets(matrix)
     if dispute := dispute_text(matrix):
-        return [dispute, *words, SETTLE_IT_IN_A_PROGRAM if matrix.command else SETTLE_IT]
-    failing = [row for row in matrix.runtimes if row.fails]
-    if failing and all(is_the_model_at_fault(row, matrix) for row in failing):
-        return [
-            *words,
-            "The model's outputs are too far from your expected values.",
-            "That is so on every runtime tested, so suspect the export, not onnxruntime.",
-        ]
-    facts = [_on_runtimes(matrix)]
-    if failing:
-        facts.append(f"It {failures_text(failing, matrix)}.")
-    # Where a target fails, how it fails matters more than how many other runtimes work.
-    words += facts[::-1] if matrix.targets and matrix.exit_code else facts
+        settle = SETTLE_IT_IN_A_PROGRAM if matrix.command else SETTLE_IT
+        return list(filter(None, (dispute, _standing(matrix), settle)))
+    needed = needed_rows(matrix)
+    failing = [row for row in needed if row.fails and not row.accepted]
+    is_lost = failing and (matrix.targets or not any(row.works for row in needed))
+    fact = f"{subject_of(matrix)} {failures_text(failing, matrix)}" if is_lost else ""
+    fact = fact or _on_runtimes(needed, matrix)
+    standing = _standing(matrix)
+    words = [
+        f"{standing[:-1]}: {sentence(fact)}" if standing and fact else standing or statement(fact)
+    ]
+    if (met := [one.name for one in matrix.targets if one.met]) and len(met) < len(matrix.targets):
+        words.append(f"The other {'targets are' if met[1:] else 'target is'} met: {listing(met)}.")
     unavailable = sum(row.verdict == "unavailable" for row in matrix.runtimes)
     if 0 < unavailable < len(matrix.runtimes):
         words.append(f"{unavailable} more could not be tested here.")
-    if (doubts := _doubts(matrix)) and not any(doubts in text for text in words):
-        words.append(f"But {doubts}: see below.")
+    if worry(matrix):
+        words.append("But its outputs are far from the baseline's.")
+    if doubts := _doubts(matrix):
+        words.append(f"But {doubts}.")
     return words + _on_speed(matrix)
 
 
-def _on_targets(matrix: Matrix) -> list[str]:
+def subject_of(matrix: Matrix) -> str:
+    return "your program" if matrix.command else matrix.model.name
+
+
+def _standing(matrix: Matrix) -> str:
+    """Say how the targets stand, if there are any."""
     if not matrix.targets:
-        return []
+        return ""
     if missed := [target.name for target in matrix.targets if target.status == "not_met"]:
-        return [f"Not ready for {listing(missed, 3)}."]
+        return f"Not ready for {listing(missed, 3)}."
     if doubtful := [target.name for target in matrix.targets if not target.met]:
-        return [f"Could not tell whether it works for {listing(doubtful, 3)}."]
+        return f"Could not tell for {listing(doubtful, 3)}."
     names = listing((target.name for target in matrix.targets), 3)
     if any(row.verdict == "unverified" for row in needed_rows(matrix)):
-        return [f"Not verified for {names}: its outputs were not all compared."]
-    if matrix.exit_code:
-        return [f"It works for {names}, but does not pass --strict."]
-    if worry(matrix):
-        return [f"It runs for {names}, but its outputs are far from the baseline."]
-    doubts = _doubts(matrix)
-    return [f"It works for {names}, but {doubts}." if doubts else f"Ready for {names}."]
+        return f"Not verified for {names}."
+    return f"Not ready for {names} under --strict." if matrix.exit_code else f"Passed for {names}."
 
 
 def _doubts(matrix: Matrix) -> str:
@@ -72,23 +77,34 @@ def _doubts(matrix: Matrix) -> str:
     return ", and ".join(words for words, does in holds.items() if does)
 
 
-def _on_runtimes(matrix: Matrix) -> str:
-    tested = [row for row in matrix.runtimes if row.verdict != "unavailable"]
+def _on_runtimes(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    """Say where it works. Empty where the targets' own lines must tell."""
+    tested = [row for row in rows if row.verdict != "unavailable"]
+    if any(is_barred_anyway(target, matrix) for target in matrix.targets):
+        return ""
     if not tested:
-        return "No runtime could be tested here."
+        return "" if matrix.targets else "no runtime could be tested here"
     levels = [row.evidence for row in tested if row.works]
-    subject = "your program" if matrix.command else "it"
-    of_all = f"{count(len(tested), 'runtime')} tested"
     for level, claim in _CLAIMS.items():
         if number := levels.count(level):
-            is_all = number == len(tested)
-            share = f"{every(number, 'runtime')} tested" if is_all else f"{number} of {of_all}"
-            text = claim.format(subject, share if tested[1:] else "the one runtime tested")
-            if others := len(levels) - number:
-                text += f", and is unverified on {others}"
-            return statement(text)
-    where = f"any of the {of_all}" if tested[1:] else "the one runtime tested"
-    return f"{subject.capitalize()} does not work on {where}."
+            text = claim.format(subject_of(matrix), _share(number, tested, matrix))
+            others = len(levels) - number
+            return f"{text}, and is unverified on {others}" if others else text
+    return f"{subject_of(matrix)} has an accepted fault on {where(tested, matrix)}"
+
+
+def _share(number: int, tested: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    is_one_series = len({(matrix.series_of(row), row.cpu) for row in tested}) == 1
+    noun = "release" if is_one_series else "runtime"
+    if number < len(tested):
+        return f"{number} of {count(len(tested), noun)} tested"
+    if not is_one_series:
+        place = where(tested, matrix)
+        return place if number <= 3 and len(place) <= 60 else f"{every(number, noun)} tested"
+    # No range: it would speak for the patches within it that were not tested.
+    if number <= 3:
+        return listing(where([row], matrix) for row in tested)
+    return f"{every(number, noun)} tested, from {tested[0].id} to {tested[-1].id}"
 
 
 def _on_speed(matrix: Matrix) -> list[str]:

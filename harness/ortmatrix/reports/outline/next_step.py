@@ -23,9 +23,9 @@ from ortmatrix.reports.sentences.remedies import is_the_model_at_fault
 from ortmatrix.reports.sentences.targets import open_cautions
 from ortmatrix.wording import command_line, path_argument
 
-_TEST = "It tests the releases that are still missing."
-_EXPLAIN = "It finds the nodes at fault."
-_FIX = "It writes a converted copy, if that passes the same tests."
+_TEST = "Test the releases that are still missing."
+_EXPLAIN = "Find the nodes at fault."
+_FIX = "Write a converted copy. It is kept only if it passes the same tests."
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,7 @@ def _for_failures(failing: Sequence[RuntimeResult], matrix: Matrix, name: str) -
     ):
         return None
     if is_the_model_at_fault(row, matrix):
-        return NextStep(
-            "Check that the expected values belong to these inputs. Then compare the exported "
-            "model with its source."
-        )
+        return None
     flags = matrix.measurement_of(row).run_flags
     if in_doubt:  # `explain` tries a conversion, and offers it if it works.
         return command_step(_EXPLAIN, "explain", _path(matrix), "--runtime", row.id, *flags)

@@ -16,10 +16,7 @@ from ortmatrix.reports.sentences.ranges import release_name
 from ortmatrix.wording import VERDICT_WORDS, figure
 
 _MOST_REMARKS = 3
-_LENIENT = (
-    "The exit code is 0, because without --target one working release is enough. "
-    "Name the releases that you need with --target, and a fault there gives 1."
-)
+LENIENT = "The exit code is 0, since no --target names a release that fails."
 
 
 @dataclass(frozen=True)
@@ -61,8 +58,11 @@ class Outline:
     verdicts: list[Grid]
     figures: list[Grid]
     costs: list[Grid]
+    # For those of which the headline does not say all.
     targets: list[Line]
     problems: list[Problem]
+    # The first line of a program's output that differs.
+    printed: list[Line]
     # Cautions, gaps and caveats.
     doubts: list[Line]
     tested: list[Line]
@@ -71,6 +71,12 @@ class Outline:
     # For those who ask: the terminal shows these with --verbose.
     details: list[Line]
     next: NextStep
+
+    @property
+    def needs_a_table(self) -> bool:
+        """Whether the verdicts say more than the headline and the problems do."""
+        rows = [row for grid in self.verdicts for row in grid.rows]
+        return len(rows) > 1 or (not self.problems and any(note for *_, note in rows))
 
 
 def outline_of(matrix: Matrix, scope: Scope) -> Outline:
@@ -82,8 +88,13 @@ def outline_of(matrix: Matrix, scope: Scope) -> Outline:
         verdicts=[_verdicts(series, problems) for series in every],
         figures=[grid for grid in figures if grid.rows],
         costs=[grid for series in every if (grid := _costs(series, matrix)).rows],
-        targets=[_target(target, matrix, problems) for target in matrix.targets],
+        targets=[
+            _target(target, matrix, problems)
+            for target in matrix.targets
+            if phrases.says_more_than_the_headline(target, matrix)
+        ],
         problems=problems,
+        printed=list(_printed(matrix)),
         doubts=list(_doubts(matrix)),
         tested=[Line("Tested", text) for text in extent.tested_lines(matrix)],
         pins=[Line("Pin", words, pin) for pin, words in pin_lines(matrix)],
@@ -138,20 +149,24 @@ def _doubts(matrix: Matrix) -> Iterator[Line]:
     yield from (Line("Caveat", text) for text in extent.caveat_lines(matrix))
 
 
-def _notes(matrix: Matrix, scope: Scope) -> Iterator[Line]:
+def _printed(matrix: Matrix) -> Iterator[Line]:
     if printing := [row for row in matrix.runtimes if row.printed]:
         row = max(printing, key=lambda row: row.fails)
         usual, own = row.printed
         yield Line("Printed", f'"{usual}" on the baseline, and "{own}" on {row.id}.')
+
+
+def _notes(matrix: Matrix, scope: Scope) -> Iterator[Line]:
     yield from (Line("Timed on", m.timed_on) for m in matrix.measurements if m.timed_on)
     yield from (Line("Logged", text) for text in phrases.warning_lines(matrix)[:_MOST_REMARKS])
     yield from (Line("Note", note) for note in phrases.notes_in(matrix))
     passes = not (scope.exit_code or matrix.exit_code or matrix.targets or matrix.strict)
     if passes and any(row.fails and not row.accepted for row in matrix.runtimes):
-        yield Line("Note", _LENIENT)
+        yield Line("Note", LENIENT)
 
 
 def _details(matrix: Matrix) -> Iterator[Line]:
+    yield from (Line("Method", text) for text in dict.fromkeys(extent.method_lines(matrix)))
     shown = extent.gap_lines(matrix.runtimes, matrix)
     gaps = extent.gap_lines(matrix.runtimes, matrix, is_whole=True)
     yield from (Line("Untested", text) for text in gaps if text not in shown)
@@ -165,3 +180,5 @@ def _details(matrix: Matrix) -> Iterator[Line]:
         for m in matrix.measurements
     )
     yield from (Line("Measured", text) for text in dict.fromkeys(places))
+    if cached := phrases.cache_text(matrix):
+        yield Line("Cached", cached)

@@ -11,7 +11,7 @@ from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.privacy import for_others, without_folders
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.extent import open_gaps
-from ortmatrix.reports.outline.outline import Scope
+from ortmatrix.reports.outline.outline import LENIENT, Scope
 from ortmatrix.reports.outline.phrases import STATUS_WORDS, caution_lines
 from ortmatrix.reports.outline.pins import words_for
 from ortmatrix.reports.outline.problems import failures_text
@@ -122,20 +122,9 @@ class Overview:
 
     @property
     def rule(self) -> str:
-        """Say what the exit code stands for."""
-        rules = dict.fromkeys(_rule_for(entry.matrix) for entry in self.entries if entry.matrix)
-        either = " or, with no --target, ".join(sorted(rules))
+        """Say why the exit code is 0, where a model fails somewhere."""
         is_lenient = not self.exit_code and any(" on some" in entry.gate for entry in self.entries)
-        advice = ""
-        if is_lenient:
-            advice = " Name a release with --target, and a fault there fails the scan."
-        code = f"The exit code is {self.exit_code}."
-        return f"{code} A model counts as passed if it {either}.{advice}" if rules else ""
-
-    @property
-    def next_words(self) -> str:
-        names = listing(entry.name for entry in self.entries if entry.gate != "works")
-        return names and f"Read the cause and the remedy in the report of: {names}."
+        return LENIENT if is_lenient else ""
 
     def for_others(self) -> "Overview":
         hide = without_folders(entry.model.absolute().parent for entry in self.entries)
@@ -199,14 +188,12 @@ class Overview:
             else f"the {count(len(read), 'model')} that could be read"
         )
 
+    @property
+    def worst_first(self) -> list[Entry]:
+        return sorted(self.entries, key=lambda entry: (not entry.exit_code, entry.gate == "works"))
+
     def rows(self) -> list[tuple[str, str, str]]:
-        return [(entry.name, entry.gate, entry.where) for entry in self.entries]
-
-
-def _rule_for(matrix: Matrix) -> str:
-    untargeted = "works on every release" if matrix.strict else "works on at least one release"
-    rule = "meets every target" if matrix.targets else untargeted
-    return f"{rule} under --strict" if matrix.strict else rule
+        return [(entry.name, entry.gate, entry.where) for entry in self.worst_first]
 
 
 def _reworded(error: OrtmatrixError, problem: str) -> OrtmatrixError:

@@ -17,7 +17,7 @@ from ortmatrix.reports.outline.series import SeriesView, Span, series_in, where
 from ortmatrix.reports.sentences.notes import plain_name
 from ortmatrix.reports.sentences.ranges import ids_folded
 from ortmatrix.reports.sentences.targets import open_cautions
-from ortmatrix.wording import count, figure, listing, sentence, spans, statement
+from ortmatrix.wording import figure, listing, sentence, spans, statement
 
 STATUS_WORDS = {"met": "met", "not_met": "NOT MET", "unknown": "COULD NOT TELL"}
 SWEEP_QUESTION = "Extra test: would it load if only its opset number were changed?"
@@ -64,8 +64,8 @@ def caution_line(span: Span, cautions: list[CautionResult], matrix: Matrix) -> s
     subjects = {caution.subject for caution in cautions}
     statuses = {one.status for row in span.rows for one in row.cautions if one.subject in subjects}
     verbs = [verb for status, verb in _ON_AN_EDGE.items() if status in statuses] or ["fails"]
-    action = accepted or " If that can happen in real use, check for it before you call the model."
-    return f"{place}, it {' or '.join(verbs)} when {when}.{action}"
+    action = accepted or " If real inputs can be so, check for it before the call."
+    return f"{place}, {cautions[0].model or 'it'} {' or '.join(verbs)} when {when}.{action}"
 
 
 def caution_lines(matrix: Matrix) -> list[str]:
@@ -106,13 +106,6 @@ def cost_cells(cost: Cost) -> tuple[str, ...]:
     return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", peak
 
 
-def subject_text(matrix: Matrix) -> str:
-    """Describe what was measured: a model by its header, and a program by its models."""
-    if not matrix.command:
-        return header_text(matrix.model, most=2)
-    return listing((f"{one.name} ({count(one.calls, 'call')})" for one in matrix.models), 8)
-
-
 def header_text(model: ModelFacts, most: int = 20) -> str:
     if model.ir_version is None:
         return "onnxruntime's .ort format"
@@ -124,15 +117,13 @@ def header_text(model: ModelFacts, most: int = 20) -> str:
 
 def cache_text(matrix: Matrix) -> str:
     cached = sum(row.cached for row in matrix.runtimes)
-    return f"{cached} of {len(matrix.runtimes)} results are cached" if cached else ""
+    text = f"{cached} of {len(matrix.runtimes)} results are cached; --no-cache measures again."
+    return text if cached else ""
 
 
 def notes_in(matrix: Matrix) -> list[str]:
     notes = [note for measurement in matrix.measurements for note in measurement.notes]
-    notes += _baseline_notes(matrix)
-    if cached := cache_text(matrix):
-        notes.append(f"{cached}; --no-cache measures again.")
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys([*notes, *_baseline_notes(matrix)]))
 
 
 def _baseline_notes(matrix: Matrix) -> Iterator[str]:
@@ -159,6 +150,17 @@ def target_line(target: TargetResult, matrix: Matrix, problems: Sequence[Problem
     is_theirs = failing and not is_barred_anyway(target, matrix)
     pointed = f"it {failures_text(failing, matrix)}; {pointer_to(failing, problems)}"
     return f"{statement(pointed if is_theirs else target.reason)} {_older_pin(target)}".strip()
+
+
+def says_more_than_the_headline(target: TargetResult, matrix: Matrix) -> bool:
+    """Whether the answer needs a line on this target."""
+    if target.status == "unknown" or target.pin or is_barred_anyway(target, matrix):
+        return True
+    rows = rows_of(target, matrix)
+    if target.met:
+        is_plain = all(row.verdict == "ok" and not row.accepted for row in rows)
+        return not is_plain or bool(target.fallbacks or target.session)
+    return not any(row.fails and not row.accepted for row in rows)
 
 
 def tone_of(target: TargetResult, matrix: Matrix) -> Verdict:

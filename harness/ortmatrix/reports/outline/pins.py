@@ -38,9 +38,9 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
 
 def words_for(pin: str, *, leaves_out_untested: bool) -> str:
     """Say what a reader must know to use a pin for pip or npm."""
-    words = ["It admits only the releases that were tested."] if leaves_out_untested else []
+    words = ["It leaves out the releases that were not tested."] if leaves_out_untested else []
     if also := beside(pin):
-        words.append(f"Below 1.19, also require {also}.")
+        words.append(f"Below 1.19, add {also}.")
     return " ".join(words)
 
 
@@ -71,5 +71,7 @@ def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
         return "the target can use no release that works"
     if any(row.works for row in rows):
         return "the model loads, but never ran"
+    if any(row.works_on for row in rows):
+        return "no selected release works"
     is_tested = any(row.fails for row in rows)
     return "no release that was tested works" if is_tested else "no release could be tested"

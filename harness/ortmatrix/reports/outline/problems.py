@@ -10,7 +10,7 @@ from ortmatrix.judge.gate.needs import rows_of
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView, Span, where
-from ortmatrix.reports.sentences.remedies import is_the_model_at_fault, with_remedy
+from ortmatrix.reports.sentences.remedies import with_remedy
 from ortmatrix.reports.sentences.targets import hidden_by, how_it_fails
 from ortmatrix.wording import listing, percent, sentence, statement
 
@@ -50,21 +50,19 @@ def problems_in(matrix: Matrix) -> list[Problem]:
 
 
 def _what(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
-    if all(is_the_model_at_fault(row, matrix) for row in rows):
-        return f"It misses your expected values on {where(rows, matrix)}."
     return f"It {failures_text(rows, matrix)}."
 
 
 def failures_text(rows: Iterable[RuntimeResult], matrix: Matrix) -> str:
-    """Say how these rows fail, as in "won't load on 1.16.3; gives different answers on 1.26.0"."""
+    """Say how these rows fail, as in "won't load on 1.16.3, and hangs on 1.26.0"."""
     kinds = _grouped(rows, how_it_fails)
-    return "; ".join(f"{verb} on {where(own, matrix)}" for verb, own in kinds.items())
+    return ", and ".join(f"{verb} on {where(own, matrix)}" for verb, own in kinds.items())
 
 
 def pointer_to(rows: Iterable[RuntimeResult], problems: Sequence[Problem]) -> str:
     wanted = set(map(id, rows))
     names = [one.name.lower() for one in problems if not wanted.isdisjoint(map(id, one.rows))]
-    return "see " + (listing(names) if problems[1:] else "the problem below") if names else ""
+    return "see " + (listing(names) if problems[1:] else "below") if names else ""
 
 
 def verdict_spans(series: SeriesView, problems: Sequence[Problem]) -> list[tuple[Span, str]]:
@@ -74,7 +72,9 @@ def verdict_spans(series: SeriesView, problems: Sequence[Problem]) -> list[tuple
         if not row.works:
             return ("accepted; " if row.accepted else "") + pointer_to([row], problems)
         if row.reason_kind in _TOLD_BY_A_GAP and row.gaps:
-            return "see what is untested, below"
+            return "see Untested, below"
+        if row.verdict == "ok" and row.calls is not None:
+            return ""
         size = next((d.size for d in row.differences if d.kind == "values"), None)
         is_apart = row.output_group and size and not row.reason
         return (

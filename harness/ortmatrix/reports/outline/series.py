@@ -68,7 +68,9 @@ class SeriesView:
                 newest[key] = caution
         together: dict[Hashable, tuple[Span, list[CautionResult]]] = {}
         for key, found in rows.items():
-            place = (key[0], tuple(row.id for row in found))
+            # Only edge samples share a line: each other caution has a sentence of its own.
+            kind = (key[0], key[2]) if key[0] == "edge_input" else key
+            place = (kind, tuple(row.id for row in found))
             together.setdefault(place, (Span(tuple(found)), []))[1].append(newest[key])
         return list(together.values())
 

@@ -104,7 +104,8 @@ def _wrong_outputs(fault: Fault, part: Part) -> str:
     [worst] = worst_by_output(own)
     text = difference_text(worst) + _on_shapes(part, worst.cell.sample)
     others = [f"'{f.output}'" for f in part.faults if f.reason == fault.reason and f != fault]
-    return f"{text}; other outputs differ too: {listing(others)}" if others else text
+    verb = "differ" if others[1:] else "differs"
+    return f"{text}; {listing(others)} {verb} too" if others else text
 
 
 def _on_shapes(part: Part, sample: int) -> str:

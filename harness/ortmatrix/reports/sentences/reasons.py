@@ -10,7 +10,7 @@ from ortmatrix.judge.kinds import Reason
 from ortmatrix.judge.thresholds import NOTICEABLE
 from ortmatrix.judge.verdict import ModelJudgement
 from ortmatrix.reports.matrix.row import DifferenceResult
-from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, metric_name
+from ortmatrix.reports.sentences.metrics import MEANINGS, figure_text, limit_text, metric_name
 from ortmatrix.wording import listing, percent, shapes_text
 
 FIXED_REASONS: dict[Reason, str] = {
@@ -74,6 +74,7 @@ def difference_result(difference: Difference, is_unsteady: bool = False) -> Diff
         detail=detail_of(difference) + (", inside the model" if difference.is_inner else ""),
         mismatches=0 if difference.kind == "values" else cell.mismatches,
         worst="" if difference.kind == "shape" else worst,
+        part=cell.slice.subscript if cell.slice and difference.is_in_slice else "",
         excuse=difference.excuse,
         limit=difference.breach.metric if difference.breach else None,
         is_fault=difference.is_fault,
@@ -121,7 +122,8 @@ def detail_of(difference: Difference) -> str:
         meaning = MEANINGS[metric_of(breach.metric)]
         name = metric_name(breach.metric)
         place = f" in {cell.slice.subscript}" if cell.slice and difference.is_in_slice else ""
-        return f"{meaning} ({name}) is {value}{place}, {side} the limit of {breach.limit:g}"
+        limit = limit_text(breach.metric, breach.limit)
+        return f"{meaning} ({name}) is {value}{place}, {side} the limit of {limit}"
     if difference.kind == "shape":
         example = cell.example
         return f"{example.given} instead of {example.expected}" if example else "another shape"
@@ -140,7 +142,7 @@ def detail_of(difference: Difference) -> str:
         else ""
     )
     size = reported_size(difference)
-    return f"it is {percent(size)} off{place} (relative L2 {size:.2g}){drift}"
+    return f"it is {percent(size)} off{place}{drift}"
 
 
 def _main_reason(judgement: ModelJudgement) -> str:

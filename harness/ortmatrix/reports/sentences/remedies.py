@@ -74,7 +74,9 @@ def _working_releases(row: RuntimeResult, matrix: Matrix) -> list[RuntimeResult]
 def _nearest_releases(row: RuntimeResult, matrix: Matrix) -> list[str]:
     """Return the nearest release on each side that was seen to work, and can be installed."""
     ids = {peer.version: peer.id for peer in _working_releases(row, matrix)}
-    ids |= {version: version for version in row.works_on}
+    alike = (one for one in matrix.runtimes if matrix.series_of(one) == matrix.series_of(row))
+    if _installable(row, matrix) is None:
+        ids |= {version: version for one in alike for version in one.works_on}
     own, ascending = release_order(row.version), sorted(ids, key=release_order)
     older = [one for one in ascending if release_order(one) < own]
     newer = [one for one in ascending if release_order(one) >= own]
@@ -112,9 +114,8 @@ def release_advice(
         )
     if is_the_model_at_fault(row, matrix):
         return "everywhere", (
-            "All releases tested miss the expected values by the same amount. Most likely the "
-            "export or the expected values are wrong. Less likely, all these releases share a "
-            "faulty kernel."
+            "Every release tested is equally far from them. So check that the expected values "
+            "belong to these inputs, and then the export. Less likely, the releases share a fault."
         )
     if choices:
         return pattern, _use(choices, row, matrix) + _or_fix(can_fix)
@@ -173,14 +174,14 @@ def _use(choices: Sequence[str], row: RuntimeResult, matrix: Matrix) -> str:
             "The baseline gives only zeros there, so this release may be the better one. Check "
             "against your own outputs: --expect FILE."
         )
-    use = f"Use {' or '.join(choices)}, the nearest tested"
-    if _only_departs(row, matrix):
-        check = "" if matrix.command else " --expect FILE can."
-        verb = "agree" if choices[1:] else "agrees"
-        return f"{use} that {verb}. This test cannot tell which answers are right.{check}"
     levels = {peer.evidence for peer in _working_releases(row, matrix) if peer.id in choices}
-    verb = "load" if "loads" in levels else "run" if "runs" in levels else "work"
-    return f"{use} that {verb if choices[1:] else f'{verb}s'}."
+    proof = "seen to load" if "loads" in levels else "seen to run" if "runs" in levels else "tested"
+    use = f"Use {' or '.join(choices)} ({proof})."
+    if not _only_departs(row, matrix):
+        return use
+    if matrix.command:
+        return f"{use} The test cannot tell which side's answers are right."
+    return f"{use} Only --expect can tell which answers are right."
 
 
 def _or_allow(row: RuntimeResult) -> str:

@@ -49,6 +49,8 @@ def how_it_fails(row: RuntimeResult) -> str:
     if row.verdict == "unavailable":
         return "could not be tested"
     if row.works or row.verdict == "differs":
+        if any(one.is_fault and one.is_shared for one in row.differences) and not row.works:
+            return "gives other outputs than your expected values"
         return "does not pass" if row.works else "gives different answers"
     if row.reason_kind == "exit_code":
         return "ends with an error"
