@@ -1,4 +1,8 @@
-"""Child processes that never outlive the command."""
+"""Child processes that never outlive the command.
+
+Each leads a process group, which is killed as a whole. A reaper does that if the harness itself is
+killed. On Windows, a job object does both.
+"""
 
 import subprocess
 import sys
@@ -157,25 +161,3 @@ def kill_marked(variable: str, value: str) -> None:
         with suppress(psutil.Error, OSError):
             if process.environ().get(variable) == value:
                 process.kill()
-
-
-def cpu_seconds(process: Process) -> float:
-    """Return the CPU time used so far by the process and its descendants."""
-    import psutil
-
-    with suppress(psutil.Error):
-        parent = psutil.Process(process.pid)
-        return sum(sum(one.cpu_times()[:2]) for one in (parent, *parent.children(recursive=True)))
-    return 0
-
-
-def resident_bytes(process: Process, *, with_children: bool) -> int:
-    import psutil
-
-    with suppress(psutil.Error):
-        parent = psutil.Process(process.pid)
-        family = [parent, *parent.children(recursive=True)] if with_children else [parent]
-        # Shared memory is left out, because each process maps the same program files.
-        sizes = (one.memory_info() for one in family)
-        return int(sum(size.rss - getattr(size, "shared", 0) for size in sizes))
-    return 0

@@ -16,8 +16,9 @@ from ortmatrix.collect.program.journal import Journal
 from ortmatrix.collect.program.listener import Listener
 from ortmatrix.errors import OrtmatrixError
 from ortmatrix.evidence.session import Setting
-from ortmatrix.workspace.children import Process, kill_marked
+from ortmatrix.workspace.children import kill_marked
 from ortmatrix.workspace.paths import PROBES
+from ortmatrix.workspace.usage import Usage
 from ortmatrix.workspace.workspace import Workspace
 
 STREAMS = ("stdout.txt", "stderr.txt")
@@ -50,7 +51,7 @@ class Command:
         listener: Listener,
         settings: HookSettings,
         logs: Path | None,
-        must_stop: Callable[[Process], bool] = lambda _: False,
+        must_stop: Callable[[Usage], bool] = lambda _: False,
     ) -> int | None:
         """Run it to its end, and return its exit code. None if it was stopped.
 
@@ -69,8 +70,8 @@ class Command:
 
         try:
             with self._started(folder, logs) as process:
-                wait = _LEAST_WAIT
-                while (code := process.poll()) is None and not must_stop(process):
+                wait, usage = _LEAST_WAIT, Usage(process, has_children=True)
+                while (code := process.poll()) is None and not must_stop(usage):
                     wait = _LEAST_WAIT if take_messages() else min(1.3 * wait, _MOST_WAIT)
                     time.sleep(wait)
             while take_messages():

@@ -26,7 +26,7 @@ from ortmatrix.runtimes.environments import Environments
 from ortmatrix.runtimes.probing.prober import DEFAULT_TIMEOUT
 from ortmatrix.runtimes.probing.protocol import Answer, Environment
 from ortmatrix.wording import byte_size
-from ortmatrix.workspace.children import Process, resident_bytes
+from ortmatrix.workspace.usage import Usage
 
 # A run that makes this many calls more than HANG_FACTOR times the baseline's may never end.
 _SPARE_CALLS = 1000
@@ -157,8 +157,8 @@ class ProgramTester:
         # In the engine mode, the limit is on the probes.
         memory = self._options.max_memory if has_memory_limit and not settings.is_engine else None
 
-        def must_stop(process: Process) -> bool:
-            if memory and resident_bytes(process, with_children=True) > memory:
+        def must_stop(usage: Usage) -> bool:
+            if memory and usage.resident_bytes() > memory:
                 listener.obstacle = UnavailableError(
                     f"The program was stopped at the memory limit of {byte_size(memory)}.",
                     "If it needs that much, raise --max-memory.",

@@ -20,6 +20,7 @@ from ortmatrix.runtimes.probing.launcher import Launcher
 from ortmatrix.runtimes.probing.watchdog import Watch, Watchdog
 from ortmatrix.wording import clip
 from ortmatrix.workspace.children import Process, StoppedError
+from ortmatrix.workspace.usage import Usage
 from ortmatrix.workspace.workspace import Workspace
 
 _PROBE_FAULT = 70
@@ -98,6 +99,7 @@ class Probe:
         self._watchdog = watchdog
         (self._folder / LOG).touch()
         self._process = start(self._folder)
+        self._usage = Usage(self._process, has_children=not launcher.can_fork)
 
     def ask(self, command: str, timeout: float, **arguments: object) -> dict[str, Any]:
         line = json.dumps({"command": command, **arguments}, default=str).encode()
@@ -109,7 +111,7 @@ class Probe:
 
     def exchange(self, line: bytes, body: bytes, timeout: float) -> tuple[dict[str, Any], bytes]:
         """Send a command's line and the bytes that follow it, and return the same of the answer."""
-        watch = Watch(self._process, timeout, self.max_memory, not self.launcher.can_fork)
+        watch = Watch(self._usage, timeout, self.max_memory)
         self._watchdog.begin(watch)
         try:
             said = self._said(line, body)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from ortmatrix.evidence.table import MEMORY_LIMIT, Outcome
 from ortmatrix.wording import byte_size
-from ortmatrix.workspace.children import Process, cpu_seconds, kill_family, resident_bytes
+from ortmatrix.workspace.children import kill_family
+from ortmatrix.workspace.usage import Usage
 
 _TICK_SECONDS = 0.025
 _MOST_IDLE_TICKS = 40
@@ -20,11 +21,9 @@ _BUSY_SHARE, _IDLE_SHARE = 0.9, 0.01
 class Watch:
     """One wait for an answer."""
 
-    process: Process
+    usage: Usage
     timeout: float
     max_memory: int | None
-    # A browser has children, and on Windows a virtualenv's Python is only a launcher.
-    has_family: bool
     # Why it was killed.
     outcome: Outcome | None = None
     _since: float = field(default_factory=time.monotonic)
@@ -34,12 +33,12 @@ class Watch:
         if (waited := time.monotonic() - self._since) < _TICK_SECONDS:
             return None
         limit = self.max_memory
-        if limit and resident_bytes(self.process, with_children=self.has_family) > limit:
+        if limit and self.usage.resident_bytes() > limit:
             message = f"it was stopped at the memory limit of {byte_size(limit)}"
             return Outcome(status="error", error_type=MEMORY_LIMIT, message=message)
         if waited >= (self.timeout if self._worked else min(self.timeout, _PROMPT_SECONDS)):
             self._since = time.monotonic()
-            self._worked.append(cpu_seconds(self.process))
+            self._worked.append(self.usage.cpu_seconds())
             if self._has_used_its_time():
                 message = f"no answer within {self.timeout:g} s"
                 return Outcome(status="timeout", error_type="Timeout", message=message)
@@ -89,4 +88,4 @@ class Watchdog:
             if watch in self._watches:  # Its answer can have come meanwhile.
                 self._watches.remove(watch)
                 watch.outcome = outcome
-                kill_family(watch.process.pid)
+                kill_family(watch.usage.process.pid)
