@@ -9,14 +9,20 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from ortmatrix.cli import main, modelmeta_main
+from ortmatrix.collect.measure import repeats
+from ortmatrix.judge import requests
 from ortmatrix.runtimes.environments import open_environments
 from ortmatrix.runtimes.probing.pool import ProbePool
 from ortmatrix.runtimes.selectors import select
+from ortmatrix.tools.explain.bisection import Bisection
+from ortmatrix.tools.explain.result import FaultRange
 from ortmatrix.workspace.machine import usable_cores
 from ortmatrix.workspace.workspace import open_workspace
 from support import MIDDLE, NEW, OLD, REGRESSED, WITNESS, Result
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Idle threads would cost each of the many short Pythons a third of its time.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -74,6 +80,24 @@ def _runtimes_stay_imported(shared_cache):
 @pytest.fixture(autouse=True)
 def _in_a_fresh_folder(tmp_path, monkeypatch, shared_cache):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _searches_only_on_request(request, monkeypatch):
+    """These change no verdict, and take many installs and runs."""
+    if not request.node.get_closest_marker("seeks_releases"):
+        monkeypatch.setattr(requests, "_releases", lambda _: ())
+        monkeypatch.setattr(Bisection, "find_range", lambda _: FaultRange())
+    if not request.node.get_closest_marker("seeks_cures"):
+        monkeypatch.setattr(requests, "_program_cures", lambda _: ())
+
+
+@pytest.fixture(autouse=True)
+def _many_repeats_only_on_request(request, monkeypatch):
+    """Repeats would be most of a tiny model's runs, and only a race needs many."""
+    if not request.node.get_closest_marker("races"):
+        monkeypatch.setattr(repeats, "_MANY", (8, repeats._MANY[1]))
+        monkeypatch.setattr(repeats, "_FEW", (4, repeats._FEW[1]))
 
 
 @pytest.fixture

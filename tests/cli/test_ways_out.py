@@ -26,6 +26,7 @@ from support import (
     two_layers,
 )
 
+pytestmark = pytest.mark.seeks_cures
 ERF = "g (double[2] x) => (double[2] y) { y = Erf(x) }"
 TRILU = "g (bool[3, 3] x) => (bool[3, 3] y) { y = Trilu(x) }"
 FAULTS = {
@@ -80,6 +81,7 @@ def test_next_traces_a_caution_and_a_healthy_model_has_none(ortmatrix, pythons):
     assert followed(ortmatrix, ortmatrix("scan", save(RELU), *scan)) == []
 
 
+@pytest.mark.seeks_releases
 def test_the_nearest_release_on_each_side_is_measured_and_gets_no_row(ortmatrix, pythons):
     result = ortmatrix("scan", save(FOREST), "--target", REGRESSED, "--format", "json")
     [row] = result.json["runtimes"]

@@ -10,7 +10,8 @@ import pytest
 
 from support import MIDDLE, OLD, RELU, ROOT, save
 
-JSON = ("--format", "json", "--no-sweep")
+# With no run, no baseline is built.
+JSON = ("--format", "json", "--no-sweep", "--no-run")
 
 
 def test_the_pins_of_a_project_that_holds_ortmatrix_reach_no_build(pythons, own_cache):
@@ -19,7 +20,7 @@ def test_the_pins_of_a_project_that_holds_ortmatrix_reach_no_build(pythons, own_
     )
     for folder in ("harness", "probes", "matrix"):
         shutil.copytree(ROOT / folder, Path(".venv", folder))
-    command = [sys.executable, "-m", "ortmatrix", "scan", save(RELU, ir=10), "--target", OLD]
+    command = [sys.executable, "-m", "ortmatrix", "scan", save(RELU, ir=10), "--runtime", OLD]
     variables = os.environ | {"PYTHONPATH": str(Path(".venv/harness").absolute())}
     ended = subprocess.run([*command, *JSON], env=variables, capture_output=True, text=True)
     assert ended.returncode == 1
@@ -36,7 +37,7 @@ def test_the_pins_of_a_project_that_holds_ortmatrix_reach_no_build(pythons, own_
 def test_nor_do_those_of_the_users_own_settings(ortmatrix, pythons, own_cache, monkeypatch, pin):
     Path("uv.toml").write_text(pin)
     monkeypatch.setenv("UV_CONFIG_FILE", str(Path("uv.toml").absolute()))
-    result = ortmatrix("scan", save(RELU, ir=10), "--target", OLD, *JSON)
+    result = ortmatrix("scan", save(RELU, ir=10), "--runtime", OLD, *JSON)
     assert result.code == 1
     assert result.verdicts == ["load_failed"]
 

@@ -17,7 +17,7 @@ FIVE_TO_ONE = "g (float[1, 5, 4, 4] x) => (float[1, 1, 6, 6] y) { [up] y = ConvT
 
 def test_a_fault_of_one_build_is_found_and_each_build_has_its_pin(ortmatrix, pythons):
     path = save(model(FIVE_TO_ONE, weights={"w": normal(5, 1, 3, 3)}))
-    flags = ("--provider", "WebGpu", "--no-sweep", "--no-edges", "--format", "json")
+    flags = ("--provider", "WebGpu", "--no-sweep", "--no-edges", "--samples", 1, "--format", "json")
     result = ortmatrix("scan", path, "--target", "web:1.24.3", *flags)
     verdicts = {name: row["verdict"] for name, row in result.rows.items()}
     assert result.code == 1

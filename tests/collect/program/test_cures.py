@@ -3,8 +3,11 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock_package
 
+pytestmark = pytest.mark.seeks_cures
 POOLING = """
     session = ort.InferenceSession('model.onnx')
     print(session.run(None, {'x': np.ones((1, 1, 3, 3), 'f')}))
@@ -32,6 +35,7 @@ def cure_of(row):
     return finding
 
 
+@pytest.mark.seeks_releases
 def test_an_option_a_copy_and_the_nearest_releases_are_offered(run, pythons):
     before = save(PAD_THEN_POOL).read_bytes()
     result = run(POOLING, MIDDLE)

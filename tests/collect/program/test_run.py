@@ -48,6 +48,7 @@ Session.run = nudged
 REPORT = Path("ortmatrix-report/app")
 
 
+@pytest.mark.seeks_cures
 def test_a_wrong_call_is_named_and_explain_finds_its_nodes(ortmatrix, app, pythons):
     save(PAD_THEN_POOL)
     result = ortmatrix("run", "--runtime", f"{MIDDLE},{NEW}", *app(POOLING))

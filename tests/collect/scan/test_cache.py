@@ -43,7 +43,7 @@ def test_a_repeated_scan_says_so_and_never_imports_onnx(pythons):
 
 
 def test_damaged_entries_are_measured_again(ortmatrix, own_cache):
-    command = ("scan", save(RELU), "--runtime", "primary", "--format", "json")
+    command = ("scan", save(RELU), "--runtime", "primary", "--offline", "--format", "json")
     first = ortmatrix(*command)
     # Not the environments: their files are links to those of uv's cache and of the system.
     entries = [*own_cache.glob("*/results/**/*"), *own_cache.glob("*/facts/**/*")]
@@ -53,7 +53,7 @@ def test_damaged_entries_are_measured_again(ortmatrix, own_cache):
 
 
 def test_prune_frees_what_is_ours_and_nothing_else(ortmatrix, own_cache):
-    ortmatrix("scan", "--runtime", "primary", "--no-sweep")
+    ortmatrix("scan", "--runtime", "primary", "--offline", "--no-sweep")
     (own_cache / "notes.txt").write_text("mine")
     before = ortmatrix("cache", "--format", "json").json["bytes"]
     pruned = ortmatrix("cache", "prune", "--format", "json").json

@@ -17,6 +17,7 @@ from ortmatrix.errors import UnavailableError
 from ortmatrix.workspace.workspace import open_workspace
 from support import (
     FOREVER,
+    MIDDLE,
     NEW,
     OLD,
     RELU,
@@ -31,6 +32,9 @@ from support import (
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and limits")
 JSON = ("--format", "json", "--no-sweep")
+# Offline, the installed release is its own baseline, so an empty cache needs no build.
+PRIMARY = ("--runtime", "primary", "--offline")
+ONE_SAMPLE = ("--samples", "1", "--no-edges")
 
 
 def eventually(condition):
@@ -59,7 +63,7 @@ def is_gone(child):
 
 
 def stuck_scan(*flags):
-    process = start("scan", save(FOREVER), "--runtime", "primary", *JSON, *flags)
+    process = start("scan", save(FOREVER), *PRIMARY, *JSON, *ONE_SAMPLE, *flags)
     return process, eventually(lambda: probes_running(process))
 
 
@@ -83,12 +87,12 @@ def test_after_sigkill_in_a_scan_the_probe_dies_and_the_next_run_cleans_up(ortma
     finish(process)
     eventually(lambda: all(map(is_gone, probes)))
     assert scratch(own_cache)
-    assert ortmatrix("scan", save(RELU), "--runtime", "primary", *JSON).verdicts == ["ok"]
+    assert ortmatrix("scan", save(RELU), *PRIMARY, *JSON).verdicts == ["ok"]
     assert not scratch(own_cache)
 
 
 def test_after_sigkill_in_a_build_two_scans_at_once_both_work(own_cache):
-    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    command = ("scan", save(RELU), "--runtime", MIDDLE, "--baseline", "primary", *JSON)
     process = start(*command)
     [half_built] = eventually(lambda: list(own_cache.glob("*/environments/*/*/pyvenv.cfg")))
     family = psutil.Process(process.pid).children(recursive=True)
@@ -102,14 +106,14 @@ def test_after_sigkill_in_a_build_two_scans_at_once_both_work(own_cache):
 
 
 def test_an_environment_whose_python_was_removed_is_built_again(ortmatrix, own_cache):
-    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    command = ("scan", save(RELU), "--runtime", MIDDLE, "--baseline", "primary", *JSON)
     ortmatrix(*command)
-    [python] = own_cache.glob(f"*/environments/*{NEW}*/*/bin/python")
+    [python] = own_cache.glob(f"*/environments/*{MIDDLE}*/*/bin/python")
     python.unlink()
     python.symlink_to("/nowhere/python")
     result = ortmatrix(*command, "--no-cache")
     assert result.verdicts == ["ok"]
-    assert f"Downloading {NEW}" in result.err
+    assert f"Downloading {MIDDLE}" in result.err
 
 
 def test_prune_during_a_scan_removes_nothing(ortmatrix, own_cache):
@@ -124,7 +128,7 @@ def test_prune_during_a_scan_removes_nothing(ortmatrix, own_cache):
 
 def test_a_model_that_loops_for_ever_times_out_and_is_not_cached(scan):
     for _ in range(2):
-        result = scan(save(FOREVER), "primary", "--timeout", "0.5")
+        result = scan(save(FOREVER), "primary", "--timeout", "0.5", *ONE_SAMPLE)
         [row] = result.json["runtimes"]
         assert result.code == 1
         assert row["verdict"] == "run_failed"
@@ -159,7 +163,7 @@ def test_a_model_replaced_during_the_scan_gives_no_report(own_cache):
 def test_a_full_disk_leaves_the_last_report_whole(ortmatrix, own_cache, room):
     import resource
 
-    command = ("scan", save(RELU), "--runtime", "primary", "--no-cache")
+    command = ("scan", save(RELU), *PRIMARY, "--no-cache")
     ortmatrix(*command)
     before = contents("ortmatrix-report")
     result = finish(
@@ -172,7 +176,7 @@ def test_a_full_disk_leaves_the_last_report_whole(ortmatrix, own_cache, room):
 
 def test_a_read_only_cache_and_model_folder_still_serve(ortmatrix, own_cache):
     path = save(two_layers(), "models/model.onnx", external=True)
-    ortmatrix("scan", "--runtime", "primary", *JSON)
+    ortmatrix("scan", *PRIMARY, *JSON)
     # Only folders: an environment's files are links to those of uv's cache and of the system.
     for folder, _, _ in [*os.walk("models"), *os.walk(own_cache)]:
         Path(folder).chmod(0o555)
@@ -203,7 +207,7 @@ def test_the_time_limit_is_for_each_sample(scan):
 
 
 def test_a_damaged_environment_never_blames_the_model(ortmatrix, own_cache):
-    command = ("scan", save(RELU), "--runtime", OLD, *JSON)
+    command = ("scan", save(RELU), "--runtime", OLD, "--baseline", "primary", *JSON)
     ortmatrix(*command)
     for seed, file in enumerate(["_internal.py", "multiarray.py", "fromnumeric.py"], 1):
         [path] = own_cache.glob(f"*/environments/*{OLD}*/*/lib/*/site-packages/numpy/core/{file}")
@@ -220,7 +224,7 @@ def test_too_little_memory_is_not_blamed_on_the_inputs(own_cache):
         big = Expand(x, n) y = ReduceSum <keepdims = 0> (big)
     }"""
     limit = (4 << 30, 4 << 30)
-    command = ("scan", save(graph), "--runtime", "primary", *JSON)
+    command = ("scan", save(graph), *PRIMARY, *JSON)
     result = finish(
         start(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
     )
@@ -269,7 +273,7 @@ def test_a_read_only_home_needs_only_a_cache_elsewhere(own_cache):
         "HOME": str(Path("home").absolute()),
         "XDG_CONFIG_HOME": str(Path.home() / ".config"),
     }
-    command = ("scan", save(RELU), "--runtime", NEW, *JSON)
+    command = ("scan", save(RELU), "--runtime", MIDDLE, "--baseline", "primary", *JSON)
     assert finish(start(*command, env=variables, preexec_fn=obey_permissions)).verdicts == ["ok"]
 
 
@@ -294,7 +298,7 @@ def test_a_library_that_does_not_open_here_is_not_the_models_fault(scan):
 def test_a_probe_is_stopped_at_the_memory_limit_and_the_other_rows_are_whole(scan, pythons):
     hog = "run = Session.run\nSession.run = lambda self, names, feed: (\n"
     hog += "    [os.urandom(10**7) for _ in range(200 * (feed['x'].ndim == 2))], run(self, names, feed))[1]"
-    flags = ("--runtime", NEW, "--max-memory", "200MB", "--samples", "1", "--no-edges")
+    flags = ("--runtime", NEW, "--max-memory", "200MB", *ONE_SAMPLE)
     python = with_mock(pythons[NEW], hog)
     for _ in range(2):
         stopped, whole = scan(save(RELU), python, *flags).json["runtimes"]
@@ -327,7 +331,7 @@ def test_what_a_probe_started_does_not_outlive_its_death(scan, pythons):
     record = f"open({str(Path('pids').absolute())!r}, 'a').write(f'{{helper.pid}} ')"
     dying = "run = Session.run\nSession.run = lambda self, *given: os.abort() if 'N' in self.get_inputs()[0].shape else run(self, *given)"
     python = with_mock(pythons[NEW], f"{helper}\n{record}\n{dying}")
-    assert scan(save(RELU), python, "--samples", 1, "--no-edges").verdicts == ["run_failed"]
+    assert scan(save(RELU), python, *ONE_SAMPLE).verdicts == ["run_failed"]
     pids = [int(pid) for pid in Path("pids").read_text().split()]
     assert pids
     for pid in pids:

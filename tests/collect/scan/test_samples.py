@@ -76,6 +76,7 @@ def test_a_healthy_model_has_no_caution(scan):
     assert gaps(result) == ""
 
 
+@pytest.mark.races
 def test_a_race_is_found_by_repeating_on_two_threads(scan):
     graph = """g (float[8, 32] x, int64[E, 1] at, float[E, 32] updates) => (float[8, 32] y) {
         y = ScatterND <reduction = "add"> (x, at, updates)

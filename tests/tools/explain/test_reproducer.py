@@ -36,6 +36,7 @@ def passes(python, script="bug.py"):
     return subprocess.run(command, cwd="/", capture_output=True).returncode == 0
 
 
+@pytest.mark.seeks_releases
 @pytest.mark.parametrize(
     ("graph", "header", "release", "expected"),
     [

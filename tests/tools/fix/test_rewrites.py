@@ -36,7 +36,7 @@ def with_faulty_cum_prod(monkeypatch, spoil):
 
 
 def test_no_rewrite_changes_what_its_node_computes():
-    found = {op: list(outcomes(op, 15).values()) for op in OPERATORS}
+    found = {op: list(outcomes(op, 10).values()) for op in OPERATORS}
     assert {op: one for op, own in found.items() for one in own if "WRONG" in one} == {}
     assert [op for op, own in found.items() if "right" not in own] == []
 

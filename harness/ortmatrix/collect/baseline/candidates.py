@@ -100,7 +100,8 @@ class Candidates:
         for deployment in deployments:
             is_published = deployment == released(ONNXRUNTIME, deployment.version)
             # After one failed installation, each further one could take as long.
-            if not (is_published and self.were_limited) or environments.is_built(deployment):
+            can_install = not (self.were_limited or environments.workspace.offline)
+            if can_install or not is_published or environments.is_built(deployment):
                 try:
                     yield environments.prepare(deployment)
                     continue
