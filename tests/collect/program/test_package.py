@@ -121,13 +121,16 @@ def test_a_model_behind_links_that_the_program_deletes_is_measured(run):
     assert run(code, f"{MIDDLE},1.24.1").verdicts == ["ok", "load_failed"]
 
 
-def test_a_model_that_the_program_makes_anew_is_compared_and_named(run):
-    code = f"""
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_model_that_the_program_makes_anew_is_compared_and_named(run, times):
+    once = f"""
         import onnx, uuid
         model = onnx.load('model.onnx')
         model.doc_string = str(uuid.uuid4())
         onnx.save(model, 'model.onnx')
-        {RELU_CALL}"""
+        {RELU_CALL}
+    """
+    code = once * times
     [row] = run(code, MIDDLE).json["runtimes"]
     assert row["verdict"] == "ok"
     assert "makes model.onnx itself" in row["gaps"][0]["what"]

@@ -95,7 +95,8 @@ class EngineServer(Listener):
         return self.obstacle
 
     def _open(self, message: Message, body: bytes) -> dict[str, object]:
-        session = self._sessions[message.id] = _Session(*self.models.opened_by(message, body))
+        opened = self.models.opened_by(message, body, list(self.loads))
+        session = self._sessions[message.id] = _Session(*opened)
         model, live = session.model, self._live(session)
         self.note_load(model, load := live.opening.load)
         if load.failed:

@@ -5,7 +5,7 @@ import itertools
 import os
 import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -69,8 +69,13 @@ class ProgramModels:
         own = {copy: model.path or Path(FROM_BYTES) for model, copy in copies.items()}
         return ProgramModels(self._environments, lambda p: self._options_for(own.get(p, p)))
 
-    def opened_by(self, opening: Message, content: bytes) -> tuple[ProgramModel, ModelFile]:
-        """Return the model that a session opens, and the very file that it opens."""
+    def opened_by(
+        self, opening: Message, content: bytes, earlier: Collection[ProgramModel]
+    ) -> tuple[ProgramModel, ModelFile]:
+        """Return the model that a session opens, and the very file that it opens.
+
+        `earlier` are those that this run has opened so far.
+        """
         session, model, problem = session_of(opening.settings), None, ""
         with self._lock:
             path = Path(opening.path) if opening.path else self._saved(content)
@@ -92,7 +97,7 @@ class ProgramModels:
                 )
                 if model:
                     self._prepare(new, model)
-                    self._find_role(new, model)
+                    self._find_role(new, model, {one.role for one in earlier})
                 self._known[key] = new
         return self._known[key], original_file(model) if model else ModelFile(digest="", path=path)
 
@@ -153,13 +158,14 @@ class ProgramModels:
         prepared = prepare_model(path, options, self._environments)
         return replace(prepared, prober=prepared.prober.for_experiments())
 
-    def _find_role(self, new: ProgramModel, model: Model) -> None:
+    def _find_role(self, new: ProgramModel, model: Model, taken: Collection[int]) -> None:
         assert new.prepared
         for other in self.all:
             if other.prepared and _content_of(other.prepared.model) == _content_of(model):
                 new.role, new.is_made_anew = other.role, other.is_made_anew
                 return
-        for other in self.of_baseline:
+        # A program can write several models to one path, and they take their roles in turn.
+        for other in sorted(self.of_baseline, key=lambda one: one.role in taken):
             theirs = other.prepared and (other.prepared.facts.name, other.prepared.facts.inputs)
             is_gone = other.path in (None, new.path) or not os.path.exists(other.path or "")
             if is_gone and theirs == (new.prepared.facts.name, new.prepared.facts.inputs):

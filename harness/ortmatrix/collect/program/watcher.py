@@ -32,7 +32,9 @@ class Watcher(Listener):
             self._end_call(message.id, Reply(message.outcome, message.seconds, body))
         elif message.kind == "open":
             self.events += 1
-            self._sessions[message.id] = self.models.opened_by(message, body)[0]
+            self._sessions[message.id] = self.models.opened_by(
+                message, body, self._sessions.values()
+            )[0]
             self._loading.add(message.id)
             self.unknown_options |= dict.fromkeys(message.unsupported)
             journal.answer(message, {})
