@@ -118,13 +118,16 @@ def _deviation(expected: Array, given: Array) -> _Deviation:
     for start in range(0, given.size, CHUNK):
         with np.errstate(all="ignore"):
             a, b = (widened(array[start : start + CHUNK]) for array in (expected, given))
+            error, sizes = np.abs(a - b), np.abs(a)
+        finite_error = error
+        if not (error.max() < MASKED and sizes.max() < MASKED):  # A NaN, an infinity or a mask.
             same = (a == b) | (np.isnan(a) & np.isnan(b))
             finite = np.isfinite(a) & np.isfinite(b)
-            error = np.where(finite, np.minimum(np.abs(a - b), 1e300), np.where(same, 0, np.inf))
-        counted = finite & ~(same & (np.abs(a) >= MASKED))
-        deviation.misplaced += int(np.count_nonzero(~finite & ~same))
-        deviation.error = math.hypot(deviation.error, norm(error[finite]))
-        deviation.norm = math.hypot(deviation.norm, norm(np.abs(a[counted])))
+            error = np.where(finite, np.minimum(error, 1e300), np.where(same, 0, np.inf))
+            finite_error, sizes = error[finite], sizes[finite & ~(same & (sizes >= MASKED))]
+            deviation.misplaced += int(np.count_nonzero(~finite & ~same))
+        deviation.error = math.hypot(deviation.error, norm(finite_error))
+        deviation.norm = math.hypot(deviation.norm, norm(sizes))
         if error.max() > largest:
             largest, deviation.worst = error.max(), start + int(error.argmax())
     return deviation

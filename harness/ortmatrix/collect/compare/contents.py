@@ -10,8 +10,8 @@ import numpy as np
 from ortmatrix.evidence.table import NoValues
 from ortmatrix.runtimes.probing.values import Array, Unfetched, Value, Values, is_float, is_text
 
-# Values are widened this many at a time, so that a large output needs little more memory.
-CHUNK = 1 << 20
+# Values are widened this many at a time, so that the work stays in the CPU's cache.
+CHUNK = 1 << 14
 
 
 class Content(NamedTuple):
@@ -45,6 +45,9 @@ def widened(array: Array) -> Array:
 
 
 def norm(magnitudes: Array) -> float:
+    """Return the L2 norm. Numbers whose squares would leave float64's range are scaled first."""
+    if 1e-200 < (squares := float(np.einsum("i,i", magnitudes, magnitudes))) < math.inf:
+        return math.sqrt(squares)
     scale = min(float(magnitudes.max(initial=0)), 1e300)
     return scale and scale * math.sqrt(np.square(np.minimum(magnitudes, scale) / scale).sum())
 

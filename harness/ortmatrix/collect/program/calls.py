@@ -74,13 +74,16 @@ class EvenSelection(Generic[Item]):
         self._seen, self._stride = 0, 1
 
     def offer(self, make: Callable[[], Item], size: int) -> None:
+        """Offer the stream's next item, which is made only if it is kept."""
+        while self._kept and self._seen % self._stride == 0 and not self._has_room_for(size):
+            self._kept, self._stride = self._kept[::2], 2 * self._stride
         if self._seen % self._stride == 0:
             self._kept.append((make(), size))
-            while self._kept[1:] and (
-                len(self._kept) > self._most or sum(n for _, n in self._kept) > self._most_bytes
-            ):
-                self._kept, self._stride = self._kept[::2], 2 * self._stride
         self._seen += 1
+
+    def _has_room_for(self, size: int) -> bool:
+        total = size + sum(own for _, own in self._kept)
+        return len(self._kept) < self._most and total <= self._most_bytes
 
     def take(self, most: int | None = None) -> list[Item]:
         items = [item for item, _ in self._kept]

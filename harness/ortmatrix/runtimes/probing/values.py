@@ -1,10 +1,9 @@
 """One sample's values in a file that every probe can read: raw bytes, then a JSON index."""
 
 import hashlib
-import io
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -54,8 +53,12 @@ class Values:
         return cls(hashlib.sha256(packed).hexdigest(), str(path))
 
     def __getitem__(self, name: str) -> Value:
+        def read(offset: int, size: int) -> bytes:
+            file.seek(offset)
+            return file.read(size)
+
         with open(self.path, "rb") as file:
-            return _decode(_index(self)[name], file)
+            return _decode(_index(self)[name], read)
 
     def names(self) -> list[str]:
         return list(_index(self))
@@ -132,8 +135,12 @@ def index_text(packed: bytes) -> bytes:
 
 
 def unpacked(packed: bytes) -> dict[str, Value]:
-    file = io.BytesIO(packed)
-    return {name: _decode(entry, file) for name, entry in json.loads(index_text(packed)).items()}
+    """Return values that are held in memory. The arrays are views of `packed`."""
+
+    def read(offset: int, size: int) -> memoryview:
+        return memoryview(packed)[offset : offset + size]
+
+    return {name: _decode(entry, read) for name, entry in json.loads(index_text(packed)).items()}
 
 
 def varied(value: Value, times: int = 1) -> Value:
@@ -182,20 +189,19 @@ def _encode(value: Value, file: BinaryIO) -> Any:
     return {"type": kind, "shape": value.shape, "offset": offset, "size": file.tell() - offset}
 
 
-def _decode(entry: Any, file: BinaryIO) -> Value:
+def _decode(entry: Any, read: Callable[[int, int], bytes | memoryview]) -> Value:
     if entry is None:
         return None
     if "unfetched" in entry:
         return Unfetched(entry["unfetched"])
     if "sequence" in entry:
-        return [_decode(item, file) for item in entry["sequence"]]
+        return [_decode(item, read) for item in entry["sequence"]]
     if "map" in entry:
         return dict(entry["map"])
     if "strings" in entry:
         return np.array(entry["strings"], dtype=object).reshape(entry["shape"])
     kind, shape = entry["type"], entry["shape"]
-    file.seek(entry["offset"])
-    data = file.read(entry["size"])
+    data = read(entry["offset"], entry["size"])
     if element_bits(kind) < 8:
-        return numpy_helper.to_array(TensorProto(data_type=kind, dims=shape, raw_data=data))
+        return numpy_helper.to_array(TensorProto(data_type=kind, dims=shape, raw_data=bytes(data)))
     return np.frombuffer(data, helper.tensor_dtype_to_np_dtype(kind)).reshape(shape)
