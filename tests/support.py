@@ -77,6 +77,13 @@ SIGNED_PRODUCTS = """g (float[N, 64] x) => (float[N, 16] y) <int8 none = {0}> {
 TWO_LAYERS = (
     "g (float[N, 32] x) => (float[N, 32] y) { h = MatMul(x, w1) r = Relu(h) y = MatMul(r, w2) }"
 )
+# A program that feeds the model's choice back to it.
+NEXT_TOKEN = "g (int64[1] token) => (float[2] y) <float[2] w = {1, 1}> { f = Cast <to = 1> (token) y = Mul(f, w) }"
+DECODING = """
+    session, token = ort.InferenceSession('model.onnx'), 1
+    for step in range(4):
+        token += 1 + int(session.run(None, {'token': [token]})[0].argmax())
+"""
 
 
 def model(graph, *, ir=8, opset=13, imports="", weights=None):

@@ -91,7 +91,7 @@ def test_a_pin_admits_every_target_that_is_met_and_says_what_it_leaves_out():
         "1.18.1",
         "1.24.4",
     ]
-    assert "leaves out the releases that were not tested" in words
+    assert "est more releases for a wider pin" in words
 
 
 def test_no_range_spans_a_patch_that_fails():

@@ -25,10 +25,18 @@ from tables import A, matrix_of, row
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])
-def test_text_fits_80_columns_and_ends_with_the_next_step(render):
+def test_text_ends_with_the_next_step(render):
     text = render(read_matrix(STORED))
-    assert max(len(line) for line in text.splitlines() if "onnxruntime>=" not in line) <= 80
     assert "ortmatrix explain forest.onnx --runtime 1.26.0" in "".join(text.splitlines()[-2:])
+
+
+def test_the_terminal_fits_80_columns_and_markdown_breaks_no_sentence():
+    matrix = read_matrix(STORED)
+    lines = render_terminal(matrix).splitlines()
+    assert max(len(line) for line in lines if "onnxruntime>=" not in line) <= 80
+    bullets = [line for line in render_markdown(matrix).splitlines() if line.startswith("- ")]
+    assert max(map(len, bullets)) > 80
+    assert all(line.endswith((".", "`")) for line in bullets)
 
 
 @pytest.mark.parametrize("render", [render_terminal, render_markdown])

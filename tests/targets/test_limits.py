@@ -74,22 +74,22 @@ def test_a_limit_holds_for_its_versions(resolver, role, kind, unable, able):
 
 def test_the_answer_names_the_version_that_can(resolver):
     reason = judged(resolver, "triton:23.09", kind="FLOAT[]").targets[0].reason
-    assert reason == "Triton cannot pass the input 'v' (a scalar FLOAT) before 23.10"
+    assert reason == "Triton cannot take the input 'v' (a scalar FLOAT) before 23.10"
 
 
 @pytest.mark.parametrize(
     ("name", "kind", "words"),
     [
-        ("nuget:1.14.1", "MAP(STRING,FLOAT)", "C# API cannot pass"),
+        ("nuget:1.14.1", "MAP(STRING,FLOAT)", "C# API cannot take"),
         ("nuget:1.15.0", "MAP(STRING,FLOAT)", ""),
-        ("nuget:1.32.0", "FLOAT8E4M3FN", "C# API cannot pass"),
-        ("android:1.32.0", "UINT16", "Java API cannot pass"),
+        ("nuget:1.32.0", "FLOAT8E4M3FN", "C# API cannot take"),
+        ("android:1.32.0", "UINT16", "Java API cannot take"),
     ],
 )
 def test_a_target_that_can_use_the_c_api_gets_a_caveat(resolver, name, kind, words):
     target = judged(resolver, name, kind=kind).targets[0]
     assert target.met
-    assert words in target.caveat if words else "cannot pass" not in target.caveat
+    assert words in target.caveat if words else "cannot take" not in target.caveat
 
 
 @pytest.mark.parametrize(("crate", "is_said"), [("2.0.0-rc.11", False), ("2.0.0-rc.12", True)])

@@ -154,7 +154,7 @@ def test_the_objective_c_api_cannot_pass_booleans(ortmatrix, pythons):
     pod, app = ortmatrix("scan", path, *flags).json["targets"]
     assert pod["status"] == "not_met"
     assert app["status"] == "met"
-    assert "Objective-C API cannot pass the input 'x'" in app["caveat"]
+    assert "Objective-C API cannot take the input 'x'" in app["caveat"]
 
 
 def test_a_script_says_which_requirements_file_was_not_found(target):

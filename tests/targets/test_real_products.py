@@ -34,7 +34,7 @@ def test_triton_takes_no_zip_map_and_fix_removes_it(ortmatrix, fix, pythons):
     path = save(ZIPPED)
     result = ortmatrix("scan", path, "--target", f"triton:24.10={MIDDLE}", "--no-sweep")
     assert result.code == 1
-    assert "Triton cannot pass the output 'scores'" in result.words
+    assert "Triton cannot return the output 'scores'" in result.words
     assert "ortmatrix fix" in result.words
     assert "changes that output's type" in fix(path, f"triton:24.10={MIDDLE}").json["steps"][0]
     x = 500 + 40 * normal(9, 1)

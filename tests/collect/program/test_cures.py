@@ -5,18 +5,22 @@ from pathlib import Path
 
 import pytest
 
-from support import MIDDLE, NEW, OLD, PAD_THEN_POOL, RELU, save, with_mock_package
+from support import (
+    DECODING,
+    MIDDLE,
+    NEW,
+    NEXT_TOKEN,
+    OLD,
+    PAD_THEN_POOL,
+    RELU,
+    save,
+    with_mock_package,
+)
 
 pytestmark = pytest.mark.seeks_cures
 POOLING = """
     session = ort.InferenceSession('model.onnx')
     print(session.run(None, {'x': np.ones((1, 1, 3, 3), 'f')}))
-"""
-NEXT_TOKEN = "g (int64[1] token) => (float[2] y) <float[2] w = {1, 1}> { f = Cast <to = 1> (token) y = Mul(f, w) }"
-DECODING = """
-    session, token = ort.InferenceSession('model.onnx'), 1
-    for step in range(4):
-        token += 1 + int(session.run(None, {'token': [token]})[0].argmax())
 """
 # Far within the tolerance, and only where `when` holds of the session's options.
 NUDGING = """
@@ -72,7 +76,7 @@ def test_where_nothing_helps_that_is_said_and_there_is_no_next(ortmatrix, app, p
     python = with_mock_package(pythons[NEW], NUDGING.format(when="True"))
     result = ortmatrix("run", "--target", python, *app(DECODING))
     assert result.code == 1
-    assert "No cure was found: no session option helps" in result.words
+    assert "No cure was found for this release: no session option helps" in result.words
     assert "Next" not in result.out
 
 

@@ -1,5 +1,6 @@
 """A program imports the release itself, and the hook only watches."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -175,3 +176,17 @@ def test_a_call_past_the_memory_limit_is_unavailable_in_both_modes(run):
     code = RELU_CALL.replace("(1, 3)", "(25_000_000, 3)")
     result = run(code, MIDDLE, "--target", ENGINE, "--max-memory", "200MB")
     assert result.verdicts == ["unavailable", "unavailable"]
+
+
+def test_a_python_without_the_projects_packages_is_told_so(ortmatrix):
+    flags = "--baseline", MIDDLE, "--target", NEW
+    result = ortmatrix("run", *flags, "--", sys.executable, "-c", "import no_such_package")
+    assert result.code == 2
+    assert "before it imports onnxruntime" in result.words
+    assert "environment is active" in result.words
+
+
+def test_tests_that_fail_on_wrong_outputs_are_not_called_a_crash(ortmatrix, app, pythons):
+    result = ortmatrix("run", "--target", MIDDLE, *app(f"assert {POOL_CALL}.flat[0] == 0"))
+    assert result.code == 1
+    assert f"gives different answers and fails on {MIDDLE}" in result.words

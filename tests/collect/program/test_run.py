@@ -12,8 +12,10 @@ import psutil
 import pytest
 
 from support import (
+    DECODING,
     MIDDLE,
     NEW,
+    NEXT_TOKEN,
     NO_DATA_ZERO_POINT,
     OLD,
     PAD_THEN_POOL,
@@ -29,12 +31,6 @@ POOLING = """
     session = ort.InferenceSession('model.onnx')
     for sign in (-1, -2, 1, -1):
         print(session.run(None, {'x': sign * np.ones((1, 1, 3, 3), 'f')}))
-"""
-NEXT_TOKEN = "g (int64[1] token) => (float[2] y) <float[2] w = {1, 1}> { f = Cast <to = 1> (token) y = Mul(f, w) }"
-DECODING = """
-    session, token = ort.InferenceSession('model.onnx'), 1
-    for step in range(4):
-        token += 1 + int(session.run(None, {'token': [token]})[0].argmax())
 """
 # From the token 2 on, the second score is the larger, by far less than the tolerance.
 NUDGING = """

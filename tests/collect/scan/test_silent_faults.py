@@ -66,7 +66,7 @@ def test_what_the_baseline_refuses_is_put_to_the_other_runtimes(scan):
 
 def test_a_remedy_does_not_take_the_baseline_for_the_truth(scan):
     row = scan(save(FOREST), f"{REGRESSED},{NEW}").rows[REGRESSED]
-    assert "Only --expect can tell which answers are right" in row["findings"][0]["remedy"]
+    assert "pass known outputs with --expect" in row["findings"][0]["remedy"]
 
 
 def test_a_load_that_an_option_cures_is_the_runtimes_fault_though_no_sample_runs(scan):

@@ -108,7 +108,7 @@ class Runner:
                 progress.say(f"  | {line}")
             if ending.exit_code == 0:
                 raise no_session(words)
-            raise fails_on_baseline(words, ending, named if self._pythons else None)
+            raise fails_on_baseline(words, ending, named, has_imported=bool(self._pythons))
         self.models.of_baseline = list(watcher.loads)
         self.baseline = baseline or own_runtime(self._pythons[0], self._environments)
         made = f"{count(watcher.calls.total(), 'call')} to {count(len(watcher.calls), 'model')}"

@@ -35,16 +35,21 @@ def no_session(words: Sequence[str]) -> OrtmatrixError:
     return OrtmatrixError(problem, remedy)
 
 
-def fails_on_baseline(words: Sequence[str], ending: Ending, named: str | None) -> OrtmatrixError:
-    """`named` is the release of --baseline."""
+def fails_on_baseline(
+    words: Sequence[str], ending: Ending, named: str | None, *, has_imported: bool
+) -> OrtmatrixError:
+    """Say that the command fails before any comparison. `named` is the release of --baseline."""
     how = f"exits with {ending.exit_code}"
     if ending.exit_code is None:
         how = "made no call for ten times --timeout"
-    if named:
+    if not has_imported:
+        where = "before it imports onnxruntime"
+        remedy = "Check that your project's environment is active, with its packages installed."
+    elif named:
         where, remedy = f"on the baseline, {named}", "Name a release on which it passes."
     else:
         where = "even with its own onnxruntime"
-        remedy = "If it passed on another release, name that one: --baseline 1.23."
+        remedy = "If it passed on another release, name that one with --baseline."
     return OrtmatrixError(
         f"`{command_line(words)}` {how}, {where}.",
         f"The end of its output is above. {remedy} It gets no standard input.",

@@ -51,8 +51,8 @@ def _tables(outline: Outline) -> Iterator[str]:
 
 
 def line_as_markdown(line: Line) -> str:
-    parts = f"**{line.label}:**", line.to_copy and code(line.to_copy), with_code(line.text)
-    return " ".join(filter(None, parts))
+    parts = line.to_copy and code(line.to_copy), with_code(line.text)
+    return f"**{line.label}:** " + ". ".join(filter(None, parts))
 
 
 def _problem(problem: Problem) -> list[str]:

@@ -1,14 +1,12 @@
 """Putting untrusted text into Markdown so that it stays text."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
 
 from ortmatrix.wording import printable, without_commands
 
-_WIDTH = 80
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is plain text. The last two would become links on GitHub.
 _ACTIVE = re.compile(r"[\\`*\[\]|~#$@<>&]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
@@ -38,11 +36,8 @@ def code_block(*lines: str) -> str:
 
 
 def paragraph(markdown: str, bullet: str = "") -> str:
-    """Wrap Markdown that is already escaped, never inside a code span."""
-    glued = re.sub(r"(?<!\\)`[^`]*`", lambda span: span[0].replace(" ", "\0"), markdown)
-    lines = textwrap.wrap(glued, _WIDTH - 3, break_long_words=False, break_on_hyphens=False)
-    lines = [_STARTS_BLOCK.sub(r"\1\\\2", line).replace("\0", " ") for line in lines]
-    return bullet + f"\n{' ' * len(bullet)}".join(map(without_commands, lines))
+    """Set escaped Markdown on one line, since a pull request's comment shows each line break."""
+    return bullet + without_commands(_STARTS_BLOCK.sub(r"\1\\\2", markdown.strip()))
 
 
 def bullets(items: Iterable[str]) -> str:

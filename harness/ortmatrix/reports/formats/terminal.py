@@ -30,7 +30,8 @@ def render_terminal(
         figures += wrapped(figures_key(matrix))
     if page:
         lines.append(Line("Report", "", str(page)))
-    problems = [_problem(one, is_alone=not outline.needs_a_table) for one in outline.problems]
+    is_alone = not (outline.needs_a_table or outline.targets)
+    problems = [_problem(one, is_alone=is_alone) for one in outline.problems]
     blocks = [
         "\n".join(answer),
         *(map(_verdicts, outline.verdicts) if verbose or outline.needs_a_table else ()),

@@ -47,7 +47,7 @@ def method_lines(matrix: Matrix) -> Iterator[str]:
             words.append(f"It was checked against {witness.version}.")
         if inputs and inputs.edge_samples:
             words.append(f"{inputs.edge_samples} of the samples have extreme sizes or values.")
-        words.append("A difference is a share of the output's size (relative L2).")
+        words.append("Each percentage is a relative L2 error.")
         if baseline.version and not matrix.command:
             words.append(
                 "This compares onnxruntime with itself. To check the export too, pass your "

@@ -22,13 +22,16 @@ _CLAIMS: dict[EvidenceLevel, str] = {
     "runs": "{} runs on {}, but its outputs could not all be compared",
     "loads": "{} loads on {}, but it never ran",
 }
+_ON_THE_ENGINE = "the models of {} run on {}, but that release's Python API was not tested"
 
 
 def headline(matrix: Matrix) -> list[str]:
     """Return the answer, then what a reader should know with it."""
     if dispute := dispute_text(matrix):
         settle = SETTLE_IT_IN_A_PROGRAM if matrix.command else SETTLE_IT
-        return list(filter(None, (dispute, _standing(matrix), settle)))
+        held = [target.name for target in matrix.targets if not target.met]
+        standing = f"Without a trusted baseline, {listing(held, 3)} cannot be approved."
+        return list(filter(None, (dispute, standing if held else _standing(matrix), settle)))
     needed = needed_rows(matrix)
     failing = [row for row in needed if row.fails and not row.accepted]
     is_lost = failing and (matrix.targets or not any(row.works for row in needed))
@@ -87,6 +90,8 @@ def _on_runtimes(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
     levels = [row.evidence for row in tested if row.works]
     for level, claim in _CLAIMS.items():
         if number := levels.count(level):
+            kinds = {row.reason_kind for row in tested if row.works and row.evidence == level}
+            claim = _ON_THE_ENGINE if kinds == {"engine_only"} else claim
             text = claim.format(subject_of(matrix), _share(number, tested, matrix))
             others = len(levels) - number
             return f"{text}, and is unverified on {others}" if others else text

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ortmatrix.judge.gate.needs import rows_of
 from ortmatrix.judge.kinds import Verdict
 from ortmatrix.reports.matrix.matrix import Matrix, TargetResult
 from ortmatrix.reports.outline import extent, phrases
@@ -16,7 +17,7 @@ from ortmatrix.reports.sentences.ranges import release_name
 from ortmatrix.wording import VERDICT_WORDS, figure
 
 _MOST_REMARKS = 3
-LENIENT = "The exit code is 0, since no --target names a release that fails."
+LENIENT = "The exit code is 0. To fail on a release, name it with --target."
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,10 @@ def _costs(series: SeriesView, matrix: Matrix) -> Grid:
 
 
 def _target(target: TargetResult, matrix: Matrix, problems: Sequence[Problem]) -> Line:
-    status = f"{target.name}: {phrases.STATUS_WORDS[target.status]}."
-    text = f"{status} {phrases.target_line(target, matrix, problems)}"
+    status = phrases.STATUS_WORDS[target.status]
+    if target.met and any(row.verdict == "unverified" for row in rows_of(target, matrix)):
+        status = "passes, but is not verified"
+    text = f"{target.name}: {status}. {phrases.target_line(target, matrix, problems)}"
     return Line("Target", text, tone=phrases.tone_of(target, matrix))
 
 
@@ -150,8 +153,8 @@ def _doubts(matrix: Matrix) -> Iterator[Line]:
 
 
 def _printed(matrix: Matrix) -> Iterator[Line]:
-    if printing := [row for row in matrix.runtimes if row.printed]:
-        row = max(printing, key=lambda row: row.fails)
+    rows = [row for row in matrix.runtimes if row.fails] or matrix.runtimes
+    if row := next((row for row in rows if row.printed), None):
         usual, own = row.printed
         yield Line("Printed", f'"{usual}" on the baseline, and "{own}" on {row.id}.')
 

@@ -7,6 +7,7 @@ from ortmatrix.judge.gate.pins import beside
 from ortmatrix.reports.matrix.matrix import Matrix
 from ortmatrix.reports.matrix.row import RuntimeResult
 from ortmatrix.reports.outline.series import SeriesView, series_in
+from ortmatrix.reports.sentences.disputes import disputing_witness
 from ortmatrix.reports.sentences.ranges import releases_of
 from ortmatrix.reports.sentences.targets import pin_text
 
@@ -19,7 +20,7 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
     is_for_arm = any(target.on_cpus for target in matrix.targets)
     every = sorted(series_in(matrix), key=lambda one: not (is_for_arm and one.rows[0].emulated))
     if not any(series.pin for series in every):
-        return [("", f"None: {_why_no_pin(matrix.runtimes)}.")]
+        return [("", f"None: {_why_no_pin(matrix.runtimes, matrix)}.")]
     lines, has_webgpu_pin = [], any(s.pin and s.rows[0].provider == WEBGPU for s in every)
     for series in every:
         if series.pin:
@@ -31,14 +32,17 @@ def pin_lines(matrix: Matrix) -> list[tuple[str, str]]:
                 lines.append((pin, f"{_whom(series, matrix)} {words}".strip()))
         elif series.rows[0].provider != JSEP or not has_webgpu_pin:
             lines.append(
-                ("", f"None for {series.label or series.title}: {_why_no_pin(series.rows)}.")
+                (
+                    "",
+                    f"None for {series.label or series.title}: {_why_no_pin(series.rows, matrix)}.",
+                )
             )
     return lines
 
 
 def words_for(pin: str, *, leaves_out_untested: bool) -> str:
     """Say what a reader must know to use a pin for pip or npm."""
-    words = ["It leaves out the releases that were not tested."] if leaves_out_untested else []
+    words = ["Test more releases for a wider pin."] if leaves_out_untested else []
     if also := beside(pin):
         words.append(f"Below 1.19, add {also}.")
     return " ".join(words)
@@ -58,11 +62,11 @@ def _whom(series: SeriesView, matrix: Matrix) -> str:
     return f"This pin is only for {series.label or series.title}." if is_named else ""
 
 
-def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
-    if any(row.reason_kind == "disputed" for row in rows):
+def _why_no_pin(rows: Sequence[RuntimeResult], matrix: Matrix) -> str:
+    if disputing_witness(matrix):
         return "the baseline is disputed"
     if any(row.works and row.mode == "engine" for row in rows):
-        return "only the engine was tested, and not a Python package"
+        return "no release's Python API was tested"
     if any(row.works and row.is_unmeasured for row in rows):
         return "no release could be tested to the end"
     if any(row.works and row.run.ok for row in rows):
@@ -71,7 +75,10 @@ def _why_no_pin(rows: Sequence[RuntimeResult]) -> str:
         return "the target can use no release that works"
     if any(row.works for row in rows):
         return "the model loads, but never ran"
-    if any(row.works_on for row in rows):
-        return "no selected release works"
-    is_tested = any(row.fails for row in rows)
-    return "no release that was tested works" if is_tested else "no release could be tested"
+    if not any(row.fails for row in rows):
+        return "no release could be tested"
+    if len(matrix.targets) == 1:
+        return f"{matrix.targets[0].name} allows no release that works"
+    if matrix.targets:
+        return "no release that the targets allow works"
+    return "no release that was tested works"

@@ -37,9 +37,10 @@ def dispute_text(matrix: Matrix) -> str:
     older, newer = _nearest_across(version, witness, matrix)
     doubt = f"{witness.version} is newer"
     if witness.reference_agrees_with == "runtime":
-        doubt = f"onnx.reference agrees with {witness.version}"
+        doubt = f"ONNX's reference implementation agrees with {witness.version}"
     return (
-        f"{what} change between {older} and {newer}. The baseline, {version}, is disputed: {doubt}."
+        f"{what} change between {older} and {newer}. {doubt}, so the baseline, {version}, is "
+        "disputed: it may be the wrong one."
     )
 
 

@@ -43,12 +43,13 @@ _GAPS = {
     ("not_repeated", "runs_once"): "The program fails when it runs again on the baseline, so its "
     "sequence of calls was not compared.",
     ("unreached", "calls"): "The baseline's run made calls to {0} that this run did not make.",
-    ("unreached", "first_run_only"): "Only the program's first run made some calls to {0}, so no "
-    "other release got them. Have the command delete what it keeps between runs.",
+    ("unreached", "first_run_only"): "ortmatrix runs the program several times, and some calls "
+    "to {0} happened only the first time. If your program keeps a cache, clear it as it starts.",
     ("unseen", ""): "The program starts a Python that ortmatrix cannot see into. Leave out -I and "
     "-E there, and pass PYTHONPATH and ORTMATRIX_PROGRAM on to it.",
-    ("engine_only", ""): "Only the engine was tested, under your own Python package: the program's "
-    "Python cannot import this runtime.",
+    ("engine_only", ""): "This release has no wheel for your Python or machine. So a separate "
+    "process ran your models on it, while your code used the onnxruntime that you have installed. "
+    "To test your code too, use a Python and a machine that have such a wheel.",
     ("unavailable", ""): "The run could not be measured to its end.",
 }
 

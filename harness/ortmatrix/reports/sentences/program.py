@@ -100,11 +100,11 @@ def _reason(row: JudgedRow, run: ProgramRun, models: Mapping[str, RuntimeResult]
             return _runs_once_text(run)
         case "unreached":
             names = listing(gap.names[0] for gap in row.gaps if gap.kind == "unreached")
-            return f"it did not make all of the baseline's calls to {names}"
+            return f"the program left out some of its calls to {names}"
         case "unseen":
             return "it starts a Python that may have used onnxruntime unseen"
         case "engine_only":
-            return "only its engine was tested"
+            return "only its engine was tested, and not its Python API"
         case "not_run":
             return "the program opens its models, and completes no call"
     calls = sum(run.calls.values())

@@ -22,7 +22,7 @@ def with_cures(row: RuntimeResult, run: ProgramRun) -> RuntimeResult:
         copies={name: path for cure in passing for name, path in cure.copies.items()},
     )
     if offers:
-        how = "each" if offers[1:] else "that"
+        how = "either change" if offers[1:] else "that change"
         text = f"To keep this release, {', or '.join(offers)}. The program passes with {how}."
         cured = replace(cured, workaround=text)
     elif run.cures is not None and row.first:
@@ -51,4 +51,4 @@ def _none_found(cures: Sequence[ProgramCure]) -> str:
     by_copy = "`ortmatrix fix` has no copy that helps"
     if any(one.copies for one in cures):
         by_copy = "it fails with a copy from `ortmatrix fix`"
-    return f"No cure was found: {by_option}, and {by_copy}."
+    return f"No cure was found for this release: {by_option}, and {by_copy}."

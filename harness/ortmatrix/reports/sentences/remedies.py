@@ -181,7 +181,7 @@ def _use(choices: Sequence[str], row: RuntimeResult, matrix: Matrix) -> str:
         return use
     if matrix.command:
         return f"{use} The test cannot tell which side's answers are right."
-    return f"{use} Only --expect can tell which answers are right."
+    return f"{use} To see which is right, pass known outputs with --expect."
 
 
 def _or_allow(row: RuntimeResult) -> str:

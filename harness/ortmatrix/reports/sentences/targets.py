@@ -53,7 +53,8 @@ def how_it_fails(row: RuntimeResult) -> str:
             return "gives other outputs than your expected values"
         return "does not pass" if row.works else "gives different answers"
     if row.reason_kind == "exit_code":
-        return "ends with an error"
+        has_other_outputs = any("output_differs" in fault.causes for fault in row.faults)
+        return "gives different answers and fails" if has_other_outputs else "ends with an error"
     verbs = {"crash": "crashes the process", "timeout": "hangs"}
     outcome = row.run if row.load.ok else row.load
     return verbs.get(outcome.status, "won't run" if row.load.ok else "won't load")
@@ -102,7 +103,8 @@ def unsupported_text(unsupported: UnsupportedPort) -> str:
     kind = f"a scalar {port.elem_type}" if port.dims == () else port.elem_type
     what = f"the {unsupported.role} '{port.name}' ({kind})"
     until = f" before {unsupported.passes_from}" if unsupported.passes_from else ""
-    return f"{unsupported.api.title} cannot pass {what}{until}"
+    verb = "take" if unsupported.role == "input" else "return"
+    return f"{unsupported.api.title} cannot {verb} {what}{until}"
 
 
 def pin_text(tool: Tool) -> str:
@@ -125,7 +127,7 @@ def _how_it_is_met(target: TargetResult, rows: Sequence[RuntimeResult]) -> str:
     levels = {row.evidence for row in working}
     text = f"works on {where}"
     if "runs" in levels:
-        text = f"runs on {where}; outputs not verified"
+        text = f"nothing failed on {where}. To require verification, add --strict"
     if "loads" in levels:
         text = f"loads on {where}; not run"
     accepted = listing(dict.fromkeys(row.id for row in rows if row.fails))
