@@ -1,6 +1,11 @@
 """The harness's probe: a command on each line of standard input, an answer on each line of output.
 
-docs/architecture.md has the protocol.
+A command is a JSON object: "command" names a public method of `Runtime`, or "fork" or "reap", and
+the other keys are its arguments. With "size", that many bytes follow the line. An answer is a line
+{"answer": ..., "size": ...}, and the first comes as soon as the runtime is imported. probe.mjs and
+reference.py speak the same protocol. Exit code 70 is a fault of the probe, and not of the model.
+
+A sample's values travel in a file, which value_files.py describes. Nothing is pickled.
 """
 
 from __future__ import annotations

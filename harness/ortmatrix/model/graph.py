@@ -1,4 +1,7 @@
-"""Walking a model: its subgraphs, functions, nodes and tensors."""
+"""Walking a model: its subgraphs, functions, nodes and tensors.
+
+onnx_ir is not used: it refuses map types, and its round trip changes graphs.
+"""
 
 import heapq
 from collections import defaultdict

@@ -2,6 +2,9 @@
 
 Each is made fresh and never moves, and its marker is written last. So builds need no lock between
 processes, and a killed one is simply never found.
+
+They need no lock between commands. Each is built in a fresh folder that never moves, and its
+marker is written last, after a canary has run there.
 """
 
 import shutil

@@ -1,4 +1,8 @@
-"""Trying the planned samples on the baseline, in one session. No clock has a say in the choice."""
+"""Trying the planned samples on the baseline, in one session. No clock has a say in the choice.
+
+Where the baseline rejects a sample, or answers it with NaN, a plainer one takes its place. The
+other runtimes still get the first, as an edge sample.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,10 @@
-"""What a model costs on each runtime, in time and memory."""
+"""What a model costs on each runtime, in time and memory.
+
+The releases are timed in turn, round after round, so that a busy moment affects all alike. In a
+round, a new process loads the model, runs it once, and then runs it for a moment. Memory is the
+rise of the peak, reserved or resident, in a process of its own. That process then makes several
+stretches of runs on new input objects, as a server does, to show a leak.
+"""
 
 import os
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""How far a model's outputs move on the baseline alone, for reasons that are nobody's fault."""
+"""How far a model's outputs move on the baseline alone, for reasons that are nobody's fault.
+
+It is run with another seed, with its float inputs moved by a few ULPs, and with each value that it
+rounds moved likewise. The changed runs are compared only with each other, so two releases that
+round 2.5 differently do not pass as noise.
+"""
 
 import threading
 from collections.abc import Iterable, Sequence

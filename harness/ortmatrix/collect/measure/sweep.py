@@ -1,4 +1,8 @@
-"""Which opset stamps a runtime opens. A stamp is a label, not a conversion."""
+"""Which opset stamps a runtime opens. A stamp is a label, not a conversion.
+
+A stamp is made of the model's skeleton, and so copies no weights. Where a runtime cannot read the
+model's IR version, its stamps get the newest that it can read.
+"""
 
 import re
 import threading

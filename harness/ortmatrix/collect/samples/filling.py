@@ -1,4 +1,10 @@
-"""The values of one input, for one recipe."""
+"""The values of one input, for one recipe.
+
+Floats are normal values, and positive before Log, Sqrt or a division. Indices stay within their
+table. Masks, lengths and positions fit each other, in the mask's own convention. Scales and zero
+points keep the outputs from saturating. Categories are the model's own, and one that it lacks.
+The features of trees, and what a comparison tests, lie on each side of the constant, and on it.
+"""
 
 import math
 import re

@@ -1,4 +1,11 @@
-"""Seeded samples, made from what the graph expects."""
+"""Seeded samples, made from what the graph expects.
+
+They follow from the model, the options and the seed alone, so a busy machine gets the same ones.
+Ordinary samples have batches of 1 and more; short, odd and long axes; axes that differ from each
+other; padded masks and ragged lengths; a first and a later decoder step; each remainder of a
+stride; and each branch of an If. Edge samples have axes of 0, 1 or 2, zero lengths, left padding,
+an offset of 1000, values scaled by 1e-3, 30 and 1e5, integers past 2**31, and NaN.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""The probes of one command: each start of a runtime serves as many questions as it safely can."""
+"""The probes of one command: each start of a runtime serves as many questions as it safely can.
+
+A model runs only in a process that never held another, since leftovers in memory can hide a fault.
+On Linux that process is forked from a parent which has imported the runtime.
+"""
 
 import threading
 from collections.abc import Callable

@@ -1,4 +1,10 @@
-"""Search for the smallest change that makes a model work on every runtime of its targets."""
+"""Search for the smallest change that makes a model work on every runtime of its targets.
+
+A refused import or IR version is dropped or lowered. An operator that the older opset lacks is
+expanded, converted, or replaced by an equal of our own. A missing kernel gets a wider type. A
+faulty fusion gets a node that passes the value on unchanged. A buffer that is reused wrongly loses
+its shape hints. Each change is exact, or differs by rounding alone, unless its step names a loss.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

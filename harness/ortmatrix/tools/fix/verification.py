@@ -1,4 +1,10 @@
-"""Whether a copy may be written: each step holds, and it works on the baseline and every target."""
+"""Whether a copy may be written: each step holds, and it works on the baseline and every target.
+
+A step is proven on the values that reach it in each sample. One node stands for all of its
+operator, types and attributes. Inputs of rewritten nodes are also tried past 2**24, 2**31 and
+2**53, where float, int32 and double stop holding every integer. Where a step differs from the
+baseline, onnx.reference may side with it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
