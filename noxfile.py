@@ -85,6 +85,13 @@ def bench(session: nox.Session) -> None:
 
 
 @nox.session
+def docs(session: nox.Session) -> None:
+    """Write the table of flags into docs/reference.md."""
+    install(session)
+    session.run("python", "tests/docs/flags.py")
+
+
+@nox.session
 def wine(session: nox.Session) -> None:
     """Try the commands on a Windows Python. Needs Wine, micromamba and binutils."""
     install(session)

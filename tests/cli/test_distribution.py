@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ortmatrix.cli.parser import build_parser
 from support import NEW, ROOT, save, two_layers
 
 COMMANDS = ["", "scan", "explain", "fix", "targets", "runtimes", "report", "cache"]
@@ -57,5 +58,8 @@ def test_the_readmes_commands_run(ortmatrix, modelmeta, pythons):
     assert len(lines) >= 5
     for line in lines:
         program, *words = shlex.split(line, comments=True)
+        if words[0] == "run":  # It needs a project of the reader's.
+            assert build_parser().parse_args(words[: words.index("--")]).command == "run"
+            continue
         result = {"ortmatrix": ortmatrix, "modelmeta": modelmeta}[program](*words)
-        assert result.code == ("exits 1" in line), (line, result.err)
+        assert result.code == ("exits with 1" in line), (line, result.err)

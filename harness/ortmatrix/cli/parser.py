@@ -104,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
         if name != "record":
             added.add_argument("--format", choices=formats, help="of standard output")
         if name in ("scan", "run", "report"):
-            more = "also print the sweep in full, and in a folder the models that pass"
+            more = "also print the method, the opset sweep, and a folder's models that pass"
             added.add_argument("--verbose", action="store_true", help=more)
         return added
 
@@ -125,6 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
         "run",
         "Does your own program give the same results on each runtime?",
         "-- python app.py",
+        "--baseline old-requirements.txt --target requirements.txt -- pytest",
         "--target triton:24.01 --target web:1.22 -- pytest tests/",
     )
     run.add_argument("--out", metavar="DIR", type=Path, default=DEFAULT_OUT, help=_OUT)
@@ -166,7 +167,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     explain.add_argument("model", metavar="MODEL", type=Path)
     explain.add_argument("--runtime", metavar="R", required=True, help=SELECTOR_HELP)
-    small = "write a small model that fails the same way"
+    small = "write a small model that fails the same way, a script and a bug report"
     explain.add_argument("--reproducer", metavar="OUT", type=Path, help=small)
     _add_options(explain, _RUNNING)
 

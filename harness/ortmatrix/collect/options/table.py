@@ -56,10 +56,11 @@ class Options:
     targets: tuple[str, ...] = _option(
         (), "--target", names("T"), _SCAN, "where it must work; see `ortmatrix targets`",
         key="model")
-    all_patches: bool = _option(False, "--all-patches", SWITCH, _SCAN, "every patch of a selector")
+    all_patches: bool = _option(
+        False, "--all-patches", SWITCH, _SCAN, "take every patch of a minor or range")
     strict: bool = _option(
         False, "--strict", SWITCH, _SCAN,
-        "a caution fails the gate, and unverified outputs leave it open")
+        "exit with 1 on a caution, and with 3 on unverified outputs")
     run: bool = _option(True, "--no-run", SWITCH, _SCAN, "only load the model", key=None)
     sweep: bool = _option(True, "--no-sweep", SWITCH, _SCAN, "leave out the opset sweep")
     bench: bool = _option(
@@ -76,9 +77,9 @@ class Options:
         key="model", changes="run")
     samples: int | None = _option(
         None, "--samples", number(int, "N", 1, 1000), _INPUTS,
-        "ordinary ones to generate (default: by the model)", key="model", changes="run")
+        "ordinary samples to generate (default: by the model)", key="model", changes="run")
     seed: int = _option(
-        0, "--seed", number(int, "N", 0, 2**31), _INPUTS, "for inputs and random operators",
+        0, "--seed", number(int, "N", 0, 2**31), _INPUTS, "seed the inputs and random operators",
         key="model", changes="run")
     tolerance: float | None = _option(
         None, "--tolerance", number(float, "X", 0), _INPUTS, "relative L2 (default: by precision)",
@@ -91,7 +92,7 @@ class Options:
     dims: Mapping[str, int] = _option(
         {}, "--dim", forms.DIMS, _INPUTS, "size an open axis", key="model", changes="run")
     shapes: Mapping[str, tuple[int, ...]] = _option(
-        {}, "--shape", forms.SHAPES, _INPUTS, "of an input", key="model", changes="run")
+        {}, "--shape", forms.SHAPES, _INPUTS, "fix an input's shape", key="model", changes="run")
     provider: str | None = _option(
         None, "--provider", forms.PROVIDER, _DEPLOYMENT,
         "an execution provider, such as CUDA or OpenVINO", key="model", changes="run")
@@ -116,10 +117,10 @@ class Options:
         "probes at once (default: by cores and memory)", changes="nothing")
     max_memory: int | None = _option(
         None, "--max-memory", forms.MEMORY, _MEASURING,
-        "for each probe, as in 2GB (default: by the machine and --jobs)", changes="rows")
+        "limit each probe, as in 2GB", changes="rows")
     timeout: float | None = _option(
         None, "--timeout", number(float, "SECONDS", 0.001), _MEASURING,
-        "for each load, and each run (default 120)", key="model", changes="run")
+        "limit each load and each run (default 120)", key="model", changes="run")
     edges: bool = _option(
         True, "--no-edges", SWITCH, _INPUTS, "leave out the edge samples, and their cautions",
         key="model", changes="run")
