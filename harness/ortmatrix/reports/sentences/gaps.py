@@ -47,9 +47,9 @@ _GAPS = {
     "to {0} happened only the first time. If your program keeps a cache, clear it as it starts.",
     ("unseen", ""): "The program starts a Python that ortmatrix cannot see into. Leave out -I and "
     "-E there, and pass PYTHONPATH and ORTMATRIX_PROGRAM on to it.",
-    ("engine_only", ""): "This release has no wheel for your Python or machine. So a separate "
-    "process ran your models on it, while your code used the onnxruntime that you have installed. "
-    "To test your code too, use a Python and a machine that have such a wheel.",
+    ("engine_only", ""): "A separate process ran your models on this runtime, while your code used "
+    "the onnxruntime that you have installed. Your code is tested too only on the CPU provider, "
+    "with a release that has a wheel for your Python and machine.",
     ("unavailable", ""): "The run could not be measured to its end.",
 }
 
