@@ -3,7 +3,19 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ortmatrix.evidence.deployment import Deployment
+from ortmatrix.evidence.versions import release_order
+
 Release = TypeVar("Release")
+
+
+def on_each_side(
+    version: str, releases: Sequence[Deployment]
+) -> tuple[list[Deployment], list[Deployment]]:
+    """Split ascending releases into the older and the newer, each leading away from a version."""
+    own = release_order(version)
+    older = [one for one in reversed(releases) if release_order(one.version) < own]
+    return older, [one for one in releases if release_order(one.version) > own]
 
 
 def nearest(outwards: Sequence[Release], is_free: Callable[[Release], bool]) -> Release | None:

@@ -15,7 +15,7 @@ from typing import Protocol, Self
 from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.groups import number_output_groups
 from ortmatrix.collect.measure.costs import Bench
-from ortmatrix.collect.nearest import nearest
+from ortmatrix.collect.nearest import nearest, on_each_side
 from ortmatrix.collect.options.table import Options
 from ortmatrix.collect.plan import Plan
 from ortmatrix.collect.tester import ModelTest, RuntimeTest, obstacle_of, runtime_facts
@@ -25,7 +25,6 @@ from ortmatrix.evidence.deployment import Deployment
 from ortmatrix.evidence.evidence import Evidence
 from ortmatrix.evidence.measurement import Cost
 from ortmatrix.evidence.runtime import RuntimeFacts
-from ortmatrix.evidence.versions import release_order
 from ortmatrix.judge.criteria import Criteria
 from ortmatrix.judge.gate.baselines import disputes
 from ortmatrix.judge.judgement import Judgement
@@ -206,10 +205,8 @@ class Collector:
                         self._works[release] = self.source.works_on(environment, failing)
             return self._works[release]
 
-        own = release_order(failing.facts.version)
         others = [one for one in self._in_order(self.candidates.releases) if one not in self.tests]
-        older = [one for one in reversed(others) if release_order(one.version) < own]
-        newer = [one for one in others if release_order(one.version) > own]
+        older, newer = on_each_side(failing.facts.version, others)
         for outwards, is_wanted in ((older, request.older), (newer, request.newer)):
             if is_wanted and (found := nearest(outwards, works)):
                 yield found.id

@@ -93,6 +93,11 @@ class Row(RuntimeFacts):
     first: Place | None = None
 
     @property
+    def causes(self) -> frozenset[Cause]:
+        """Those of all its faults."""
+        return frozenset(cause for fault in self.faults for cause in fault.causes)
+
+    @property
     def works(self) -> bool:
         return self.verdict in ("ok", "unverified")
 

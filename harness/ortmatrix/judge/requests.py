@@ -126,15 +126,14 @@ def _releases(judgement: Judgement[JudgedRow]) -> Iterator[Request]:
     """Request other releases for a target that fails, and is free to take another."""
     free = [row for t in judgement.targets if not t.closed for row in rows_of(t, judgement)]
     for row in judgement.runtimes:
-        causes = {cause for fault in row.faults for cause in fault.causes}
         is_wheel = row.package == ONNXRUNTIME.name and row.is_a_release and not row.emulated
         # Each hang costs the whole time limit.
-        is_quick = is_wheel and row.provider == CPU and "timeout" not in causes
+        is_quick = is_wheel and row.provider == CPU and "timeout" not in row.causes
         if not (is_quick and row in free and _needs_a_way_out(row)):
             continue
         own = release_order(row.version)
         working = [release_order(peer.version) for peer in working_peers(row, judgement)]
-        older = not any(one < own for one in working) and causes.isdisjoint(HEADER_CAUSES)
+        older = not any(one < own for one in working) and row.causes.isdisjoint(HEADER_CAUSES)
         newer = not any(one > own for one in working)
         if row.source.works_on is None and (older or newer):
             yield SeekReleases(row.deployment, older, newer)

@@ -1,10 +1,7 @@
 """The folders in the cache that installations go into.
 
-Each is made fresh and never moves, and its marker is written last. So builds need no lock between
-processes, and a killed one is simply never found.
-
-They need no lock between commands. Each is built in a fresh folder that never moves, and its
-marker is written last, after a canary has run there.
+Each is made fresh and never moves, and its marker is written last, after a canary has run there. So
+builds need no lock between processes, and a killed one is simply never found.
 """
 
 import shutil

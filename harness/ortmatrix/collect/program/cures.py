@@ -17,7 +17,6 @@ from ortmatrix.collect.tester import RuntimeTest
 from ortmatrix.evidence.deployment import CPU, Deployment
 from ortmatrix.evidence.program_run import ProgramCure
 from ortmatrix.evidence.session import EXACT_PRODUCTS
-from ortmatrix.evidence.symptom import Cause
 from ortmatrix.judge.rows import JudgedRow
 from ortmatrix.runtimes.probing.values import Values
 
@@ -37,10 +36,6 @@ class Failure:
     kept: KeptRun
 
     @property
-    def causes(self) -> frozenset[Cause]:
-        return frozenset(cause for fault in self.row.faults for cause in fault.causes)
-
-    @property
     def saturating(self) -> set[str]:
         """The names of the models whose 8-bit products overflow on this CPU."""
         return {part.name for part in self.row.parts if part.run.table.saturation}
@@ -57,7 +52,7 @@ class CureSeeker:
         """Add to each run the mildest option that makes it pass, and a copy if that does."""
         alike = defaultdict(list)
         for failure in failures:
-            alike[failure.causes, *self._models_of(failure)].append(failure)
+            alike[failure.row.causes, *self._models_of(failure)].append(failure)
         for own in alike.values():
             copies = self._copies_for(own)
             for failure in own:
@@ -77,7 +72,7 @@ class CureSeeker:
         row, environment = failure.row, failure.test.environment
         assert environment
         # A hang costs the whole time limit, and one run of a race can be right by chance.
-        can_screen = failure.causes.isdisjoint({"timeout", "unstable"})
+        can_screen = failure.row.causes.isdisjoint({"timeout", "unstable"})
         calls = telling_calls(row, failure.kept) if can_screen else []
         screen = Screen(calls, environment, self.runner.baseline)
         # Where products saturate, the option is known to change the failing call, on both sides.

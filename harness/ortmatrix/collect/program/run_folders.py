@@ -71,9 +71,7 @@ def _explain_flags(call: SavedCall | None, build: Build) -> tuple[str, ...]:
 
 def _keep_copy(folder: Path, copy: str) -> str:
     """Keep the very files of a converted model with which the program passed."""
-    own = _free_folder(folder, "converted")
-    files = {own / file.name: file for file in Path(copy).parent.iterdir()}
-    write_together({own / _OWN_MARK: "\n".join(path.name for path in files), **files})
+    own = _write_folder(folder, "converted", list(Path(copy).parent.iterdir()))
     return str(own / Path(copy).name)
 
 
@@ -82,16 +80,16 @@ def _mark_all(own: Path) -> None:
     (own / _OWN_MARK).write_text("\n".join(files), "utf-8")
 
 
-def _free_folder(folder: Path, name: str) -> Path:
-    names = (file_name_for(name)[-80:] + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-    return next(free_paths(folder / one for one in names))
-
-
 def _write_logs(folder: Path, name: str, logs: Path) -> Path:
-    own = _free_folder(folder, name)
-    write_together(
-        {own / _OWN_MARK: "\n".join(STREAMS), **{own / one: logs / one for one in STREAMS}}
-    )
+    return _write_folder(folder, name, [logs / one for one in STREAMS])
+
+
+def _write_folder(folder: Path, name: str, files: Sequence[Path]) -> Path:
+    """Put these files into a new folder with about that name, and mark them as ours."""
+    names = (file_name_for(name)[-80:] + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
+    own = next(free_paths(folder / one for one in names))
+    copies = {own / file.name: file for file in files}
+    write_together({own / _OWN_MARK: "\n".join(file.name for file in files), **copies})
     return own
 
 

@@ -106,13 +106,13 @@ def cost_cells(cost: Cost) -> tuple[str, ...]:
     return *times, f"{figure(cost.run_ms_low)} - {figure(cost.run_ms_high)}", peak
 
 
-def header_text(model: ModelFacts, most: int = 20) -> str:
+def header_text(model: ModelFacts) -> str:
     if model.ir_version is None:
         return "onnxruntime's .ort format"
     opsets = [
         f"{domain} opset {version}".strip() for domain, version in sorted(model.opsets.items())
     ]
-    return f"{listing(opsets, most)}, file format IR {model.ir_version}"
+    return f"{listing(opsets, 20)}, file format IR {model.ir_version}"
 
 
 def cache_text(matrix: Matrix) -> str:

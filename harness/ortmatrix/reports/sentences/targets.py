@@ -53,7 +53,7 @@ def how_it_fails(row: RuntimeResult) -> str:
             return "gives other outputs than your expected values"
         return "does not pass" if row.works else "gives different answers"
     if row.reason_kind == "exit_code":
-        has_other_outputs = any("output_differs" in fault.causes for fault in row.faults)
+        has_other_outputs = "output_differs" in row.causes
         return "gives different answers and fails" if has_other_outputs else "ends with an error"
     verbs = {"crash": "crashes the process", "timeout": "hangs"}
     outcome = row.run if row.load.ok else row.load

@@ -10,10 +10,9 @@ from onnx import ModelProto
 from ortmatrix.collect.baseline.candidates import Candidates
 from ortmatrix.collect.experiments.experimenter import Experimenter
 from ortmatrix.collect.measure.symptoms import header_of, symptom_of
-from ortmatrix.collect.nearest import nearest
+from ortmatrix.collect.nearest import nearest, on_each_side
 from ortmatrix.evidence.deployment import CPU, ONNXRUNTIME, Deployment
 from ortmatrix.evidence.table import Outcome
-from ortmatrix.evidence.versions import release_order
 from ortmatrix.runtimes.probing.process import probe_variables
 from ortmatrix.runtimes.probing.protocol import Environment
 from ortmatrix.tools.explain.result import FaultRange
@@ -43,9 +42,7 @@ class Bisection:
         if not is_wheel or environment.deployment.provider != CPU:
             return FaultRange()
         own, fault = environment.build.version, self._ending_of(self.on_the_faulty, environment)
-        releases = self.candidates.releases
-        older = [r for r in releases[::-1] if release_order(r.version) < release_order(own)]
-        newer = [r for r in releases if release_order(r.version) > release_order(own)]
+        older, newer = on_each_side(own, self.candidates.releases)
         before = nearest(older, lambda one: self._ending_on(one) != fault)
         fixed = nearest(newer, lambda one: self._ending_on(one) is None)
         since = older[: older.index(before)] if before else older
